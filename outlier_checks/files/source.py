@@ -1,0 +1,48 @@
+"""The contract between the run and the file formats."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.notation import Notation
+from outlier_checks.table import Table
+
+
+class Chunk(Table, Protocol):
+    """Consecutive rows of a source, with every cell as the file has it."""
+
+    def locate(self, rows: Ints) -> pl.DataFrame:
+        """`file` (String) and `line` (Int64, from 1; null in Parquet) of rows of a chunk as it was read."""
+
+
+class Writer(Protocol):
+    def write(self, chunk: Chunk) -> None:
+        """Add rows. Called at least once, perhaps with none, and always with the same columns."""
+
+
+class Source(Protocol):
+    """One or more files that make one batch."""
+
+    paths: list[Path]
+    extension: str  # of outputs in the input's format, with no leading dot: csv, csv.gz, parquet, ...
+    notation: Notation  # parses this source's text columns
+    notes: list[str]  # what the user should know about how it was read; complete once it has been read
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Every row once, in bounded memory; at least one chunk. May be called again."""
+
+    def columns(self) -> Iterator[pl.DataFrame]:
+        """Only the wanted columns of the same rows, as `Chunk.select` gives them."""
+
+    def progress(self) -> float:
+        """How much of the input the current pass has read, from 0 to 1."""
+
+    def digest(self) -> str:
+        """SHA-256 of the input's bytes; for several files, of their digests."""
+
+    def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
+        """Write this source's chunks in its own dialect, or in the format of another extension."""

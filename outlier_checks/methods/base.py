@@ -1,0 +1,136 @@
+"""The two contracts. Groups, missing values, transforms, windows and sentences belong to the engine."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+from pydantic import PlainValidator, WithJsonSchema
+
+from outlier_checks.arrays import Floats
+from outlier_checks.methods.statistics import Statistic
+from outlier_checks.settings import (
+    PERCENT_SCHEMA,
+    WRITTEN,
+    Percent,
+    Settings,
+    is_percent,
+    parse_number,
+    parse_share,
+)
+
+
+class Method(Settings):
+    """The settings of one way to judge values. What it learns from data is kept apart."""
+
+    method: str
+
+    def fit_settings(self) -> dict[str, Any]:
+        """The settings that a baseline depends on: changing any other needs no refit."""
+        return self.model_dump(mode="json", exclude={"threshold"}, exclude_none=True)
+
+
+class Bounds(NamedTuple):
+    lower: pl.Expr
+    upper: pl.Expr
+    centre: pl.Expr | None = None  # where the score is 0; by default halfway between the bounds
+
+
+class Basis(NamedTuple):
+    """How each bound came about, such as "Q3 52 + 2 × IQR 7"."""
+
+    lower: pl.Expr
+    upper: pl.Expr
+
+
+class Say(Protocol):
+    """Turns figures into text in the unit of the judged column."""
+
+    def level(self, figure: pl.Expr) -> pl.Expr:
+        """A point on the column's scale, such as a quartile."""
+
+    def span(self, figure: pl.Expr) -> pl.Expr:
+        """A distance on the column's scale: a duration where the column holds timestamps."""
+
+    def plain(self, figure: pl.Expr) -> pl.Expr:
+        """A figure with no unit, such as a ratio."""
+
+
+class Fence(Method):
+    """Names the statistics it needs and turns them into two bounds for one column."""
+
+    rolls: ClassVar[bool] = True  # whether it makes sense in a window
+
+    @abstractmethod
+    def statistics(self) -> Mapping[str, Statistic]:
+        """What to compute for each group, by the names that `bounds` and `basis` take."""
+
+    # Each fence takes its own statistics as keywords, so the signatures differ.
+    bounds: ClassVar[Callable[..., Bounds]]
+    basis: ClassVar[Callable[..., Basis]]
+
+
+def _parse_threshold(value: Any) -> float:
+    threshold = parse_share(value) if is_percent(value) else float(parse_number(value))
+    if threshold <= 0:
+        raise ValueError(f"{value} is not above 0. Give a score, or a percentile such as 95%.")
+    return threshold
+
+
+ScoreThreshold = Annotated[
+    float,
+    PlainValidator(_parse_threshold),
+    WRITTEN,
+    WithJsonSchema({"anyOf": [{"type": "number", "exclusiveMinimum": 0}, PERCENT_SCHEMA]}),
+]
+
+State = dict[str, Any]
+"""What a model learnt, as plain data: each value is a finite number or a NumPy array of them."""
+
+
+class Model(Method):
+    """Judges columns together. Points are rows × columns, all finite; a higher score is more unusual."""
+
+    threshold: ScoreThreshold | None = None
+
+    fewest_columns: ClassVar[int] = 1
+    most_columns: ClassVar[int | None] = None
+    score_name: ClassVar[str] = "score"  # how a reason names the score
+
+    @abstractmethod
+    def fewest_rows(self, columns: int) -> int:
+        """The smallest number of points that `fit` accepts."""
+
+    @abstractmethod
+    def fit(self, points: Floats) -> State:
+        """A state that is small enough for a baseline, and the same for any order of the rows."""
+
+    @abstractmethod
+    def score(self, state: State, points: Floats) -> Floats:
+        """Scores of new points. Each depends on the state and on that point alone."""
+
+    def fit_and_score(self, points: Floats) -> tuple[State, Floats]:
+        """Fit, and score the fitted points themselves: in LOF a point is not its own neighbour."""
+        state = self.fit(points)
+        return state, self.score(state, points)
+
+    @abstractmethod
+    def default_cutoff(self, state: State) -> float:
+        """The score above which a point is flagged where no threshold is given."""
+
+    def fit_with_cutoff(self, points: Floats) -> tuple[State, Floats]:
+        """`fit_and_score`, with a percentile threshold turned into a score and kept in the state."""
+        state, scores = self.fit_and_score(points)
+        if isinstance(self.threshold, Percent):
+            state = {**state, "percentile_cutoff": float(np.quantile(scores, float(self.threshold)))}
+        return state, scores
+
+    def cutoff(self, state: State) -> float:
+        if isinstance(self.threshold, Percent):
+            return state["percentile_cutoff"]
+        return self.default_cutoff(state) if self.threshold is None else self.threshold
+
+    def fit_settings(self) -> dict[str, Any]:
+        percentile = {"threshold": str(self.threshold)} if isinstance(self.threshold, Percent) else {}
+        return super().fit_settings() | percentile

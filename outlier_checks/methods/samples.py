@@ -1,0 +1,104 @@
+"""Many samples of finite values, held so that a statistic is computed for all of them at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from outlier_checks.arrays import Floats, Ints
+from outlier_checks.methods.selection import select, select_by_group, sort_by_group
+
+
+class Samples(ABC):
+    """No sample is empty."""
+
+    def __init__(self, values: Floats, counts: Ints) -> None:
+        self.values = values
+        self.counts = counts
+        self.known: dict[Hashable, Floats] = {}
+
+    @abstractmethod
+    def ordered(self, ranks: Ints) -> Floats:
+        """The values at `ranks[i, sample]` of each sample, had it been sorted."""
+
+    @abstractmethod
+    def total(self) -> Floats: ...
+
+    @abstractmethod
+    def any_value(self) -> Floats:
+        """One of the values of each sample."""
+
+    @abstractmethod
+    def relative_to(self, centres: Floats, change: np.ufunc) -> "Samples":
+        """The samples of `change(value - centre)`."""
+
+    @abstractmethod
+    def each_sorted(self) -> Iterator[Floats]:
+        """For the few statistics that cannot be computed for all samples at once."""
+
+
+class OneSample(Samples):
+    def __init__(self, values: Floats) -> None:
+        super().__init__(values, np.array([len(values)]))
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return select(self.values, ranks[:, 0])[:, None]
+
+    def total(self) -> Floats:
+        return self.values.sum(keepdims=True)
+
+    def any_value(self) -> Floats:
+        return self.values[:1]
+
+    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
+        moved = self.values - centres[0]
+        return OneSample(change(moved, out=moved))
+
+    def each_sorted(self) -> Iterator[Floats]:
+        yield np.sort(self.values)
+
+
+class GroupSamples(Samples):
+    """Values in any order, each with the number of its sample."""
+
+    def __init__(self, values: Floats, codes: Ints, counts: Ints) -> None:
+        super().__init__(values, counts)
+        self.codes = codes
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return select_by_group(self.values, self.codes, self.counts, ranks)
+
+    def total(self) -> Floats:
+        return np.bincount(self.codes, self.values, len(self.counts)).astype(np.float64, copy=False)
+
+    def any_value(self) -> Floats:
+        last = np.empty(len(self.counts))
+        last[self.codes] = self.values
+        return last
+
+    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
+        moved = centres.take(self.codes)
+        np.subtract(self.values, moved, out=moved)
+        return GroupSamples(change(moved, out=moved), self.codes, self.counts)
+
+    def each_sorted(self) -> Iterator[Floats]:
+        return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))
+
+
+class WindowSamples(Samples):
+    """One sample in each row of a matrix, padded on the right with NaN."""
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return np.take_along_axis(np.sort(self.values, axis=1), ranks.T, axis=1).T
+
+    def total(self) -> Floats:
+        return np.nansum(self.values, axis=1)
+
+    def any_value(self) -> Floats:
+        return self.values[:, 0]
+
+    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
+        return WindowSamples(change(self.values - centres[:, None]), self.counts)
+
+    def each_sorted(self) -> Iterator[Floats]:
+        return (row[:count] for row, count in zip(np.sort(self.values, axis=1), self.counts, strict=True))

@@ -1,0 +1,83 @@
+"""The statistics that fences ask for, each computed for many groups or windows at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from outlier_checks.arrays import Floats, Ints
+from outlier_checks.methods.samples import Samples
+
+
+class Statistic(ABC):
+    """Frozen dataclasses all, so that rules which ask for the same statistic share its result."""
+
+    @abstractmethod
+    def compute(self, samples: Samples) -> Floats:
+        """One finite figure for each sample."""
+
+    def of(self, samples: Samples) -> Floats:
+        if self not in samples.known:
+            samples.known[self] = self.compute(samples)
+        return samples.known[self]
+
+
+class OrderStatistic(Statistic):
+    """The value at a rank, interpolated linearly. Those asked for together are selected in one pass."""
+
+    @abstractmethod
+    def rank(self, counts: Ints) -> Floats:
+        """A position from 0 to count - 1 in each sorted sample."""
+
+    def compute(self, samples: Samples) -> Floats:
+        return _at_ranks([self], samples)[0]
+
+
+def _at_ranks(statistics: list[OrderStatistic], samples: Samples) -> Floats:
+    ranks = np.array([statistic.rank(samples.counts) for statistic in statistics])
+    whole = np.floor(ranks)
+    below, above = np.split(samples.ordered(np.concatenate([whole, np.ceil(ranks)]).astype(np.intp)), 2)
+    return below + (above - below) * (ranks - whole)
+
+
+def compute_all(statistics: Iterable[Statistic], samples: Samples) -> list[Floats]:
+    statistics = list(statistics)
+    by_rank = [each for each in statistics if isinstance(each, OrderStatistic) and each not in samples.known]
+    if by_rank:
+        samples.known.update(zip(by_rank, _at_ranks(by_rank, samples), strict=True))
+    return [statistic.of(samples) for statistic in statistics]
+
+
+@dataclass(frozen=True)
+class Quantile(OrderStatistic):
+    share: float
+
+    def rank(self, counts: Ints) -> Floats:
+        return (counts - 1) * float(self.share)
+
+
+MEDIAN = Quantile(0.5)
+
+
+@dataclass(frozen=True)
+class Mean(Statistic):
+    def compute(self, samples: Samples) -> Floats:
+        # Summing distances from one of the values keeps the mean of a constant exact.
+        anchors = samples.any_value()
+        return anchors + samples.relative_to(anchors, np.positive).total() / samples.counts
+
+
+@dataclass(frozen=True)
+class StandardDeviation(Statistic):
+    """The sample standard deviation; 0 for a single value."""
+
+    def compute(self, samples: Samples) -> Floats:
+        squares = samples.relative_to(Mean().of(samples), np.square).total()
+        return np.sqrt(squares / np.maximum(samples.counts - 1, 1))
+
+
+@dataclass(frozen=True)
+class MedianAbsoluteDeviation(Statistic):
+    def compute(self, samples: Samples) -> Floats:
+        return MEDIAN.of(samples.relative_to(MEDIAN.of(samples), np.abs))
