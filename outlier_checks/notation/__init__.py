@@ -8,6 +8,8 @@ from outlier_checks.config.reading import ReadOptions
 
 Kind = Literal["number", "timestamp", "duration"]
 
+MISSING = frozenset({"", "n/a", "na", "nan", "null", "none", "#n/a"})
+
 
 class Parsed(NamedTuple):
     values: pl.Series
@@ -23,8 +25,9 @@ class Parsed(NamedTuple):
 class Notation:
     """Reads the text columns of one batch. It remembers each column's format from piece to piece."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, *, decimal_hint: Literal[".", ","] | None = None) -> None:
         self.options = options
+        self.decimal_hint = decimal_hint
 
     def parse(self, cells: pl.Series, expect: Kind | None = None) -> Parsed:
         """Parse the String column `cells.name`, as `expect` or else as whatever it mostly holds.
@@ -39,3 +42,7 @@ class Notation:
     def format(self, values: pl.Series) -> pl.Series:
         """Write repaired values the way that the parsed column `values.name` writes its own."""
         return values.cast(pl.String)
+
+    def resolution(self, name: str) -> float | None:
+        """The step that a parsed column is written in (seconds for times); None if unknown or full precision."""
+        return None
