@@ -1,9 +1,9 @@
 """The contract between the run and the file formats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import polars as pl
 
@@ -18,6 +18,9 @@ class Chunk(Table, Protocol):
     def locate(self, rows: Ints) -> pl.DataFrame:
         """`file` (String) and `line` (Int64, from 1; null in Parquet) of rows of a chunk as it was read."""
 
+    def drop(self, names: Sequence[str]) -> Self:
+        """Without these columns; the others stay as the file has them."""
+
 
 class Writer(Protocol):
     def write(self, chunk: Chunk) -> None:
@@ -31,6 +34,9 @@ class Source(Protocol):
     extension: str  # of outputs in the input's format, with no leading dot: csv, csv.gz, parquet, ...
     notation: Notation  # parses this source's text columns
     notes: list[str]  # what the user should know about how it was read; complete once it has been read
+
+    def names(self) -> list[str]:
+        """The batch's column names, as the first file that has each one spells it."""
 
     def chunks(self) -> Iterator[Chunk]:
         """Every row once, in bounded memory; at least one chunk. May be called again."""

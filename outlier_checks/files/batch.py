@@ -1,0 +1,172 @@
+"""Several files as one source of rows."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.errors import DataError
+from outlier_checks.files.csv_file import CsvFile
+from outlier_checks.files.csv_writer import csv_writer
+from outlier_checks.files.formats import Family, family_of, identify
+from outlier_checks.files.paths import Found, find_files
+from outlier_checks.files.rows import Part, Rows, join_parts
+from outlier_checks.files.source import Chunk, Source, Writer
+from outlier_checks.notation import Notation
+
+_Item = TypeVar("_Item")
+
+# An input within both limits is kept after its first pass.
+_KEPT_BYTES = 32 << 20
+_KEPT_CELLS = 8_000_000
+
+
+def open_source(paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions) -> Source:
+    """Open files, folders or patterns as one batch that has the `wanted` columns."""
+    with _reading():
+        return Batch(paths, list(dict.fromkeys(wanted)), options)
+
+
+def concat(chunks: Iterable[Chunk]) -> pl.DataFrame:
+    """The cells of one or more chunks of a source, as one frame."""
+    return pl.concat([chunk.cells() for chunk in chunks], how="vertical_relaxed")
+
+
+class Batch:
+    """A `Source`."""
+
+    def __init__(self, paths: Sequence[str | Path], wanted: list[str], options: ReadOptions) -> None:
+        self.notes: list[str] = []
+        self._wanted, self._options = wanted, options
+        found = find_files(paths, self.notes)
+        self.paths = [file.path for file in found]
+        self._stamps = [_stamp(path) for path in self.paths]
+        family, self.extension = identify(self.paths[0])
+        for path in self.paths[1:]:
+            if (other := identify(path).family) != family:
+                raise DataError(
+                    f"{self.paths[0]} is {family} and {path} is {other}, but one batch has one format. "
+                    "Check them separately, or name the files with a pattern such as '*.csv'."
+                )
+        self._parts = self._open(family, found)
+        hints = {part.decimal_hint for part in self._parts}
+        self.notation = Notation(options, decimal_hint=hints.pop() if len(hints) == 1 else None)
+        self._kept: list[tuple[Rows, float]] | None = None
+        self._progress = 0.0
+
+    def _open(self, family: Family, found: list[Found]) -> Sequence[Part]:
+        settings = self._wanted, self._options, self.notes
+        parts: Sequence[Part]
+        if family == "parquet":
+            from outlier_checks.files.parquet import open_parquet
+
+            parts = open_parquet(found, *settings)
+        elif family == "xlsx":
+            from outlier_checks.files.excel import open_workbooks
+
+            parts = open_workbooks(self.paths, *settings)
+        elif family == "jsonl":
+            from outlier_checks.files.jsonl import open_json_lines
+
+            parts = open_json_lines(self.paths, self._wanted, self._options)
+        else:
+            parts = [CsvFile(path, *settings) for path in self.paths]
+            join_parts(parts, self._wanted)
+        if short := [part for part in parts if len(part.columns.positions) < len(part.columns.written)]:
+            name = next(name for name in short[0].columns.names if name not in short[0].columns.positions)
+            self.notes.append(f"Not every file has every column: {name!r} is blank for {short[0].path}.")
+        return parts
+
+    def names(self) -> list[str]:
+        return self._parts[0].columns.names
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._pass(only_wanted=False)
+
+    def columns(self) -> Iterator[pl.DataFrame]:
+        return (chunk.select(self._wanted) for chunk in self._pass(only_wanted=True))
+
+    def progress(self) -> float:
+        return self._progress
+
+    def _pass(self, only_wanted: bool) -> Iterator[Rows]:
+        self._progress = 0.0
+        small = sum(size for size, _ in self._stamps) <= _KEPT_BYTES
+        chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted)))
+        for chunk, self._progress in chunks:
+            yield chunk
+        self._progress = 1.0
+
+    def _read_and_keep(self) -> Iterator[tuple[Rows, float]]:
+        kept, cells = [], 0
+        for chunk, share in self._read(only_wanted=False):
+            cells += len(chunk) * len(chunk.columns.written)
+            kept.append((chunk, share))
+            if cells > _KEPT_CELLS:
+                kept.clear()
+            yield chunk, share
+        self._kept = kept
+
+    def _read(self, only_wanted: bool) -> Iterator[tuple[Rows, float]]:
+        total, done = sum(size for size, _ in self._stamps), 0
+        with _reading():
+            for part, (size, modified) in zip(self._parts, self._stamps, strict=True):
+                for chunk, share in part.read(only_wanted):
+                    yield chunk, (done + share * size) / total
+                done += size
+                if _stamp(part.path) != (size, modified):
+                    raise DataError(f"{part.path} changed while it was read. Run again once it is complete.")
+
+    def digest(self) -> str:
+        with _reading():
+            digests = [_sha256(path) for path in self.paths]
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
+        family = family_of(extension)
+        parts: Any = self._parts
+        if family == "parquet":
+            from outlier_checks.files.parquet_writer import parquet_writer
+
+            return parquet_writer(path, parts)
+        if family == "xlsx":
+            from outlier_checks.files.excel_writer import excel_writer
+
+            return excel_writer(path, parts, self._options)
+        if family == "jsonl":
+            from outlier_checks.files.jsonl_writer import json_lines_writer
+
+            return json_lines_writer(path, extension, parts, self._options)
+        return csv_writer(path, extension, self.extension, parts, self._options)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename or 'the input'}: {error.strerror or error}.") from error
+
+
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Read the next item on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

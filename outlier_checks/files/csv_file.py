@@ -1,0 +1,135 @@
+"""Reading separated text in chunks. Every record is accounted for or refused with its line."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.errors import DataError
+from outlier_checks.files.csv_layout import find_layout, named_width
+from outlier_checks.files.csv_rows import CsvRows
+from outlier_checks.files.csv_syntax import unquote
+from outlier_checks.files.header import Columns, above_header_note
+from outlier_checks.files.margins import Margins
+from outlier_checks.files.text import LINE_END, MAX_RECORD_BYTES, TextFile, split_lines
+
+_WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
+
+
+class CsvFile:
+    def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions, notes: list[str]) -> None:
+        self.path, self._wanted = path, wanted
+        self.text = TextFile(path, options)
+        self.layout = layout = find_layout(self.text, wanted, options)
+        self._syntax = layout.syntax
+        self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
+        self._margins = Margins(options, self.decimal_hint, notes)
+        header = layout.header[: layout.width]
+        self.columns = Columns.of(path, header, options)
+        self.columns.require(wanted)
+        self.columns = self.columns.without(self._unused(self.columns.names[named_width(header) :]))
+        if layout.titled:
+            notes.append(above_header_note(path, layout.header_line))
+
+    def _unused(self, unnamed: list[str]) -> list[str]:
+        """Of the last columns, which have no header, those that are only trailing separators."""
+        used = 0
+        for chunk, _ in self._chunks() if unnamed else []:
+            filled = [column.str.strip_chars().ne("").any() for column in chunk.own_cells(unnamed)]
+            used = max([used, *(position + 1 for position, any_ in enumerate(filled) if any_)])
+        return unnamed[used:]
+
+    def read(self, only_wanted: bool) -> Iterator[tuple[CsvRows, float]]:
+        positions = sorted({self.columns.positions[self.columns.find(name)] for name in self._wanted})
+        for chunk, share in self._chunks() if self.layout.is_ours else self._margins.trim(self._chunks):
+            yield chunk.keeping(positions), share
+
+    def _chunks(self) -> Iterator[tuple[CsvRows, float]]:
+        line, skip, unfinished = self.layout.data_line, self.layout.data_start, b""
+        for block in self.text.blocks():
+            data = unfinished + block.data[skip:]
+            skip = max(0, skip - len(block.data))
+            records, spans, standard, unfinished = self._split(data)
+            lines = line + np.cumsum(spans) - spans
+            line += int(spans.sum())
+            yield self._rows(data, records, lines, standard), block.share
+            if unfinished and (block.last or not self._may_close(unfinished)):
+                raise DataError(
+                    f"{self.path}, line {line}: a quote is not closed, so the rows after it cannot be told "
+                    f'apart. Close it, and double any quote inside a quoted cell (""). {_shown(unfinished)}'
+                )
+
+    def _split(self, data: bytes) -> tuple[pl.Series, Ints, bool, bytes]:
+        """Records, the lines that each spans, whether all are standard, and the rest after an open quote."""
+        lines, standard = split_lines(data), self._syntax.standard_record(None)
+        if b'"' not in data or lines.str.contains(standard).all():
+            return lines, np.ones(len(lines), np.intp), True, b""
+        record = self._syntax.record
+        records = pl.Series([data]).cast(pl.String).str.extract_all(f"{record}|(?s:.+)").explode()
+        rest = b""
+        if not records.tail(1).str.contains(rf"\A{record}\z").item():
+            records, rest = records.head(-1), records[-1].encode()
+        spans = records.str.count_matches(LINE_END).to_numpy().astype(np.intp)
+        return records, spans, records.str.contains(standard).all(), rest
+
+    def _may_close(self, unfinished: bytes) -> bool:
+        is_open = pl.Series([unfinished]).cast(pl.String).str.contains(self._syntax.open_record).item()
+        return is_open and len(unfinished) <= MAX_RECORD_BYTES
+
+    def _rows(self, data: bytes, records: pl.Series, lines: Ints, standard: bool) -> CsvRows:
+        layout = self.layout
+        blank = records.str.contains(self._syntax.blank_record(layout.width))
+        suspects = np.flatnonzero((self._suspect(data, records) & ~blank).to_numpy())
+        if len(suspects):
+            widths = self._syntax.widths(records.gather(suspects)).to_numpy()
+            for wrong in np.flatnonzero(widths != layout.width)[:1].tolist():
+                row = int(suspects[wrong])
+                raise self._ragged(lines[row], widths[wrong], records[row])
+        if blank.any():
+            records, lines = records.filter(~blank), lines[~blank.to_numpy()]
+        if (named := len(layout.raw_header)) < layout.width:
+            self._check_spare_cells(records, lines, named)
+        return CsvRows(
+            path=self.path,
+            columns=self.columns,
+            lines=lines,
+            records=records,
+            layout=layout,
+            standard=standard,
+        )
+
+    def _suspect(self, data: bytes, records: pl.Series) -> pl.Series:
+        """Records that a quick test cannot show to have the right number of cells."""
+        width = self.layout.width
+        if b'"' in data and width <= _WIDEST_PATTERN:
+            return ~records.str.contains(self._syntax.standard_record(width))
+        suspect = records.str.count_matches(self._syntax.separator, literal=True) != width - 1
+        return suspect | records.str.contains('"', literal=True) if b'"' in data else suspect
+
+    def _check_spare_cells(self, records: pl.Series, lines: Ints, named: int) -> None:
+        cells = self._syntax.raw_cells(records)
+        for position in range(named, self.layout.width):
+            for row in unquote(cells.list.get(position)).str.strip_chars().ne("").arg_true().head(1):
+                raise self._ragged(lines[row], position + 1, records[row], expected=named)
+
+    def _ragged(self, line: int, found: int, record: str, expected: int | None = None) -> DataError:
+        expected = expected or self.layout.width
+        others = "the header has" if expected == len(self.layout.raw_header) else "other rows have"
+        fix = "Add the missing cells, or remove the line if it is not data"
+        if found > expected:
+            fix = (
+                f"Put quotes around any cell that holds {self._syntax.separator!r}, or remove the extra cells"
+            )
+        return DataError(
+            f"{self.path}, line {line}: the row has {found} cell(s), but {others} {expected}. {fix}. If the "
+            f"header is not line {self.layout.header_line} split at {self._syntax.separator!r}, set "
+            f"`read.header_line` or `read.separator`. {_shown(record.encode())}"
+        )
+
+
+def _shown(record: bytes) -> str:
+    return f"The line starts: {record[:80].decode(errors='ignore').splitlines()[0]!r}"

@@ -1,0 +1,63 @@
+"""Rows of separated text, kept as the records that the file holds."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.files.csv_layout import Layout
+from outlier_checks.files.csv_syntax import is_quoted, unquote
+from outlier_checks.files.rows import Rows
+from outlier_checks.files.text import joined, line_ends, without_line_ends
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CsvRows(Rows):
+    records: pl.Series  # each with its line end, and with exactly `layout.width` cells
+    layout: Layout
+    standard: bool  # all quotes are as RFC 4180 has them, so Polars' reader can be trusted
+    parsed: dict[int, pl.Series] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def keeping(self, positions: list[int]) -> Self:
+        """With these columns split out now, for every later `select`."""
+        return replace(self, parsed=dict(zip(positions, self._read(positions), strict=True)))
+
+    def _read(self, positions: list[int]) -> list[pl.Series]:
+        new = [position for position in positions if position not in self.parsed]
+        columns = self.parsed | dict(zip(new, self._parse(new) if new else [], strict=True))
+        return [columns[position] for position in positions]
+
+    def _parse(self, positions: list[int]) -> list[pl.Series]:
+        separator = self.layout.syntax.separator
+        if not self.standard:
+            cells = self.layout.syntax.raw_cells(self.records)
+            return [unquote(cells.list.get(position)) for position in positions]
+        # A header of our own also keeps Polars from taking the first bytes for a compression mark.
+        header = pl.Series([separator.join(map(str, range(self.layout.width))) + "\n"])
+        records = self.records
+        if records.str.ends_with("\r").any():
+            records = without_line_ends(records) + "\n"
+        data = joined(header.append(records))
+        return pl.read_csv(
+            data,
+            separator=separator,
+            columns=positions,
+            infer_schema=False,
+            null_values=[""] if b'"' in data else None,
+        ).get_columns()
+
+    def _take(self, rows: Ints) -> Self:
+        return replace(self, records=self.records.gather(rows), parsed={})
+
+    def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
+        syntax, records = self.layout.syntax, self.records.gather(rows)
+        cells, text = syntax.raw_cells(records), values.cast(pl.String)
+        alone = self.layout.width == 1  # an empty cell would be a blank line
+        quoted = is_quoted(cells.list.get(position)) | (text.fill_null("").str.strip_chars().eq("") & alone)
+        parts = [cells.list.head(position), syntax.quote(text, quoted), cells.list.slice(position + 1)]
+        edited = pl.select(pl.concat_list(parts).list.join(syntax.separator)).to_series() + line_ends(records)
+        return replace(self, records=self.records.clone().scatter(rows, edited), parsed={})

@@ -1,0 +1,175 @@
+"""Text files as UTF-8 blocks, and back: compression, encoding and line ends."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+import webencodings
+
+from outlier_checks.config.reading import ReadOptions, find_encoding
+from outlier_checks.errors import DataError
+from outlier_checks.files.formats import GZIP_MARK
+from outlier_checks.files.rows import CHUNK_ROWS
+
+BLOCK_BYTES = 16 << 20
+MAX_RECORD_BYTES = 64 << 20
+LINE_END = r"\r\n|\n|\r"
+_PIECE_BYTES = 1 << 18  # decodes within the processor's cache
+_BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+
+
+class TextStyle(NamedTuple):
+    codec: str = "utf-8"
+    marked: bool = False  # starts with a byte-order mark
+    line_end: str = "\n"
+
+
+class Block(NamedTuple):
+    data: bytes  # whole lines in UTF-8
+    share: float  # of the file, read so far
+    last: bool
+
+
+class TextFile:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self._options = options
+        self.style = TextStyle()  # its codec and mark are known once a block has been read
+
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        """At least one block. The last line gets a line end if it has none."""
+        pieces: list[bytes] = []
+        length = lines = 0
+        for text, share in self._decoded():
+            piece = text.encode()
+            full = length >= (size or BLOCK_BYTES) or lines >= CHUNK_ROWS
+            # A CR at the very end may be half of a CRLF.
+            if full and (cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1):
+                yield Block(b"".join([*pieces, piece[:cut]]), share, last=False)
+                pieces, length, lines, piece = [], 0, 0, piece[cut:]
+            pieces.append(piece)
+            length += len(piece)
+            lines += piece.count(b"\n", 0, len(piece) // 64) * 64  # an estimate is enough
+            if length > BLOCK_BYTES + MAX_RECORD_BYTES:
+                raise DataError(
+                    f"{self.path} has a line of over {MAX_RECORD_BYTES >> 20} MB, which is the limit. "
+                    "Save it with one row on each line."
+                )
+        data = b"".join(pieces)
+        if data and not data.endswith((b"\n", b"\r")):
+            data += self.style.line_end.encode()
+        yield Block(data, 1.0, last=True)
+
+    def _decoded(self, errors: str = "strict") -> Iterator[tuple[str, float]]:
+        size = self.path.stat().st_size or 1
+        with self.path.open("rb") as stored:
+            file: BufferedIOBase = gzip.open(stored) if stored.peek(2).startswith(GZIP_MARK) else stored  # noqa: SIM115
+            try:
+                start = file.read(_PIECE_BYTES)
+                pieces = chain([start], iter(lambda: file.read(_PIECE_BYTES), b""))
+                texts, used = webencodings.iter_decode(pieces, find_encoding(self._options.encoding), errors)
+                marked = start.startswith(_BYTE_ORDER_MARKS)
+                self.style = self.style._replace(codec=used.codec_info.name, marked=marked)
+                for text in texts:
+                    yield text, stored.tell() / size
+            except UnicodeError:
+                raise self._wrong_encoding() from None
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise DataError(f"{self.path} is damaged or cut short ({error}). Copy it again.") from None
+
+    def _wrong_encoding(self) -> DataError:
+        line = 1
+        for text, _ in self._decoded(errors="replace"):
+            before, found, _ = text.partition("\ufffd")
+            line += before.count("\n") or before.count("\r")
+            if found:
+                break
+        return DataError(
+            f"{self.path}, line {line}: the text is not {self.style.codec.upper()}. Save the file as UTF-8, or "
+            "name its encoding in the rules, such as `read: {encoding: cp1252}` (Western European Windows), "
+            "cp949 (Korean), shift_jis (Japanese) or gbk (Chinese)."
+        )
+
+    def check_is_text(self, first_line: str) -> None:
+        if first_line.count("\0") > 1:
+            raise DataError(
+                f"{self.path} is not {self.style.codec.upper()} text: its first line holds NUL bytes. If it "
+                "is UTF-16 with no byte-order mark, set `read: {encoding: utf-16le}` or `utf-16be`."
+            )
+
+    def learn_line_end(self, line: str) -> None:
+        if end := re.search(rf"({LINE_END})\Z", line):
+            self.style = self.style._replace(line_end=end[0])
+
+
+def split_lines(data: bytes) -> pl.Series:
+    """Each line with its own line end."""
+    if not data:
+        return pl.Series(dtype=pl.String)
+    text = pl.Series([data]).cast(pl.String)
+    if b"\r" in data and text.str.contains(r"\r(?:[^\n]|\z)").item():
+        return text.str.extract_all(rf"[^\r\n]*(?:{LINE_END})").explode()
+    return text.str.split("\n", inclusive=True).explode()
+
+
+def joined(lines: pl.Series) -> bytes:
+    return lines.str.join("").cast(pl.Binary).item()
+
+
+def without_line_ends(lines: pl.Series) -> pl.Series:
+    return lines.str.strip_chars_end("\r\n")
+
+
+def line_ends(lines: pl.Series) -> pl.Series:
+    return lines.str.tail(2).str.extract(rf"({LINE_END})\z")
+
+
+def unwritable(columns: pl.DataFrame, codec: str) -> list[str]:
+    """The characters in these columns that an encoding lacks."""
+    if codec.startswith("utf"):
+        return []
+    used = {
+        character
+        for column in columns
+        if column.dtype == pl.String
+        for character in column.str.extract_all(r"[^\x00-\x7f]").explode().drop_nulls().unique()
+    }
+    return sorted(character for character in used if not character.encode(codec, "ignore"))
+
+
+def shared_style(styles: list[TextStyle]) -> TextStyle:
+    """The first file's, unless its encoding may lack characters of the others."""
+    first = styles[0]
+    if first.codec.startswith("utf") or all(style.codec == first.codec for style in styles):
+        return first
+    return TextStyle(marked=True, line_end=first.line_end)
+
+
+@contextmanager
+def text_output(path: Path, extension: str, style: TextStyle) -> Iterator[Callable[[pl.Series], None]]:
+    """A function that writes lines, which bring their own line ends."""
+    with ExitStack() as stack:
+        file: BufferedIOBase = stack.enter_context(path.open("wb"))
+        if extension.endswith(".gz"):  # with no name or time in it, so the same rows give the same bytes
+            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
+
+        def write(lines: pl.Series) -> None:
+            data = joined(lines)
+            try:
+                file.write(data if style.codec == "utf-8" else data.decode().encode(style.codec))
+            except UnicodeEncodeError as error:
+                raise DataError(
+                    f"{error.object[error.start : error.end]!r} cannot be written in {style.codec}, the "
+                    "encoding of the input. Use other characters, or save the input as UTF-8."
+                ) from None
+
+        if style.marked:
+            write(pl.Series(["\ufeff"]))
+        yield write
