@@ -27,8 +27,8 @@ _LABEL = rf"(?i)^\W*(?:{_TOTAL}|average|mean)\W*$"
 _LABEL_WITH_MORE = rf"(?i)^\W*(?:{_TOTAL})\b"  # `Total sales`, but also the firm `Total Wine`
 _UNIT = (
     r"[kcmµμndh]?(?:m|g|l|s|Pa|Hz|W|Wh|V|J|mol|bar)[23²³]?|[MG](?:W|Wh|Pa|Hz|B)|kB|t|h|d|K|N|°\s?[CF]?|℃|%|‰"
-    r"|(?i:kg|km|ml|kwh|min|sec|hrs?|(?:second|minute|hour|day|year|unit|piece|item)s?|pcs?|ea|count|lbs?|oz|ft|in|mi"
-    r"|mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
+    r"|(?i:kg|km|ml|kwh|min|sec|hrs?|(?:second|minute|hour|day|year|unit|piece|item)s?|pcs?|ea|count|lbs?|oz"
+    r"|ft|in|mi|mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
 )
 _UNIT_CELL = re.compile(rf"[(\[][^\d()\[\]][^()\[\]]*[)\]]|(?:{_UNIT})(?:\s?[/·*]\s?(?:{_UNIT}))*")
 
@@ -85,8 +85,8 @@ class Margins:
                 proven, suspect = False, row == len(tail) - 1 and self._is_bare_totals(read, tail, sample)
             if suspect and not proven and self._options.totals != "skip":
                 raise DataError(
-                    f"{_place(tail, row)} looks like totals, not data ({', '.join(cells.values())[:80]}). Set "
-                    "`read: {totals: skip}` to leave it out, or `read: {totals: data}` to check it."
+                    f"{_place(tail, row)} looks like totals, not data ({', '.join(cells.values())[:80]}). "
+                    "Set `read: {totals: skip}` to leave it out, or `read: {totals: data}` to check it."
                 )
             if suspect:
                 keep[start + row] = False

@@ -92,8 +92,8 @@ class TextFile:
             if found:
                 break
         return DataError(
-            f"{self.path}, line {line}: the text is not {self.style.codec.upper()}. Save the file as UTF-8, or "
-            "name its encoding in the rules, such as `read: {encoding: cp1252}` (Western European Windows), "
+            f"{self.path}, line {line}: the text is not {self.style.codec.upper()}. Save the file as UTF-8, "
+            "or name its encoding in the rules, such as `read: {encoding: cp1252}` (Western European Windows), "
             "cp949 (Korean), shift_jis (Japanese) or gbk (Chinese)."
         )
 

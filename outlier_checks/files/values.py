@@ -4,10 +4,13 @@ import base64
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
+
+from outlier_checks.files.header import fold
 
 _EXACT_IN_FLOAT = 2**53
 _DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?![\d.,])|\d[. \xa0\u202f']\d{3},\d")
@@ -44,50 +47,85 @@ def text_of(value: Any, decimal: str = ".") -> str | None:
     return str(value)
 
 
+@dataclass(frozen=True)
 class CellTypes:
-    """Learns one type for a column from all its cells, so that every chunk of it gets the same."""
+    """What the cells of a column are, which decides the one type that all its chunks get."""
 
-    def __init__(self) -> None:
-        self._types: set[type] = set()
-        self._largest_whole = 0
-        self._has_clock = self._has_decimal_commas = False
+    types: frozenset[type] = frozenset()
+    largest_whole: int = 0
+    has_clock: bool = False
+    has_decimal_commas: bool = False
 
-    def learn(self, values: Sequence[Any]) -> None:
-        types = set(map(type, values)) - {type(None)}
-        self._types |= types
-        if int in types:
-            whole = [value for value in values if type(value) is int]
-            self._largest_whole = max(self._largest_whole, max(whole), -min(whole))
-        if datetime in types and not self._has_clock:
-            self._has_clock = any(type(value) is datetime and value.time() != time() for value in values)
-        if str in types and not self._has_decimal_commas:
-            texts = "\n".join([value for value in values[:5000] if type(value) is str])
-            self._has_decimal_commas = "," in texts and bool(_DECIMAL_COMMA.search(texts))
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> Self:
+        types = frozenset(map(type, values)) - {type(None)}
+
+        def only(kind: type) -> list[Any]:
+            return [value for value in values if type(value) is kind] if kind in types else []
+
+        texts = "\n".join(only(str))
+        return cls(
+            types,
+            largest_whole=max(map(abs, only(int)), default=0),
+            has_clock=any(stamp.time() != time() for stamp in only(datetime)),
+            has_decimal_commas="," in texts and bool(_DECIMAL_COMMA.search(texts[:100_000])),
+        )
+
+    def __or__(self, other: Self) -> "CellTypes":
+        return CellTypes(
+            self.types | other.types,
+            max(self.largest_whole, other.largest_whole),
+            self.has_clock or other.has_clock,
+            self.has_decimal_commas or other.has_decimal_commas,
+        )
 
     @property
     def dtype(self) -> pl.DataType:
-        types = self._types
-        if types == {int} and self._largest_whole < 2**63:
+        types = self.types
+        if types == {int} and self.largest_whole < 2**63:
             return pl.Int64()
-        if float in types and types <= {int, float} and self._largest_whole <= _EXACT_IN_FLOAT:
+        if float in types and types <= {int, float} and self.largest_whole <= _EXACT_IN_FLOAT:
             return pl.Float64()
         if types and types <= {date, datetime}:
-            return pl.Datetime("us") if self._has_clock else pl.Date()
+            return pl.Datetime("us") if self.has_clock else pl.Date()
         single = {bool: pl.Boolean(), time: pl.Time(), timedelta: pl.Duration("us")}
         return single.get(next(iter(types)), pl.String()) if len(types) == 1 else pl.String()
 
+    @property
+    def is_mixed(self) -> bool:
+        """Whether some cells have to be turned into text."""
+        return self.dtype == pl.String and not self.types <= {str}
+
     def series(self, values: Sequence[Any], decimal: str | None) -> pl.Series:
         """Among text, numbers take the decimal mark of that text: a column is parsed in one notation."""
-        dtype = self.dtype
-        if dtype == pl.String and not self._types <= {str}:
-            mark = decimal or ("," if self._has_decimal_commas else ".")
+        if self.is_mixed:
+            mark = decimal or ("," if self.has_decimal_commas else ".")
             values = [text_of(value, mark) for value in values]
-        elif dtype in (pl.Date, pl.Datetime):
+        elif self.dtype in (pl.Date, pl.Datetime):
             stamps = [datetime.combine(value, time()) if type(value) is date else value for value in values]
-            return pl.Series(stamps, dtype=pl.Datetime("us")).cast(dtype)
+            return pl.Series(stamps, dtype=pl.Datetime("us")).cast(self.dtype)
         try:
-            return pl.Series(values, dtype=dtype)
-        except (UnicodeError, TypeError):  # half of an emoji, as a cut `\ud83d` escape in JSON leaves
-            return pl.Series(
-                [value and value.encode(errors="replace").decode() for value in values], dtype=dtype
-            )
+            return pl.Series(values, dtype=self.dtype)
+        except UnicodeError:  # half of an emoji, which a JSON escape can spell
+            return pl.Series([text and text.encode(errors="replace").decode() for text in values])
+
+
+class ColumnTypes:
+    """The cell types of every column of a batch, over all its files."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+        self._known: dict[str, CellTypes] = {}
+
+    def __getitem__(self, name: str) -> CellTypes:
+        return self._known.get(fold(name), CellTypes())
+
+    def learn(self, name: str, values: Sequence[Any]) -> CellTypes:
+        """Add some of a column's cells. Returns the types of just these."""
+        types = CellTypes.of(values)
+        self._known[fold(name)] = self[name] | types
+        return types
+
+    def series(self, name: str, values: Sequence[Any]) -> pl.Series:
+        own, types = CellTypes.of(values), self[name]  # a repair may have brought a new type
+        return (types | own).series(values, self._decimal)
