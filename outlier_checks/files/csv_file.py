@@ -107,7 +107,7 @@ class CsvFile:
         width = self.layout.width
         if b'"' in data and width <= _WIDEST_PATTERN:
             return ~records.str.contains(self._syntax.standard_record(width))
-        suspect = records.str.count_matches(self._syntax.separator, literal=True) != width - 1
+        suspect = pl.Series(_count_in_each(data, records, self._syntax.separator) != width - 1)
         return suspect | records.str.contains('"', literal=True) if b'"' in data else suspect
 
     def _check_spare_cells(self, records: pl.Series, lines: Ints, named: int) -> None:
@@ -129,6 +129,14 @@ class CsvFile:
             f"header is not line {self.layout.header_line} split at {self._syntax.separator!r}, set "
             f"`read.header_line` or `read.separator`. {_shown(record.encode())}"
         )
+
+
+def _count_in_each(data: bytes, records: pl.Series, character: str) -> Ints:
+    """In the records that `data` starts with. Three times as fast as Polars' `count_matches`."""
+    lengths = records.str.len_bytes().to_numpy().astype(np.intp)
+    found = np.frombuffer(data, np.uint8, lengths.sum()) == ord(character)
+    narrowest = np.min_scalar_type(lengths.max(initial=0))
+    return np.add.reduceat(found.view(np.uint8), lengths.cumsum() - lengths, dtype=narrowest)
 
 
 def _shown(record: bytes) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -103,7 +103,7 @@ class _SheetWriter:
 
 def _is_excel_time(value: Any) -> bool:
     if isinstance(value, date):
-        return value.year >= 1900 and not (isinstance(value, datetime) and value.tzinfo)
+        return value.year >= 1900
     return isinstance(value, time | timedelta)
 
 
@@ -131,7 +131,7 @@ def _storable(column: pl.Series) -> list[Any]:
     elif dtype == pl.Float32:  # widened, 0.1 would show as 0.10000000149
         return as_text(column).cast(pl.Float64).to_list()
     elif dtype in (pl.Datetime, pl.Time):
-        exact = not (column.dt.nanosecond() % 1_000_000).gt(0).any()
+        exact = not getattr(dtype, "time_zone", None) and not (column.dt.nanosecond() % 10**6).gt(0).any()
     else:
         exact = dtype in (pl.Float64, pl.Boolean, pl.Date, pl.Duration)
     return (column if exact else as_text(column)).to_list()

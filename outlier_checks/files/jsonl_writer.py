@@ -15,7 +15,6 @@ from outlier_checks.files.rows import Part, Rows
 from outlier_checks.files.source import Writer
 from outlier_checks.files.text import (
     TextStyle,
-    line_ends,
     shared_style,
     text_output,
     unwritable,
@@ -58,9 +57,10 @@ class _JsonLinesWriter:
             records = without_line_ends(records) + self._style.line_end
         if not chunk.ours.width:
             return records
-        opened = records.str.strip_chars_end().str.strip_suffix("}")
-        members = ("," + _objects(chunk.ours).str.slice(1)) + line_ends(records)
-        return (opened + members).str.replace(r"\A(\s*\{\s*),", "${1}")  # `{}` needs no comma
+        closing = records.str.extract(r"(\s*\}\s*)\z")
+        members = "," + _objects(chunk.ours).str.slice(1).str.strip_suffix("}")
+        longer = records.str.strip_suffix(closing) + members + closing
+        return longer.str.replace(r"\A(\s*\{),", "${1}")  # `{}` needs no comma
 
 
 def _objects(cells: pl.DataFrame) -> pl.Series:

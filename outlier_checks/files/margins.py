@@ -21,7 +21,8 @@ _TOTALS_WITHIN = 4  # last rows: an average or a footnote may follow the totals
 _SEARCHED_FOR_SUBTOTALS = 100_000
 _TOTAL = (
     r"(?:grand|sub)?[ -]?total(?:s|e|es|t)?|sum(?:me|a|ma)?|gesamt(?:summe|ergebnis)?|insgesamt|totaal|somme"
-    r"|total g[eé]n[eé]ral|razem|celkem|toplam|итого|всего|합계|총계|총합계|소계|合計|総計|小計|合计|总计|總計"
+    r"|total g[eé]n[eé]ral|razem|celkem|toplam|итого|всего"
+    r"|합계|총계|총합계|소계|合計|総計|小計|合计|总计|總計"
 )
 _LABEL = rf"(?i)^\W*(?:{_TOTAL}|average|mean)\W*$"
 _LABEL_WITH_MORE = rf"(?i)^\W*(?:{_TOTAL})\b"  # `Total sales`, but also the firm `Total Wine`

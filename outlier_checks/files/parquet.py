@@ -1,6 +1,7 @@
 """Reading Parquet as Arrow, so that the schema goes through untouched."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -81,11 +82,12 @@ class ParquetFile:
         with self._opened() as file:
             metadata = file.metadata
             self.has_int96 = any(column.physical_type == "INT96" for column in file.schema)
-            # As nanoseconds, the 9999-12-31 of a Spark table would wrap around to 1816.
-            if self.has_int96 and b"ARROW:schema" not in (metadata.metadata or {}):
-                self.int96_unit = "us"
-        with self._opened() as file:
             self.stored: pa.Schema = file.schema_arrow
+        # As nanoseconds, the 9999-12-31 of a Spark table would wrap around to 1816.
+        if self.has_int96 and not _declares_nanoseconds(metadata):
+            self.int96_unit = "us"
+            with self._opened() as file:
+                self.stored = file.schema_arrow
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         self.compression = groups[0].column(0).compression if groups and metadata.num_columns else "SNAPPY"
         self._rows = metadata.num_rows
@@ -145,6 +147,13 @@ class ParquetFile:
             return array if array.type == field.type else array.cast(field.type)
         except pa.ArrowException as error:
             raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
+
+
+def _declares_nanoseconds(metadata: pq.FileMetaData) -> bool:
+    declared = (metadata.metadata or {}).get(b"ARROW:schema", b"")
+    return bool(declared) and "timestamp[ns" in str(
+        pa.ipc.read_schema(pa.py_buffer(b64decode(declared))).types
+    )
 
 
 def _partition(found: Found, wanted: Sequence[str]) -> dict[str, str | None]:

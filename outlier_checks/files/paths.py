@@ -43,7 +43,7 @@ def _expand(path: Path, notes: list[str]) -> list[Found]:
     files = [
         file
         for match in _by_name([root / match for match in matches])
-        if not _is_bookkeeping(match.name)
+        if not _is_by_product(match, root)
         for file in (_in_folder(match, notes) if match.is_dir() else [match])
     ]
     if files:
@@ -64,8 +64,8 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
             raise DataError(
                 f"{parent} is a Delta table, whose folder also holds deleted rows. Export it as Parquet."
             )
-        folders[:] = [name for name in folders if "=" in name or not _is_bookkeeping(name)]
-        files += [Path(parent, name) for name in names if not _is_bookkeeping(name)]
+        folders[:] = [name for name in folders if not _is_by_product(Path(parent, name), folder)]
+        files += [Path(parent, name) for name in names if not _is_by_product(Path(parent, name), folder)]
     tables = [file for file in files if family_of(file.name) or not file.suffix]
     if not tables:
         raise DataError(f"{folder} holds no CSV, Parquet, JSON Lines or Excel file. Check the path.")
@@ -74,9 +74,12 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     return _by_name(tables)
 
 
-def _is_bookkeeping(name: str) -> bool:
-    """`_SUCCESS`, `.crc` files, and the lock file of an open workbook."""
-    return name.startswith((".", "_", "~$"))
+def _is_by_product(path: Path, root: Path) -> bool:
+    """Hidden files, a workbook's lock, and Spark's `_SUCCESS` and `_temporary`, but not `_a.csv`."""
+    return any(
+        name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name and not family_of(name))
+        for name in path.relative_to(root).parts
+    )
 
 
 def _by_name(paths: list[Path]) -> list[Path]:

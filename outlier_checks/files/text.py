@@ -93,8 +93,8 @@ class TextFile:
                 break
         return DataError(
             f"{self.path}, line {line}: the text is not {self.style.codec.upper()}. Save the file as UTF-8, "
-            "or name its encoding in the rules, such as `read: {encoding: cp1252}` (Western European Windows), "
-            "cp949 (Korean), shift_jis (Japanese) or gbk (Chinese)."
+            "or name its encoding in the rules, such as `read: {encoding: cp1252}` (Western European "
+            "Windows), cp949 (Korean), shift_jis (Japanese) or gbk (Chinese)."
         )
 
     def check_is_text(self, first_line: str) -> None:

@@ -128,8 +128,10 @@ def _candidate(sheet: Any, path: Path, wanted: Sequence[str], options: ReadOptio
         if options.header_line not in numbers and len(sheet.parent.worksheets) > 1 and not options.sheet:
             return None
         rows = [rows[header_at(numbers, options.header_line, path)]]
-    row, matches = find_header([row.texts() for row in rows], wanted)
-    is_table = len(rows[row].values) > 1 and len(rows) > row + 1
+    texts = [row.texts() for row in rows]
+    margin = min(next(at for at, cell in enumerate(cells) if cell) for cells in texts)
+    row, matches = find_header([cells[margin:] for cells in texts], wanted)
+    is_table = len(texts[row]) > margin + 1 and len(rows) > row + 1
     return _Candidate(sheet.title, rows[row].number, matches, is_table, sheet.sheet_state == "visible")
 
 

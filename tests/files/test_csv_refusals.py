@@ -1,0 +1,91 @@
+import gzip
+
+import pydantic
+import pytest
+
+from outlier_checks import DataError
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.files import text
+from tests.files.helpers import cells, save
+
+GOOD = "1,10,a\n2,20,b\n3,30,c\n"
+
+
+@pytest.mark.parametrize("line", [2, 5])
+@pytest.mark.parametrize("after", [GOOD, '4,40,"d"\n' + GOOD])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("9,15,320.75,x", "has 4 cell"),
+        ("9,15,320.75,", "has 4 cell"),  # not a trailing separator: the other rows have none
+        ("9,15", "has 2 cell"),
+        ('9,"15,x"', "has 2 cell"),
+        ("9,15,x,y\n9,15", "has 4 cell"),  # the two errors must not cancel
+        ("(3 rows)", "has 1 cell"),
+        ('9,15,"open', "quote is not closed"),
+    ],
+)
+def test_a_malformed_row_is_refused_with_its_line(tmp_path, row, cause, after, line):
+    path = save(tmp_path / "in.csv", "id,amount,note\n" + GOOD * (line == 5) + row + "\n" + after)
+    with pytest.raises(DataError, match=f"line {line}: .*{cause}"):
+        cells(path)
+
+
+def test_a_file_cut_inside_a_quoted_cell(tmp_path):
+    with pytest.raises(DataError, match="line 3: a quote is not closed"):
+        cells(save(tmp_path / "in.csv", 'amount,note\n1,a\n2,"b\nc'))
+
+
+def test_a_cell_after_trailing_separators_is_not_lost(tmp_path):
+    with pytest.raises(DataError, match="line 302"):
+        cells(save(tmp_path / "in.csv", "id,amount\n" + "1,2,\n" * 300 + "1,2,3\n"))
+
+
+def test_a_ragged_row_in_a_wide_quoted_table(tmp_path):
+    header, row = ",".join(["amount", *map("c{}".format, range(299))]), ",".join(['"a,b"'] * 300)
+    assert cells(save(tmp_path / "in.csv", f"{header}\n{row}\n")).shape == (1, 300)
+    with pytest.raises(DataError, match="line 3: the row has 301"):
+        cells(save(tmp_path / "in.csv", f"{header}\n{row}\n{row},x\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf \r\n\r\n", "is empty"),
+        (gzip.compress(b""), "is empty"),
+        (
+            "city,amount\nOslo,1\nKöln,2\n".encode("cp1252"),
+            r"line 3: the text is not UTF-8.*encoding: cp1252",
+        ),
+        ("city,amount\nOslo,1\n".encode("utf-16-le"), "encoding: utf-16le"),
+        (gzip.compress(b"amount\n" + b"1\n" * 99)[:-9], "cut short"),
+        (b"id,amonut\n1,2\n", "no column 'amount'. Did you mean 'amonut'"),
+        (b"Title\n\nid;price\n1;2\n", "Its columns are: id, price"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old .xls workbook"),
+        (b"\x28\xb5\x2f\xfd\x00", "Zstandard"),
+    ],
+)
+def test_the_message_names_the_cause(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        cells(save(tmp_path / "in.csv", content))
+
+
+def test_a_line_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 1 << 20)
+    with pytest.raises(DataError, match="line of over 1 MB"):
+        cells(save(tmp_path / "in.csv", "amount\n" + "9" * (3 << 20)))
+
+
+def test_a_header_line_that_is_not_there(tmp_path):
+    with pytest.raises(DataError, match="no row on line 9"):
+        cells(save(tmp_path / "in.csv", "amount\n1\n"), header_line=9)
+
+
+@pytest.mark.parametrize(
+    "read", [{"encoding": "utf-9"}, {"encoding": "base64"}, {"separator": ";;"}, {"header_line": 0}]
+)
+def test_bad_settings(read):
+    with pytest.raises(pydantic.ValidationError):
+        ReadOptions(**read)

@@ -1,0 +1,76 @@
+import json
+
+import polars as pl
+import pytest
+
+from outlier_checks import DataError
+from outlier_checks.files import jsonl, text
+from tests.files.helpers import OURS, REASON, cells, lines, opened, save, setting, with_ours, write
+
+RECORDS = (
+    '{"id": "007", "amount": 1.50, "tags": ["a}", {"amount": 1}], "city": "K\\u00f6ln"}\r\n'
+    '{ "amount":1E3,"id":"8" }\n'
+    "{}\r\n"
+    '{"amount": NaN, "big": 123456789012345678901234567890, "cut": "\\ud83d"}\r\n'
+)
+
+
+def test_records_pass_through_as_typed(tmp_path):
+    source = opened(save(tmp_path / "in.jsonl", RECORDS))
+    assert str(next(source.columns())["amount"].to_list()) == "[1.5, 1000.0, None, nan]"
+    assert write(source, tmp_path / "out.jsonl").read_bytes() == RECORDS.encode()
+    assert cells(source.paths)["big"][3] == "123456789012345678901234567890"
+
+
+def test_our_members_come_and_go(tmp_path):
+    quarantine = write(opened(save(tmp_path / "in.jsonl", RECORDS)), tmp_path / "quarantine.jsonl", with_ours)
+    assert [json.loads(line)["_reason"] for line in quarantine.read_text().splitlines()] == [REASON] * 4
+    released = write(opened(quarantine, []), tmp_path / "released.jsonl", lambda chunk: chunk.drop(OURS))
+    assert released.read_bytes() == RECORDS.encode()
+
+
+def test_a_repair_changes_one_value(tmp_path):
+    source = opened(save(tmp_path / "in.jsonl", RECORDS))
+    out = write(source, tmp_path / "out.jsonl", setting("Amount", [0, 1, 2], [2.5, None, 4.5]))
+    expected = RECORDS.replace("1.50", "2.5").replace("1E3", "null").replace("{}", '{"amount":4.5}')
+    assert out.read_bytes() == expected.encode()
+
+
+def test_late_keys_and_types_count_for_the_whole_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(text, "_PIECE_BYTES", 100)
+    content = '{"amount": 1, "code": 5}\n' * 200 + '\n{"amount": 1.5, "code": "n/a", "late": true}\n'
+    source = opened(save(tmp_path / "in.jsonl", content), ["amount", "code", "late"])
+    schemas = [chunk.cells().schema for chunk in source.chunks()]
+    assert len(schemas) > 3
+    assert all(schema == {"amount": pl.Float64, "code": pl.String, "late": pl.Boolean} for schema in schemas)
+    assert lines(source)[-2:] == [200, 202]
+
+
+def test_numbers_among_text_take_its_decimal_mark_and_stay_numbers(tmp_path):
+    source = opened(save(tmp_path / "in.jsonl", '{"amount":1.234}\n{"amount":"2,5"}\n'), decimal=",")
+    assert source.notation.parse(next(source.columns())["amount"]).values.to_list() == [1.234, 2.5]
+    out = write(source, tmp_path / "out.jsonl", setting("amount", [0, 1], ["1,5", "2,0"]))
+    assert out.read_text() == '{"amount":1.5}\n{"amount":"2,0"}\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\n\n", "is empty"),
+        ('[\n{"amount": 1}\n]', "line 1: this is a JSON array"),
+        ('{"amount": 1}\n\n{"amount": 2,}\n', "line 3: not valid JSON"),
+        ('{"amount": 1},\n{"amount": 2}\n', "line 1: not valid JSON"),
+        ('{"amount": 1},{"amount": 2}\n', "line 1: not valid JSON"),
+        ('{"amount": 1}\n{"amount": 2', "line 2: not valid JSON"),
+        ('{"amount": 1}\n5\n', "line 2: 5 is not an object"),
+        ('{"price": 1}\n', "no column 'amount'"),
+        pytest.param('{"amount": ' + "[" * 5000 + "]" * 5000 + "}", "nest over 200 deep", id="deep"),
+        pytest.param(
+            "".join(f'{{"k{key}": 1}}\n' for key in range(20_001)), "20,000 different keys", id="keys"
+        ),
+    ],
+)
+def test_the_message_names_the_cause(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        cells(save(tmp_path / "in.jsonl", content))

@@ -1,0 +1,153 @@
+import json
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from uuid import UUID
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from outlier_checks import DataError
+from outlier_checks.files import parquet, parquet_writer
+from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, write
+
+STAMPS = [datetime(2024, 1, day, 12, 0, 0, 5000, UTC) for day in (1, 2, 3)]
+TYPED = pa.table(
+    {
+        "amount": pa.array([0.1, float("nan"), None], pa.float32()),
+        "text": pa.array(["a", "b", None], pa.string()),
+        "large": pa.array(["a", "b", "c"], pa.large_string()),
+        "view": pa.array(["a", "b", "c"], pa.string_view()),
+        "kind": pa.array(["x", "y", "x"]).cast(pa.dictionary(pa.int8(), pa.string())),
+        "at": pa.array(STAMPS, pa.timestamp("ms", "Asia/Seoul")),
+        "day": [date(2024, 1, 1), date(1800, 1, 1), None],
+        "took": pa.array([timedelta(seconds=90)] * 3, pa.duration("s")),
+        "price": pa.array([Decimal("1.50")] * 3, pa.decimal128(9, 2)),
+        "huge": pa.array([Decimal("1.50")] * 3, pa.decimal256(50, 2)),
+        "id": pa.array([2**64 - 1, 1, 2], pa.uint64()),
+        "uuid": pa.array([UUID(int=1).bytes] * 3, pa.uuid()),
+        "tags": [[1], [], None],
+        "point": [{"x": 1.0, "on": date(2024, 1, 1)}] * 3,
+        "map": pa.array([[("k", 1)]] * 3, pa.map_(pa.string(), pa.int32())),
+        "bytes": [b"\xff", b"", None],
+        "nothing": [None] * 3,
+    },
+    metadata={"origin": "till 4"},
+)
+
+
+def stored(path, table, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, **options)
+    return path
+
+
+def test_the_schema_goes_through_clean_quarantine_and_release(tmp_path):
+    path = stored(tmp_path / "in.parquet", TYPED, compression="zstd")
+    before = pq.read_table(path)
+    clean, quarantine = split(opened(path), tmp_path, [False, True, False])
+    released = write(opened(quarantine, []), tmp_path / "released.parquet", lambda chunk: chunk.drop(OURS))
+    for output, rows in [(clean, [0, 2]), (released, [1])]:
+        after = pq.read_table(output)
+        assert after.schema.equals(before.schema, check_metadata=True)
+        assert repr(after.to_pylist()) == repr([before.to_pylist()[row] for row in rows])
+    assert pq.read_metadata(clean).row_group(0).column(0).compression == "ZSTD"
+    assert lines(opened(path)) == [None] * 3
+
+
+@pytest.mark.parametrize("name", ["amount", "text", "view", "kind", "at", "day", "took", "price", "id"])
+def test_a_repair_keeps_the_type(tmp_path, name):
+    path = stored(tmp_path / "in.parquet", TYPED)
+    source = opened(path, [name])
+    values = next(source.columns())[name].gather([None, 0])
+    after = pq.read_table(write(source, tmp_path / "out.parquet", setting(name, [0, 1], values)))
+    assert after.schema == pq.read_schema(path)
+    assert after[name].to_pylist() == [None, TYPED[name][0].as_py(), TYPED[name][2].as_py()]
+
+
+def test_typed_cells_in_other_formats(tmp_path):
+    source = opened(stored(tmp_path / "in.parquet", TYPED))
+    text = cells(write(source, tmp_path / "out.csv")).row(0, named=True)
+    records = list(map(json.loads, write(source, tmp_path / "out.jsonl").read_text().splitlines()))
+    header, first, *_ = openpyxl.load_workbook(write(source, tmp_path / "out.xlsx")).active.values
+    for name, in_csv, in_json, in_excel in [
+        ("amount", "0.1", 0.1, 0.1),
+        ("at", *["2024-01-01 21:00:00.005+09:00"] * 3),
+        ("day", "2024-01-01", "2024-01-01", datetime(2024, 1, 1)),
+        ("price", "1.50", 1.5, 1.5),
+        ("id", str(2**64 - 1), 2**64 - 1, str(2**64 - 1)),
+        ("tags", "[1]", [1], "[1]"),
+        ("bytes", "/w==", "/w==", "/w=="),
+    ]:
+        assert (text[name], records[0][name], first[header.index(name)]) == (in_csv, in_json, in_excel)
+    assert [record["amount"] for record in records[1:]] == ["NaN", None]
+
+
+def test_blanking_a_required_column_late_makes_it_optional(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(parquet_writer, "_ROW_GROUP_BYTES", 1)
+    schema = pa.schema([pa.field("amount", pa.int64(), nullable=False)])
+    source = opened(stored(tmp_path / "in.parquet", pa.table({"amount": [1, 2, 3]}, schema)))
+    blank = setting("amount", [0], [None], pl.Int64)
+    out = write(source, tmp_path / "out.parquet", lambda chunk: blank(chunk) if len(chunk) == 1 else chunk)
+    assert pq.read_table(out)["amount"].to_pylist() == [1, 2, None]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_sparks_far_dates_do_not_wrap_around(tmp_path):
+    table = {"amount": [1], "until": [datetime(9999, 12, 31)]}
+    path = stored(tmp_path / "in.parquet", table, use_deprecated_int96_timestamps=True, store_schema=False)
+    out = write(opened(path), tmp_path / "out.parquet")
+    assert pq.read_table(out, coerce_int96_timestamp_unit="us").to_pydict() == table
+    assert cells(out)["until"].to_list() == table["until"]
+
+
+def test_a_pandas_index_comes_back(tmp_path):
+    frame = pd.DataFrame({"amount": pd.array([1, None, 3], "Int32")}, index=pd.Index(list("abc"), name="key"))
+    frame.to_parquet(tmp_path / "in.parquet")
+    clean, _ = split(opened(tmp_path / "in.parquet"), tmp_path, [True, False, False])
+    pd.testing.assert_frame_equal(pd.read_parquet(clean), frame.iloc[1:])
+
+
+@pytest.mark.parametrize("given", ["sales [1]", "sales [1]/**/*.parquet", "sales [1]/*"])
+def test_partitions_become_columns(tmp_path, given):
+    for index, folder in enumerate(
+        ["month=2/shop=007", "month=10/shop=a%2Fb", "month=11/shop=__HIVE_DEFAULT_PARTITION__"]
+    ):
+        stored(tmp_path / "sales [1]" / folder / "part-0.parquet", {"amount": [index]})
+    save(tmp_path / "sales [1]" / "_SUCCESS", "")
+    stored(tmp_path / "sales [1]" / "_temporary" / "part-0.parquet", {"amount": [99]})
+    assert cells(tmp_path / given).rows() == [(0, 2, "007"), (1, 10, "a/b"), (2, 11, None)]
+
+
+def test_a_lone_file_gains_only_the_partitions_that_rules_name(tmp_path):
+    path = stored(tmp_path / "year=2024" / "month=1" / "part.parquet", {"amount": [5]})
+    assert cells(path).columns == ["amount"]
+    assert cells(path, ["amount", "year"]).rows() == [(5, 2024)]
+
+
+def test_files_whose_schemas_drifted(tmp_path):
+    first = stored(tmp_path / "a.parquet", {"amount": pa.array([1], pa.int32()), "note": [None]})
+    second = stored(tmp_path / "b.parquet", {"new": [True], "note": ["x"], "Amount": [2.5]})
+    source = opened([first, second])
+    assert pq.read_table(write(source, tmp_path / "out.parquet")).to_pylist() == [
+        {"amount": 1.0, "note": None, "new": None},
+        {"amount": 2.5, "note": "x", "new": True},
+    ]
+    assert any("int32, double" in note for note in source.notes)
+    with pytest.raises(DataError, match="'amount' is stored as int32, string"):
+        opened([first, stored(tmp_path / "c.parquet", {"amount": ["1"]})])
+
+
+def test_no_rows(tmp_path):
+    source = opened(stored(tmp_path / "in.parquet", TYPED.slice(0, 0)))
+    assert pq.read_table(write(source, tmp_path / "out.parquet")).shape == (0, TYPED.num_columns)
+
+
+def test_a_cut_file(tmp_path):
+    path = stored(tmp_path / "in.parquet", TYPED)
+    with pytest.raises(DataError, match="cut short"):
+        cells(save(path, path.read_bytes()[:-20]))
