@@ -1,0 +1,100 @@
+"""The local outlier factor of Breunig, Kriegel, Ng and Sander (2000)."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from outlier_checks.arrays import Floats, Ints, blocks
+from outlier_checks.methods.base import State
+from outlier_checks.methods.cutoffs import tail_cutoff
+from outlier_checks.methods.neighbours import Neighbours
+from outlier_checks.methods.sampling import Copies, row_hashes, seeded_sample
+from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
+from outlier_checks.settings import Count
+
+_NEIGHBORS = 20
+_REFERENCE_CELLS, _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS = 25_000, 1_000, 5_000
+
+
+class _Densities:
+    """How densely the reference rows lie around each of them."""
+
+    def __init__(self, reference: Floats, scale: ColumnScale, neighbors: int) -> None:
+        self._scale = scale
+        copies = Copies.of(reference)
+        is_crowd = copies.counts > neighbors  # a row that is its own neighbourhood is no local outlier
+        self._crowds = row_hashes(reference[copies.firsts[is_crowd]])
+
+        # Copies that fill a neighbourhood would make it infinitely dense, so only a few of them count.
+        counted = np.minimum(copies.counts, max(neighbors // 3, 1))
+        points = scale.apply(reference[np.repeat(copies.firsts, counted)])
+        if len(points) < len(reference):
+            neighbors = max(min(neighbors, (len(points) - 1) // 2), 1)
+        if len(points) == 1:
+            points = np.repeat(points, 2, axis=0)
+        self._count = min(neighbors, len(points) - 1)
+        self._neighbours = Neighbours(points)
+
+        distances, positions = self._neighbours.of_reference(self._count)
+        self._radius = distances[:, -1].copy()
+        apart = self._radius[self._radius > 0]
+        self._radius[self._radius == 0] = apart.min() if len(apart) else 1e-3
+        self._density = self._density_at(distances, positions)
+
+        factors = self._factors(self._density, positions)[np.cumsum(counted) - counted]
+        factors[is_crowd] = np.minimum(factors[is_crowd], 1)
+        self.own_factors = np.empty(len(reference))
+        self.own_factors[copies.order] = np.repeat(factors, copies.counts)
+
+    def factors_of(self, points: Floats) -> Floats:
+        factors = np.empty(len(points))
+        for rows in blocks(len(points)):
+            distances, positions = self._neighbours.of(self._scale.apply(points[rows]), self._count)
+            factors[rows] = self._factors(self._density_at(distances, positions), positions)
+        if len(self._crowds):
+            np.minimum(factors, 1, out=factors, where=np.isin(row_hashes(points), self._crowds))
+        return factors
+
+    def _density_at(self, distances: Floats, positions: Ints) -> Floats:
+        reach = self._radius[positions]
+        return 1 / np.maximum(reach, distances, out=reach).mean(axis=1)
+
+    def _factors(self, density: Floats, positions: Ints) -> Floats:
+        return self._density[positions].mean(axis=1) / density
+
+
+class Lof(DistanceModel):
+    """How much denser a row's neighbours lie than the row itself: about 1 inside a cluster."""
+
+    method: Literal["lof"] = "lof"
+    neighbors: Count | None = None  # by default 20, or a third of the rows where that is fewer
+
+    score_name: ClassVar[str] = "local outlier factor"
+
+    def fewest_rows(self, columns: int) -> int:
+        return 10 if self.neighbors is None else self.neighbors + 1
+
+    def fit(self, points: Floats) -> State:
+        return self._fit(points)[0]
+
+    def fit_and_score(self, points: Floats) -> tuple[State, Floats]:
+        state, reference_scores = self._fit(points)
+        return state, self._densities(state, points).own_factors
+
+    def score(self, state: State, points: Floats) -> Floats:
+        return self._densities(state, state["reference"]).factors_of(points)
+
+    def default_cutoff(self, state: State) -> float:
+        return state["cutoff"]
+
+    def _fit(self, points: Floats) -> tuple[State, Floats]:
+        rows = int(np.clip(_REFERENCE_CELLS // points.shape[1], _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS))
+        rows = max(rows, 4 * (self.neighbors or 0))
+        sample = seeded_sample(points, max(rows, SAMPLE_ROWS))
+        state: State = {**self.column_scale(sample)._asdict(), "reference": sample[:rows]}
+        scores = self._densities(state, state["reference"]).own_factors
+        return state | {"cutoff": max(3.0, tail_cutoff(scores, 8))}, scores
+
+    def _densities(self, state: State, reference: Floats) -> _Densities:
+        neighbors = self.neighbors or min(_NEIGHBORS, max(len(reference) // 3, 1))
+        return _Densities(reference, ColumnScale.of(state), neighbors)
