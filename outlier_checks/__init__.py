@@ -1,7 +1,35 @@
 """Outlier rules in YAML for batch ETL: frozen baselines, a reason for every row, review and release."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from outlier_checks.errors import ChecksFailed, ConfigError, DataError
+
+if TYPE_CHECKING:
+    from outlier_checks.checks import Checks, load
+    from outlier_checks.config.schema import json_schema
+    from outlier_checks.engine.baseline import Baseline
+    from outlier_checks.result import Result
 
 __version__ = "0.1.0"
 
-__all__ = ["ChecksFailed", "ConfigError", "DataError"]
+__all__ = ["Baseline", "Checks", "ChecksFailed", "ConfigError", "DataError", "Result", "json_schema", "load"]
+
+# Imported on first use, so that `outlier-checks --help` loads no data library.
+_HOMES = {
+    "Baseline": "engine.baseline",
+    "Checks": "checks",
+    "Result": "result",
+    "json_schema": "config.schema",
+    "load": "checks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -119,6 +119,10 @@ class Model(Method):
     def default_cutoff(self, state: State) -> float:
         """The score above which a point is flagged where no threshold is given."""
 
+    @property
+    def needs_fitted_scores(self) -> bool:
+        return isinstance(self.threshold, Percent)
+
     def fit_with_cutoff(self, points: Floats) -> tuple[State, Floats]:
         """`fit_and_score`, with a percentile threshold turned into a score and kept in the state."""
         state, scores = self.fit_and_score(points)

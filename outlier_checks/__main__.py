@@ -1,0 +1,3 @@
+from outlier_checks.cli import main
+
+main()

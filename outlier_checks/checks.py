@@ -1,0 +1,106 @@
+"""The Python entry point: load rules, then fit, run, score or compile them."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, Literal
+
+import polars as pl
+
+from outlier_checks.config.config import Config
+from outlier_checks.config.load import load_config
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine.baseline import Baseline
+from outlier_checks.engine.core import Engine
+from outlier_checks.errors import ConfigError
+from outlier_checks.frames import is_instance
+from outlier_checks.frames.source import FrameSource
+from outlier_checks.result import Result
+from outlier_checks.run.runner import Run, read_batch, source_of
+
+BaselineLike = Baseline | str | PathLike[str] | None
+
+
+def load(rules: str | PathLike[str] | Mapping[str, Any]) -> "Checks":
+    """Read a rules file, or a mapping of the same shape. Raises ConfigError with every problem in it."""
+    return Checks(load_config(rules))
+
+
+class Checks:
+    """Rules, ready to use. `data` is a pandas, Polars or Spark frame, an Arrow table, or paths."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._last_engine: Engine | None = None
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        return self.config.rules
+
+    def fit(self, data: Any) -> Baseline:
+        """Learn from history, to judge later batches by it."""
+        engine = Engine(self.config)
+        if _is_spark(data):
+            return _spark().fit(engine, data)
+        return engine.fit(read_batch(engine, source_of(data, self.config.rule_inputs, self.config)))
+
+    def run(self, data: Any, baseline: BaselineLike = None) -> Result:
+        """Judge a batch by `baseline`, or else by the one that the rules declare, or else by itself."""
+        engine = self.engine(baseline)
+        if _is_spark(data):
+            return _spark().run(engine, data)
+        return Result(Run(engine, source_of(data, self.config.run_inputs, self.config)))
+
+    def score(self, data: Any, baseline: BaselineLike = None) -> Any:
+        """One column for each rule and one row for each input row. Higher is more unusual; null is skipped."""
+        engine = self.engine(baseline)
+        if _is_spark(data):
+            return _spark().score(engine, data)
+        source = source_of(data, self.config.rule_inputs, self.config)
+        judgements = engine.judge(read_batch(engine, source))
+        scores = pl.DataFrame(
+            {name: judgement.scores() for name, judgement in judgements.items()}, nan_to_null=True
+        )
+        return source.frame.convert(scores, aligned=True) if isinstance(source, FrameSource) else scores
+
+    def engine(self, baseline: BaselineLike = None) -> Engine:
+        """The rules bound to the baseline that `run` would use."""
+        baseline = self.config.baseline if baseline is None else baseline
+        if isinstance(baseline, str | PathLike):
+            baseline = Baseline.load(baseline)
+        elif not isinstance(baseline, Baseline | None):
+            raise ConfigError(
+                f"A baseline is a path or comes from checks.fit(history), not a {type(baseline).__name__}."
+            )
+        engine = self._last_engine
+        if engine is None or engine.baseline is not baseline:
+            engine = self._last_engine = Engine(self.config, baseline)
+        return engine
+
+    def to_pandera(
+        self, baseline: BaselineLike = None, backend: Literal["pandas", "polars"] = "pandas", **options: Any
+    ) -> Any:
+        """A pandera DataFrameSchema with these rules."""
+        from outlier_checks.integrations.pandera import to_schema
+
+        return to_schema(self.engine(baseline), backend, **options)
+
+    def to_gx(self, baseline: BaselineLike = None, **options: Any) -> Any:
+        """A Great Expectations ExpectationSuite with these rules."""
+        from outlier_checks.integrations.gx import to_suite
+
+        return to_suite(self.engine(baseline), **options)
+
+    def __repr__(self) -> str:
+        judged_by = f"baseline {self.config.baseline}" if self.config.baseline else "no declared baseline"
+        heading = f"Checks ({judged_by}, max_removed {self.config.max_removed!s})"
+        return "\n".join([heading, *(f"  {name}: {rule}" for name, rule in self.rules.items())])
+
+
+def _is_spark(data: Any) -> bool:
+    return is_instance(data, "pyspark.sql", "DataFrame")
+
+
+def _spark() -> Any:
+    from outlier_checks.integrations import spark
+
+    return spark

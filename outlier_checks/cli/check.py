@@ -1,0 +1,67 @@
+"""The commands of the nightly job: check and fit."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from outlier_checks.cli.app import BaselineOption, DataArgument, RulesArgument, app
+from outlier_checks.cli.terminal import say, showing_progress
+from outlier_checks.errors import ConfigError
+
+
+@app.command()
+def check(
+    rules: RulesArgument,
+    data: DataArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder. A rerun replaces it.")],
+    baseline: BaselineOption = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="EXT", help="csv, tsv, csv.gz, parquet, jsonl or xlsx. By default the input's."),
+    ] = None,
+    report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
+) -> None:
+    """Split a batch into clean and quarantined rows, with reasons and a report."""
+    from outlier_checks.checks import load
+    from outlier_checks.run.output import REPORT, write_run
+    from outlier_checks.run.runner import Run, source_of
+    from outlier_checks.run.text import describe
+
+    engine = load(rules).engine(baseline)
+    with showing_progress() as progress:
+        run = Run(engine, source_of(data, engine.config.run_inputs, engine.config), progress)
+        write_run(run, run.pieces(), out, format, report)
+    say(describe(run.tally))
+    say(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
+    raise typer.Exit(0 if run.tally.passed else 1)
+
+
+@app.command()
+def fit(
+    rules: RulesArgument,
+    data: DataArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default the baseline that the rules declare.")
+    ] = None,
+) -> None:
+    """Learn a baseline from history, to judge later batches by it."""
+    from outlier_checks.config.load import load_config
+    from outlier_checks.engine.core import Engine
+    from outlier_checks.run.runner import read_batch, source_of
+
+    config = load_config(rules)
+    if not (path := out or config.baseline):
+        raise ConfigError(
+            f"Say where to save the baseline: give --out FILE, or add 'baseline: FILE' to {rules}."
+        )
+    engine, source = Engine(config), source_of(data, config.rule_inputs, config)
+    with showing_progress() as progress:
+        batch = read_batch(engine, source, progress)
+        baseline = engine.fit(batch)
+    baseline.save(path)
+    say(f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {batch.rows:,} rows. Wrote {path}")
+    if len(baseline.fits) < len(config.rules):
+        say("  Ranges and windows need no baseline.")
+    for note in source.notes:
+        say(f"  Note: {note}")

@@ -1,0 +1,1 @@
+"""The commands explain, review, decide and release."""

@@ -1,0 +1,46 @@
+"""Text and progress on the terminal."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TextIO
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_BAR_AFTER_SECONDS = 1.0
+_LOG_EVERY_SECONDS = 5.0
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print text that may hold users' cells: control codes in them must not drive the terminal."""
+    print(_CONTROL.sub(lambda sign: repr(sign[0])[1:-1], text), file=stream or sys.stdout, flush=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal and plain lines in a log, on standard error, once work turns out to be long."""
+    last = time.monotonic()
+    bar: Any = None
+
+    def log(stage: str, done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            say(f"{stage}: {done:.0%}", sys.stderr)
+
+    def draw(stage: str, done: float) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - last >= _BAR_AFTER_SECONDS:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = cleanup.enter_context(Progress(console=Console(stderr=True), transient=True))
+            bar.add_task(stage, total=1)
+        if bar is not None:
+            if bar.tasks[0].description != stage:
+                bar.reset(bar.task_ids[0], description=stage)
+            bar.update(bar.task_ids[0], completed=done)
+
+    with ExitStack() as cleanup:
+        yield draw if sys.stderr.isatty() else log

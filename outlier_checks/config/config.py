@@ -1,0 +1,127 @@
+"""A whole rules file."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
+
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.config.report import ReportOptions
+from outlier_checks.config.rule import Expression, Names, Rule
+from outlier_checks.errors import did_you_mean
+from outlier_checks.expressions.parse import parse_expression
+from outlier_checks.settings import (
+    PERCENT_SCHEMA,
+    WRITTEN,
+    Percent,
+    Settings,
+    is_percent,
+    parse_number,
+    parse_share,
+)
+
+
+def _parse_max_removed(value: Any) -> int | Percent:
+    if is_percent(value) or 0 < (number := parse_number(value)) < 1:
+        return parse_share(value)
+    if number == 1 and "." in str(value):
+        raise ValueError(f"{value} could be one row or all rows. Write 1 or 100%.")
+    if not isinstance(number, int) or number < 0:
+        raise ValueError(f"{value} is neither a count of rows nor a share such as 2%.")
+    return number
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        hint = did_you_mean(name, available_timezones())
+        raise ValueError(f"{name!r} is not a time zone.{hint} Write one such as Europe/Paris.") from None
+    return name
+
+
+class FileSettings(Settings):
+    """Everything but the rules."""
+
+    key: Names = Field((), description="The columns that name a row in reports and decisions.")
+    baseline: Path | None = Field(
+        None, description="Relative to this file. Without it a batch judges itself."
+    )
+    ledger: Path | None = Field(None, description="Review decisions. By default beside this file.")
+    max_removed: Annotated[
+        int | Percent,
+        PlainValidator(_parse_max_removed),
+        WRITTEN,
+        WithJsonSchema({"anyOf": [PERCENT_SCHEMA, {"type": "number", "minimum": 0}], "default": "50%"}),
+    ] = Field(Percent(0.5), description="The run fails when more rows are quarantined or dropped.")
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
+        None, description="The clock for timestamps that carry a zone or an offset, such as Asia/Seoul."
+    )
+    read: ReadOptions = Field(default_factory=ReadOptions)
+    report: ReportOptions = Field(default_factory=ReportOptions)
+    derive: dict[str, Expression] = Field({}, description="SQL expressions, usable like columns.")
+
+
+def derivation_order(derive: dict[str, str]) -> list[str]:
+    """Each derived column after those it uses. Its own name means the input column. Raises CycleError."""
+    uses = {
+        name: [used for used in parse_expression(text).columns() if used in derive and used != name]
+        for name, text in derive.items()
+    }
+    return list(TopologicalSorter(uses).static_order())
+
+
+class Config(FileSettings):
+    rules: dict[str, Rule]
+
+    def derived_for(self, names: Iterable[str]) -> dict[str, str]:
+        """The derived columns behind these names, in the order to compute them."""
+        needed, order = set(names), derivation_order(self.derive)
+        for name in reversed(order):
+            if name in needed:
+                needed.update(parse_expression(self.derive[name]).columns())
+        return {name: self.derive[name] for name in order if name in needed}
+
+    def inputs_of(self, names: Iterable[str]) -> list[str]:
+        """The input columns behind these names."""
+        names = list(names)
+        inputs = [name for name in names if name not in self.derive]
+        for name, text in self.derived_for(names).items():
+            inputs += [
+                used for used in parse_expression(text).columns() if used not in self.derive or used == name
+            ]
+        return list(dict.fromkeys(inputs))
+
+    @cached_property
+    def named_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for rule in self.rules.values() for name in rule.reads()))
+
+    @cached_property
+    def rule_inputs(self) -> list[str]:
+        """The input columns that the rules need."""
+        return self.inputs_of(self.named_columns)
+
+    @cached_property
+    def run_inputs(self) -> list[str]:
+        """The input columns that a run needs: those of the rules, and the key."""
+        return list(dict.fromkeys([*self.rule_inputs, *self.key]))
+
+    def most_removed(self, rows: int) -> int:
+        """How many of so many rows a passing run may quarantine or drop."""
+        if isinstance(self.max_removed, Percent):
+            return int(rows * self.max_removed + 1e-9)  # 29% of 100 is 28.999... in floating point
+        return self.max_removed
+
+    def with_rules(self, rules: Iterable[Rule]) -> "Config":
+        settings = {name: getattr(self, name) for name in FileSettings.model_fields}
+        return Config(**settings, rules={rule.name: rule for rule in rules})
+
+    def as_mapping(self) -> dict[str, Any]:
+        """Plain data that loads back to the same rules."""
+        settings = self.model_dump(mode="json", exclude={"rules"}, exclude_defaults=True)
+        settings = {name: value for name, value in settings.items() if value != {}}
+        return {**settings, "rules": {name: rule.as_mapping() for name, rule in self.rules.items()}}

@@ -1,0 +1,157 @@
+"""One rule: a method, the columns it judges, and what to do about a finding."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from outlier_checks.expressions.parse import parse_expression
+from outlier_checks.methods import Fence, Method, Model
+from outlier_checks.methods.fences import Range
+from outlier_checks.settings import WRITTEN, Count, Settings, parse_duration
+
+Action = Literal["warn", "quarantine", "drop", "fail", "clip", "blank", "interpolate"]
+REPAIRS = ("clip", "interpolate", "blank")
+FENCE_ONLY = ("side", "votes", "window")
+FEWEST_IN_WINDOW = 3
+MOST_IN_WINDOW = 20_000
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} is listed twice.")
+    return names
+
+
+def _checked_expression(text: str) -> str:
+    parse_expression(text)
+    return text
+
+
+def _parse_window_size(value: Any) -> int | timedelta:
+    if str(value).isdecimal():
+        if not FEWEST_IN_WINDOW <= int(value) <= MOST_IN_WINDOW:
+            raise ValueError(f"a window holds {FEWEST_IN_WINDOW} to {MOST_IN_WINDOW:,} rows, not {value}.")
+        return int(value)
+    if (duration := parse_duration(value)) <= timedelta(0):
+        raise ValueError(f"{value} is not longer than zero.")
+    return duration
+
+
+_NAME = {"type": ["string", "number"]}
+Name = Annotated[str, WithJsonSchema(_NAME)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_listed),
+    AfterValidator(_distinct),
+    WithJsonSchema({"anyOf": [_NAME, {"type": "array", "items": _NAME}]}),
+]
+Expression = Annotated[str, AfterValidator(_checked_expression)]
+
+
+class Window(Settings):
+    """Compare each row with the rows around it."""
+
+    order: Name = Field(description="The column that puts rows in sequence.")
+    size: Annotated[
+        int | timedelta,
+        PlainValidator(_parse_window_size),
+        WRITTEN,
+        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": FEWEST_IN_WINDOW}, {"type": "string"}]}),
+    ] = Field(description="Rows, or a duration such as 6h. The window is centred on the row.")
+
+
+class RuleSettings(Settings):
+    """The settings that all methods share."""
+
+    columns: Names = Field((), description="Several columns: a fence judges each, a model all together.")
+    by: Names = Field((), description="Compare each row with its own group.")
+    min_rows: Count = Field(30, description="A smaller group falls back to a wider one.")
+    where: Expression | None = Field(None, description="A SQL condition. Other rows are skipped.")
+    transform: Literal["log"] | None = Field(None, description="Judge the logarithm of the values.")
+    side: Literal["both", "lower", "upper"] = Field("both", description="Which bounds apply.")
+    votes: Count = Field(1, description="How many of the columns must be outside.")
+    window: Window | None = None
+    order: Name | None = Field(None, description="The column to interpolate along, where there is no window.")
+    action: Action = Field("quarantine", description="What happens to a flagged row.")
+
+
+class Rule(RuleSettings):
+    name: str
+    method: Method
+
+    @property
+    def order_column(self) -> str | None:
+        return self.window.order if self.window else self.order
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it learns from history: fixed ranges and windows do not."""
+        return not self.window and not isinstance(self.method, Range)
+
+    @property
+    def needs_neighbours(self) -> bool:
+        """Whether a row's outcome depends on the rows around it, even under a baseline."""
+        return self.window is not None or self.action == "interpolate"
+
+    def reads(self) -> list[str]:
+        """The input and derived columns that it names."""
+        tested = parse_expression(self.where).columns() if self.where else ()
+        order = [self.order_column] if self.order_column else []
+        return list(dict.fromkeys([*self.columns, *self.by, *order, *tested]))
+
+    def as_mapping(self) -> dict[str, Any]:
+        """The rule as a rules file would state it, with its method's settings in full."""
+        shared = self.model_dump(mode="json", exclude={"name", "method", "action"}, exclude_defaults=True)
+        return {**self.method.model_dump(mode="json", exclude_none=True), **shared, "action": self.action}
+
+    def conflicts(self) -> Iterator[tuple[str, str]]:
+        """Settings that are each valid but impossible together, as (key, message)."""
+        name, method = self.method.method, self.method
+        if self.action == "interpolate" and not self.order_column:
+            yield "action", "interpolate needs an order. Add order: COLUMN, or a window."
+        if self.window and self.order not in (None, self.window.order):
+            yield "order", "the window already names the order column. Remove this one."
+        if not self.columns:
+            yield "columns", "the list is empty. Name at least one column."
+        if self.votes > len(self.columns) > 0:
+            yield "votes", f"{self.votes} votes need as many columns; the rule has {len(self.columns)}."
+        for column in set(self.by) & set(self.columns):
+            yield "by", f"{column!r} is also the judged column, so nothing could stand out in its group."
+        if isinstance(method, Fence) and self.window and not method.rolls:
+            yield "window", f"{name} makes no sense in a window. Use mad, iqr or zscore."
+        if isinstance(method, Range) and {"lower": method.min, "upper": method.max}.get(self.side, 0) is None:
+            yield "side", f"the range has no {self.side} limit, so it would check nothing."
+        if isinstance(method, Model):
+            yield from self._model_conflicts(method)
+
+    def _model_conflicts(self, model: Model) -> Iterator[tuple[str, str]]:
+        for key in FENCE_ONLY:
+            if getattr(self, key) != RuleSettings.model_fields[key].default:
+                yield key, f"{model.method} judges columns together, so it takes no {key}. Remove it."
+        if self.action == "clip":
+            yield "action", f"{model.method} has no bound to clip to. Use blank, quarantine or a fence."
+        fewest, most, count = model.fewest_columns, model.most_columns, len(self.columns)
+        if count and not fewest <= count <= (most or count):
+            needed = (
+                f"exactly {most}"
+                if fewest == most
+                else f"at least {fewest}"
+                if count < fewest
+                else f"at most {most}"
+            )
+            yield "columns", f"{model.method} needs {needed} columns, not {count}. List them under columns."
+
+    def __str__(self) -> str:
+        settings = self.as_mapping()
+        method, columns, action = (settings.pop(key) for key in ("method", "columns", "action"))
+        details = ", ".join(f"{key}={value}" for key, value in settings.items())
+        return f"{method}({details}) on {', '.join(columns)} -> {action}"
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.name}: {self}>"

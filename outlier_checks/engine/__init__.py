@@ -1,0 +1,1 @@
+"""Normalise columns -> fit -> judge -> act -> explain. Knows nothing of files, reports or integrations."""

@@ -1,0 +1,155 @@
+"""Frozen statistics and models, and the JSON file that holds them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from outlier_checks.config.config import Config
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine import baseline_json
+from outlier_checks.engine.fits import RuleFit
+from outlier_checks.engine.groups import ALL_ROWS
+from outlier_checks.errors import ConfigError
+from outlier_checks.methods import Fence, Model
+
+_REFIT = "fit it again with: outlier-checks fit RULES HISTORY --out FILE"
+
+
+def fit_settings(rule: Rule, config: Config) -> dict[str, Any]:
+    """Everything about a rule that its fit depends on."""
+    shared = {
+        "columns": list(rule.columns),
+        "by": list(rule.by),
+        "min_rows": rule.min_rows if rule.by else None,
+        "where": rule.where,
+        "transform": rule.transform,
+        "derive": config.derived_for(rule.reads()) if config.derive else None,
+        "timezone": config.timezone,
+    }
+    return rule.method.fit_settings() | {key: value for key, value in shared.items() if value}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Baseline:
+    """What the rules learnt from history. Get one from `Checks.fit` or `Baseline.load`."""
+
+    settings: dict[str, dict[str, Any]]
+    fits: dict[str, RuleFit]
+    zones: dict[str, str]
+    path: Path | None = None  # where it was loaded from
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Baseline":
+        try:
+            return cls.from_json(Path(path).read_bytes(), Path(path))
+        except FileNotFoundError:
+            raise ConfigError(
+                f"The baseline {path} does not exist. Make it with: outlier-checks fit RULES HISTORY --out {path}"
+            ) from None
+        except OSError as error:
+            raise ConfigError(f"Cannot read the baseline {path}: {error.strerror}.") from None
+
+    @classmethod
+    def from_json(cls, text: str | bytes, path: Path | None = None) -> "Baseline":
+        source = _named(path)
+        try:
+            return cls(*baseline_json.decode(json.loads(text), source), path)
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+            pl.exceptions.PolarsError,
+        ) as error:
+            raise _damaged(source, error) from None
+
+    def to_json(self) -> str:
+        return baseline_json.encode(self.settings, self.fits, self.zones)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """The file is the whole old baseline or the whole new one, whatever happens."""
+        from outlier_checks.files.atomic import replacing_file
+
+        path = Path(path)
+        if path.is_file() and not baseline_json.is_baseline_or_empty(path):
+            raise ConfigError(
+                f"{path} exists and is not a baseline, so it is left alone. Choose another path."
+            )
+        with replacing_file(path) as temporary:
+            temporary.write_bytes(self.to_json().encode())
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the file that `save` writes."""
+        return hashlib.sha256(self.to_json().encode()).hexdigest()
+
+    def only(self, rule: str) -> "Baseline":
+        """The part that one rule needs."""
+        kept = [name for name in self.fits if name == rule]
+        return Baseline(
+            {name: self.settings[name] for name in kept}, {name: self.fits[name] for name in kept}, self.zones
+        )
+
+    def verify(self, config: Config) -> None:
+        """Raises ConfigError unless it was fitted for these rules."""
+        rules = [rule for rule in config.rules.values() if rule.is_fitted]
+        if mismatches := [text for rule in rules if (text := self._mismatch(rule, config))]:
+            raise ConfigError(
+                f"{_named(self.path)} was fitted for other rules: {'; '.join(mismatches)}. Undo the change, or {_REFIT}"
+            )
+        for rule in rules:
+            try:
+                _try_out(rule, self.fits[rule.name])
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise _damaged(f"{_named(self.path)}, at rule {rule.name!r},", error) from None
+
+    def _mismatch(self, rule: Rule, config: Config) -> str | None:
+        if rule.name not in self.settings:
+            return f"it has no rule {rule.name!r}"
+        then, now = self.settings[rule.name], fit_settings(rule, config)
+        changes = [
+            f"{key} was {then.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+            for key in then | now
+            if then.get(key) != now.get(key)
+        ]
+        return f"in rule {rule.name!r}, {', '.join(changes)}" if changes else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Baseline) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<Baseline for {', '.join(self.fits) or 'no fitted rules'}>"
+
+
+def _named(path: Path | None) -> str:
+    return f"The baseline {path}" if path else "The baseline"
+
+
+def _damaged(source: str, error: Exception) -> ConfigError:
+    detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0][:200]
+    return ConfigError(f"{source} is damaged ({detail}). Restore it from a copy, or {_REFIT}")
+
+
+def _try_out(rule: Rule, fit: RuleFit) -> None:
+    """A fit with a part missing must not pass rows unchecked."""
+    columns = [fit.columns[name] for name in rule.columns]
+    if isinstance(rule.method, Fence):
+        for column in columns:
+            if column.groups is None or column.groups.columns != ["group", "rows", *rule.method.statistics()]:
+                raise ValueError("its statistics are not those of the method")
+            if column.groups["group"][0] != ALL_ROWS:
+                raise KeyError(ALL_ROWS)
+    elif isinstance(rule.method, Model):
+        for model in [fit.models[ALL_ROWS], *fit.models.values()]:
+            rule.method.score(model.state, model.ordinary[:1].reshape(1, len(columns)))
+            rule.method.cutoff(model.state)

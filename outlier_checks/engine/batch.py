@@ -1,0 +1,124 @@
+"""The columns that rules name, ready to judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats, Ints, Mask
+from outlier_checks.engine.groups import Level, group_levels
+from outlier_checks.engine.units import Unit
+from outlier_checks.errors import DataError
+from outlier_checks.notation import Kind, Notation
+
+NO_ROWS = np.empty(0, np.intp)
+
+
+def both(first: Mask | None, second: Mask | None) -> Mask | None:
+    """Masks of rows, where None stands for all of them."""
+    return second if first is None else first if second is None else first & second
+
+
+def count(mask: Mask | None, rows: int) -> int:
+    return rows if mask is None else int(np.count_nonzero(mask))
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One judged column as floats."""
+
+    name: str
+    unit: Unit
+    values: Floats  # NaN where missing or unreadable
+    finite: Mask | None
+    unreadable: pl.Series | None  # the text of the cells that are no value, null elsewhere
+
+    @cached_property
+    def invalid(self) -> Ints:
+        """Rows that are infinite or unreadable: they stay out of the fit, and are always flagged."""
+        if self.finite is None:
+            return NO_ROWS
+        infinite = np.isinf(self.values)
+        return np.flatnonzero(
+            infinite if self.unreadable is None else infinite | self.unreadable.is_not_null().to_numpy()
+        )
+
+    @cached_property
+    def present(self) -> Mask | None:
+        if self.finite is None or not len(self.invalid):
+            return self.finite
+        present = self.finite.copy()
+        present[self.invalid] = True
+        return present
+
+
+@dataclass
+class Batch:
+    rows: int
+    values: dict[str, pl.Series]  # judged and order columns, as `units.standard` gives them
+    unreadable: dict[str, pl.Series]
+    keys: dict[str, pl.Series]
+    selections: dict[str, pl.Series]  # by the text of `where`
+    dtypes: dict[str, pl.DataType]  # of the input's columns, to write repairs in
+    zones: dict[str, str]
+    notation: Notation
+    _measures: dict[tuple[str, int | None], Measure] = field(default_factory=dict, init=False)
+    _levels: dict[tuple[str, ...], list[Level]] = field(default_factory=dict, init=False)
+
+    def measure(self, name: str, origin: int | None = None) -> Measure:
+        """The column from its own origin, or from the one that a baseline was fitted with."""
+        if (name, origin) not in self._measures:
+            series = self.values[name]
+            unit = Unit.of(series) if origin is None else replace(Unit.of(series.clear()), origin=origin)
+            values = unit.encode(series)
+            with np.errstate(all="ignore"):
+                complete = not series.has_nulls() and np.isfinite(values.sum())
+            finite = None if complete else np.isfinite(values)
+            self._measures[name, origin] = Measure(name, unit, values, finite, self.unreadable.get(name))
+        return self._measures[name, origin]
+
+    def measure_as(self, name: str, kind: Kind, origin: int | None, because: str) -> Measure:
+        """The column, which must be of this kind unless it holds no values at all."""
+        measure = self.measure(name, origin)
+        if measure.unit.kind == kind:
+            return measure
+        if count(measure.finite, self.rows):
+            raise DataError(f"Column {name!r} holds {measure.unit.kind}s, but {because} {kind}s.")
+        return replace(measure, unit=Unit(kind))
+
+    def levels(self, by: tuple[str, ...]) -> list[Level]:
+        if by not in self._levels:
+            self._levels[by] = group_levels({name: self.keys[name] for name in by})
+        return self._levels[by]
+
+    def scope(self, where: str | None) -> Mask | None:
+        return None if where is None else self.selections[where].to_numpy()
+
+    @classmethod
+    def concat(cls, pieces: Sequence["Batch"]) -> "Batch":
+        first = pieces[0]
+        if len(pieces) == 1:
+            return first
+
+        def joined(part: str) -> dict[str, pl.Series]:
+            names = dict.fromkeys(name for piece in pieces for name in getattr(piece, part))
+            return {
+                name: _stacked([(getattr(p, part).pop(name, None), p.rows) for p in pieces]) for name in names
+            }
+
+        parts = {part: joined(part) for part in ("values", "unreadable", "keys", "selections")}
+        return replace(first, rows=sum(piece.rows for piece in pieces), **parts)  # type: ignore[arg-type]
+
+
+def _stacked(pieces: list[tuple[pl.Series | None, int]]) -> pl.Series:
+    """A piece with no values has no say in the type."""
+    frames = [
+        pl.select(pl.repeat(None, rows).alias(""))
+        if series is None or series.null_count() == rows
+        else series.to_frame("")
+        for series, rows in pieces
+    ]
+    stacked = pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()
+    return stacked.cast(pl.Float64) if stacked.dtype == pl.Null else stacked

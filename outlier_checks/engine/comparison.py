@@ -1,0 +1,98 @@
+"""One column set against a fence's bounds, row by row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats, Ints, Mask, blocks
+from outlier_checks.engine.batch import NO_ROWS, Measure, both
+from outlier_checks.engine.flags import Flags, unjudgeable
+from outlier_checks.engine.groups import NO_SLOT
+from outlier_checks.engine.limits import Limits
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: Measure
+    limits: Limits
+    scope: Mask | None
+    codes: Ints | None  # each row's group or window; None where all rows share one
+    slots: Ints  # for each code, its bounds among the limits
+    fell_back: Mask  # for each code
+
+    def codes_at(self, rows: Ints) -> Ints:
+        return np.zeros(len(rows), np.intp) if self.codes is None else self.codes.take(rows)
+
+    def slots_at(self, rows: Ints) -> Ints:
+        return self.slots.take(self.codes_at(rows))
+
+    def in_scope(self, rows: Ints) -> Ints:
+        return rows if self.scope is None else rows[self.scope[rows]]
+
+    def outside(self) -> Ints:
+        """The rows whose finite value is beyond a bound."""
+        lower, upper = self.limits.lower.take(self.slots), self.limits.upper.take(self.slots)
+        low, high, found = lower[:1], upper[:1], [NO_ROWS]
+        for block in blocks(len(self.measure.values)):
+            if self.codes is not None:
+                low, high = (bound.take(self.codes[block], mode="clip") for bound in (lower, upper))
+            values = self.measure.values[block]
+            beyond = values < low
+            beyond |= values > high
+            found.append(beyond.nonzero()[0] + block.start)
+        rows = self.in_scope(np.concatenate(found))
+        return rows[np.isfinite(self.measure.values[rows])] if len(self.measure.invalid) else rows
+
+    def checked(self) -> Mask | None:
+        """The rows that got a verdict."""
+        bounded = self.slots != NO_SLOT
+        if bounded.all():
+            return both(self.measure.present, self.scope)
+        has_bounds = bounded.take(self.codes_at(np.arange(len(self.measure.values))))
+        has_bounds[self.measure.invalid] = True
+        return both(both(self.measure.present, self.scope), has_bounds)
+
+    def flags(self, rows: Ints) -> list[Flags]:
+        """Flags for these rows of `outside`, and for the invalid ones."""
+        limits, found = self.limits, []
+        hopeless = self.in_scope(self.measure.invalid)
+        values = self.measure.values.take(rows)
+        if limits.logarithmic and not (positive := values > 0).all():
+            hopeless, rows, values = np.union1d(hopeless, rows[~positive]), rows[positive], values[positive]
+        if len(hopeless):
+            slots = self.slots_at(hopeless)
+            found.append(
+                unjudgeable(limits.rule, self.measure, hopeless, limits.lower[slots], limits.upper[slots])
+            )
+        if len(rows):
+            codes = self.codes_at(rows)
+            slots = self.slots.take(codes)
+            lower, upper, centre = (
+                limits.lower.take(slots),
+                limits.upper.take(slots),
+                limits.centre.take(slots),
+            )
+            phrases, phrase = limits.phrases(slots, values > upper, self.fell_back.take(codes))
+            score = limits.scores(values, slots)
+            found.append(
+                Flags(limits.rule, self.measure, rows, lower, upper, centre, score, score, phrases, phrase)
+            )
+        return found
+
+    def scores(self, rows: Ints) -> Floats:
+        scores = self.limits.scores(self.measure.values.take(rows), self.slots_at(rows))
+        scores[np.isin(rows, self.measure.invalid)] = np.inf
+        return scores if self.scope is None else np.where(self.scope[rows], scores, np.nan)
+
+    def details(self, rows: Ints) -> pl.DataFrame:
+        slots, origin = self.slots_at(rows), float(self.measure.unit.origin)
+        figures = {
+            "value": self.measure.values.take(rows) + origin,
+            "lower": self.limits.lower.take(slots) + origin,
+            "upper": self.limits.upper.take(slots) + origin,
+            "score": self.scores(rows),
+            "cutoff": np.ones(len(rows)),
+        }
+        groups = pl.concat([self.limits.table["group"], pl.Series([None], dtype=pl.String)]).gather(slots)
+        return pl.DataFrame(figures, nan_to_null=True).with_columns(group=groups)

@@ -1,0 +1,64 @@
+"""How many rows a rule checked, flagged and skipped, and why."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from outlier_checks.arrays import Floats
+
+_MOST_SAMPLED = 100_000
+SKIP_REASONS = {
+    "missing": "missing values",
+    "excluded": "outside where",
+    "unfitted": "too few rows to compare with",
+}
+
+
+@dataclass(frozen=True)
+class Coverage:
+    checked: int = 0
+    flagged: int = 0
+    missing: int = 0
+    excluded: int = 0
+    unfitted: int = 0
+    fell_back: int = 0  # checked against a wider group than their own
+    note: str | None = None
+    samples: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)  # to spot drift
+
+    @property
+    def skipped(self) -> int:
+        return self.missing + self.excluded + self.unfitted
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        counts = {
+            name: getattr(self, name) + getattr(other, name)
+            for name in ("checked", "flagged", "fell_back", *SKIP_REASONS)
+        }
+        samples = {
+            name: _pooled([self.samples.get(name, np.empty(0)), values])
+            for name, values in other.samples.items()
+        }
+        return Coverage(**counts, note=self.note or other.note, samples=samples)
+
+    @property
+    def why_skipped(self) -> str:
+        return ", ".join(
+            f"{rows:,} {reason}" for name, reason in SKIP_REASONS.items() if (rows := getattr(self, name))
+        )
+
+    @property
+    def warning(self) -> str | None:
+        if self.checked:
+            return self.note
+        return "; ".join(filter(None, [f"checked nothing ({self.why_skipped or 'no rows'})", self.note]))
+
+    def as_record(self, rule: str) -> dict[str, Any]:
+        names = ("checked", "flagged", "skipped", *SKIP_REASONS, "fell_back")
+        return {"rule": rule, **{name: getattr(self, name) for name in names}, "note": self.warning}
+
+
+def _pooled(samples: Iterable[Floats]) -> Floats:
+    pooled = np.concatenate(list(samples))
+    return pooled[::2] if len(pooled) > _MOST_SAMPLED else pooled

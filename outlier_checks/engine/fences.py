@@ -1,0 +1,195 @@
+"""Judges a batch by one fence rule: fixed, frozen, fitted on the batch itself, or in windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats, Ints, Mask
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine import causes
+from outlier_checks.engine.batch import Batch, Measure, both, count
+from outlier_checks.engine.comparison import Comparison
+from outlier_checks.engine.coverage import Coverage
+from outlier_checks.engine.fits import ColumnFit, RuleFit
+from outlier_checks.engine.fitting import SharedSamples, fit_groups, fit_rows, statistics_table
+from outlier_checks.engine.flags import Flags, Judgement
+from outlier_checks.engine.groups import ALL_ROWS, is_wider, slots_by_group
+from outlier_checks.engine.limits import Limits
+from outlier_checks.engine.prepare import limit_kind
+from outlier_checks.engine.units import Unit
+from outlier_checks.engine.windows import compare_in_windows
+from outlier_checks.methods import Fence
+from outlier_checks.methods.fences import Range
+
+_SURELY_ENOUGH_TO_FIRE = 500
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """One column of a rule, compared."""
+
+    comparison: Comparison
+    fit: ColumnFit | None
+    outside: Ints
+    flags: list[Flags]  # of a rule with one vote; with more, they must wait for the other columns
+
+
+class FenceJudge:
+    def __init__(self, rule: Rule, frozen: RuleFit | None) -> None:
+        self.rule, self._frozen = rule, frozen
+        self._limits: dict[tuple[str, Unit], Limits] = {}  # fixed and frozen ones serve many batches
+
+    def fit_column(self, batch: Batch, name: str, shared: SharedSamples) -> ColumnFit:
+        return self._self_fitted(batch, name, shared, every_level=True)[1]
+
+    def compare(self, batch: Batch, name: str, shared: SharedSamples) -> tuple[Comparison, ColumnFit | None]:
+        rule = self.rule
+        if rule.window:
+            return compare_in_windows(rule, batch, name), None
+        if isinstance(rule.method, Range):
+            measure = batch.measure_as(
+                name, limit_kind(rule.method), None, f"the limits of rule {rule.name!r} are"
+            )
+            if (name, measure.unit) not in self._limits:
+                self._limits[name, measure.unit] = _fixed_limits(rule, rule.method, measure.unit)
+            return self._placed(batch, measure, self._limits[name, measure.unit], ()), None
+        if self._frozen is None:
+            return self._self_fitted(batch, name, shared, every_level=False)
+        fit = self._frozen.columns[name]
+        measure = batch.measure_as(name, fit.kind, fit.origin, "its baseline was fitted on")
+        if (name, measure.unit) not in self._limits:
+            assert fit.groups is not None
+            self._limits[name, measure.unit] = Limits(rule, fit.groups, measure.unit, "baseline rows")
+        return self._placed(batch, measure, self._limits[name, measure.unit], rule.by), fit
+
+    def _self_fitted(
+        self, batch: Batch, name: str, shared: SharedSamples, every_level: bool
+    ) -> tuple[Comparison, ColumnFit]:
+        rule = self.rule
+        measure = batch.measure(name, 0 if rule.transform else None)
+        usable = fit_rows(rule, measure, batch.scope(rule.where))
+        groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
+        comparison = self._placed(batch, measure, Limits(rule, groups, measure.unit, "batch rows"), rule.by)
+        return comparison, ColumnFit(
+            measure.unit.kind, measure.unit.origin, causes.fence_profile(comparison), groups
+        )
+
+    def _placed(self, batch: Batch, measure: Measure, limits: Limits, by: tuple[str, ...]) -> Comparison:
+        levels, fitted = batch.levels(by), limits.table["group"]
+        slots = slots_by_group(levels, fitted)
+        codes = levels[-1].codes if levels else None
+        return Comparison(
+            measure, limits, batch.scope(self.rule.where), codes, slots, is_wider(levels, slots, fitted)
+        )
+
+    def scan(self, batch: Batch, name: str, shared: SharedSamples) -> Scanned:
+        comparison, fit = self.compare(batch, name, shared)
+        outside = comparison.outside()
+        return Scanned(
+            comparison, fit, outside, _flags(comparison, fit, outside) if self.rule.votes == 1 else []
+        )
+
+    def conclude(self, batch: Batch, columns: Sequence[Scanned]) -> Judgement:
+        comparisons = [column.comparison for column in columns]
+        flags = (
+            [each for column in columns for each in column.flags]
+            if self.rule.votes == 1
+            else self._voted(columns)
+        )
+        fits = {column.comparison.measure.name: column.fit for column in columns if column.fit}
+
+        def scores() -> Floats:
+            each = np.array([comparison.scores(np.arange(batch.rows)) for comparison in comparisons])
+            deciding = -np.sort(-each, axis=0)[self.rule.votes - 1]
+            return np.where(np.isinf(each).any(axis=0), np.inf, deciding)
+
+        details = {comparison.measure.name: comparison.details for comparison in comparisons}
+        return Judgement(
+            flags,
+            self._coverage(batch, comparisons, flags),
+            RuleFit(fits, {}) if fits else None,
+            scores,
+            details,
+        )  # type: ignore[arg-type]
+
+    def _voted(self, columns: Sequence[Scanned]) -> list[Flags]:
+        ballots = [rows for each in columns for rows in (each.outside, each.comparison.measure.invalid)]
+        rows, votes = np.unique(np.concatenate(ballots), return_counts=True)
+        carried = rows[votes >= self.rule.votes]
+        return [
+            flags
+            for each in columns
+            for flags in _flags(each.comparison, each.fit, each.outside[np.isin(each.outside, carried)])
+        ]
+
+    def _coverage(self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags]) -> Coverage:
+        rule, rows, scope = self.rule, batch.rows, comparisons[0].scope
+        flagged = (
+            flags[0].rows
+            if len(flags) == 1
+            else np.unique(np.concatenate([[], *(each.rows for each in flags)])).astype(np.intp)
+        )
+        checked = self._enough([comparison.checked() for comparison in comparisons], flagged)
+        placed = batch.measure(rule.window.order).finite if rule.window else None
+        present = self._enough(
+            [both(both(each.measure.present, scope), placed) for each in comparisons], flagged
+        )
+        wider = [
+            each.fell_back.take(each.codes)
+            for each in comparisons
+            if each.codes is not None and each.fell_back.any()
+        ]
+        return Coverage(
+            checked=count(checked, rows),
+            flagged=len(flagged),
+            missing=count(scope, rows) - count(present, rows),
+            excluded=rows - count(scope, rows),
+            unfitted=count(present, rows) - count(checked, rows),
+            fell_back=count(both(reduce(np.logical_or, wider), checked), rows) if wider else 0,
+            note=None if len(flagged) or self._frozen else _cannot_fire(rule, comparisons),
+            samples={each.measure.name: causes.sample_of(each.measure, scope) for each in comparisons}
+            if self._frozen
+            else {},
+        )
+
+    def _enough(self, masks: Sequence[Mask | None], flagged: Ints) -> Mask | None:
+        """The rows where enough columns could vote, and those flagged regardless."""
+        partial = [mask for mask in masks if mask is not None]
+        needed = self.rule.votes - (len(masks) - len(partial))
+        if needed <= 0:
+            return None
+        enough = np.sum(partial, axis=0, dtype=np.uint16) >= needed
+        enough[flagged] = True
+        return enough
+
+
+def _flags(comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
+    found = comparison.flags(rows)
+    for flags in found:
+        flags.causes = causes.likely_causes(flags, fit.profile if fit else causes.fence_profile(comparison))
+    return found
+
+
+def _fixed_limits(rule: Rule, method: Range, unit: Unit) -> Limits:
+    limits = {
+        name: np.array([np.nan if limit is None else unit.encode_limit(limit)])
+        for name, limit in method.limits().items()
+    }
+    return Limits(rule, statistics_table(pl.Series([ALL_ROWS]), np.zeros(1), limits), unit, None)
+
+
+def _cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
+    """In a small sample an outlier drags the bounds along. Try the most extreme sample of that size."""
+    assert isinstance(rule.method, Fence)
+    rows = max(int(each.limits.table["rows"].max() or 0) for each in comparisons)  # type: ignore[arg-type]
+    if not 0 < rows < _SURELY_ENOUGH_TO_FIRE:
+        return None
+    extreme = Measure("", Unit(), np.append(np.linspace(1, 1 + 1e-6, rows - 1), 1e9), None, None)
+    plain = rule.model_copy(update={"side": "both", "transform": None})
+    limits = Limits(plain, fit_groups(plain, extreme, None, [], False, {}), Unit(), "")
+    if extreme.values[-1] > limits.upper[0]:
+        return None
+    return f"cannot fire: among {rows:,} rows no value can pass these bounds. Use a baseline or more rows"

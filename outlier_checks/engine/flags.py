@@ -1,0 +1,70 @@
+"""What a rule found, before it is put into words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats, Ints
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine.batch import Measure
+from outlier_checks.engine.coverage import Coverage
+from outlier_checks.engine.fits import RuleFit
+
+
+class Causes(NamedTuple):
+    """The likely causes of some of the flags."""
+
+    at: Ints  # positions among the flags
+    name: pl.Series
+    suggested: Floats  # the value it probably should be, in the measure's unit; NaN where unknown
+    remark: pl.Series  # added to the reason as it stands
+
+
+@dataclass
+class Flags:
+    """Rows that one rule flagged in one column. Figures are in the measure's unit, NaN where there is none."""
+
+    rule: Rule
+    measure: Measure
+    rows: Ints  # rising
+    lower: Floats
+    upper: Floats
+    centre: Floats  # what is typical for the row
+    score: Floats
+    severity: Floats  # the score over its cut-off, comparable between rules
+    phrases: pl.DataFrame  # `group`, and `tail`: the reason after the column's name and value
+    phrase: Ints  # for each flag, a row of `phrases`
+    causes: Causes | None = None
+    replacement: pl.Series | None = None  # set by a repair; null where it cannot be made
+
+    @property
+    def values(self) -> Floats:
+        return self.measure.values.take(self.rows)
+
+
+def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: Floats) -> Flags:
+    """Flags for text that is no value, infinity, and values that have no logarithm."""
+    tails = [
+        f" is not a {measure.unit.kind}",
+        " is infinite",
+        " has no logarithm, so it is below any bound on the rule's log scale",
+    ]
+    values, worst = measure.values.take(rows), np.full(len(rows), np.inf)
+    phrases = pl.DataFrame({"group": pl.Series([None] * len(tails), dtype=pl.String), "tail": tails})
+    phrase = np.select([np.isnan(values), np.isinf(values)], [0, 1], 2)
+    return Flags(rule, measure, rows, lower, upper, np.full(len(rows), np.nan), worst, worst, phrases, phrase)
+
+
+@dataclass
+class Judgement:
+    """The outcome of one rule on one batch."""
+
+    flags: list[Flags]
+    coverage: Coverage
+    fit: RuleFit | None  # None for ranges and windows
+    scores: Callable[[], Floats]  # for every row, NaN where skipped
+    details: dict[str, Callable[[Ints], pl.DataFrame]] = field(default_factory=dict)
+    """For each column, how any given rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""

@@ -1,0 +1,97 @@
+"""Numbers the groups of a batch at each depth of `by`, and finds the group that a row is compared with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.engine.keys import key_text
+
+ALL_ROWS = "all rows"
+NO_SLOT = -1
+_DENSE_RANGE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Level:
+    """The groups of the first few `by` columns. A label, such as "origin=LGA", is also the baseline's key."""
+
+    codes: Ints  # for each row
+    counts: Ints  # for each group, as are the next two
+    labels: pl.Series
+    parents: Ints  # the code of the wider group that holds it
+
+
+def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:
+    """From the widest groups to the narrowest."""
+    levels: list[Level] = []
+    for name, column in columns.items():
+        codes, counts, labels = _groups_of(name, column)
+        parents = np.zeros(len(labels), np.intp)
+        if levels:
+            codes, counts, pairs = _numbered(pl.Series(levels[-1].codes * len(labels) + codes))
+            parents, own = np.divmod(pairs.to_numpy(), max(len(labels), 1))
+            labels = levels[-1].labels.gather(parents) + ", " + labels.gather(own)
+        levels.append(Level(codes, counts, labels, parents))
+    return levels
+
+
+def _groups_of(name: str, column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
+    if column.dtype.is_nested() or column.dtype in (pl.Null, pl.Object):
+        column = key_text(column.alias(name))
+    codes, counts, keys = _numbered(column)
+    text = key_text(keys.alias(name))
+    if not keys.dtype.is_integer() and text.n_unique() < len(text):
+        merged, _, text = _numbered(text)
+        codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
+    key = pl.lit(text)
+    # Quoting keeps labels distinct whatever the keys hold.
+    quoted = (
+        pl.when(key.str.contains(r'[,="(]')).then('"' + key.str.replace_all('"', '""') + '"').otherwise(key)
+    )
+    return codes, counts, pl.select(f"{name}=" + quoted.fill_null("(missing)")).to_series()
+
+
+def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
+    """A code for each row, and the count and the value of each code."""
+    if column.dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64) and len(column) and not column.has_nulls():
+        values = column.to_numpy().astype(np.intp, copy=False)
+        low, high = int(values.min()), int(values.max())
+        if high - low < min(_DENSE_RANGE, 16 * len(values)):
+            codes = values - low if low else values
+            counts = np.bincount(codes)
+            present = np.flatnonzero(counts)
+            if len(present) < len(counts):
+                codes = (np.cumsum(counts > 0) - 1).take(codes)
+            return codes, counts[present], pl.Series(present + low)
+    rows = column.alias("key").to_frame()
+    keys = rows.unique().with_row_index("code")
+    codes = rows.join(keys, on="key", how="left", nulls_equal=True, maintain_order="left")["code"]
+    return (
+        (numbers := codes.to_numpy().astype(np.intp)),
+        np.bincount(numbers, minlength=len(keys)),
+        keys["key"],
+    )
+
+
+def slots_by_group(levels: Sequence[Level], fitted: pl.Series) -> Ints:
+    """For each narrowest group, where in the `fitted` labels it is, or else the nearest wider group is."""
+    if not levels:
+        return np.array([0 if len(fitted) else NO_SLOT])
+    labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
+    found = labels.replace_strict(fitted, np.arange(len(fitted)), default=NO_SLOT, return_dtype=pl.Int64)
+    slots, *narrower = np.split(
+        found.to_numpy(), np.cumsum([1, *(len(level.labels) for level in levels[:-1])])
+    )
+    for level, own in zip(levels, narrower, strict=True):
+        slots = np.where(own == NO_SLOT, slots[level.parents], own)
+    return slots
+
+
+def is_wider(levels: Sequence[Level], slots: Ints, fitted: pl.Series) -> np.ndarray:
+    """For each narrowest group, whether it fell back."""
+    if not levels or not len(fitted):
+        return np.zeros(len(slots), bool)
+    return (fitted.gather(slots) != levels[-1].labels).to_numpy() & (slots != NO_SLOT)

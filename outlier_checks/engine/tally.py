@@ -1,0 +1,92 @@
+"""Adds up the pieces of a run, and decides whether it passed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from outlier_checks.config.config import Config
+from outlier_checks.engine import causes
+from outlier_checks.engine.baseline import Baseline
+from outlier_checks.engine.coverage import Coverage
+from outlier_checks.engine.flags import Judgement
+from outlier_checks.engine.units import Unit
+from outlier_checks.engine.verdict import Verdict
+from outlier_checks.settings import Percent
+
+
+@dataclass
+class Tally:
+    config: Config
+    baseline: Baseline | None
+    input: int = 0
+    quarantined: int = 0
+    dropped: int = 0
+    repaired: int = 0
+    findings: int = 0
+    failing: Counter[str] = field(default_factory=Counter)  # rows, by `fail` rule
+    decisions: Counter[str] = field(default_factory=Counter)  # rows, by a reviewer's decision
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    reading_notes: list[str] = field(default_factory=list)
+
+    def add_judgements(self, judgements: dict[str, Judgement]) -> None:
+        for name, judgement in judgements.items():
+            earlier = self.coverage.get(name)
+            self.coverage[name] = judgement.coverage if earlier is None else earlier + judgement.coverage
+
+    def add_verdict(self, verdict: Verdict) -> None:
+        self.input += verdict.rows
+        self.quarantined += len(verdict.quarantined_rows)
+        self.dropped += len(verdict.dropped_rows)
+        self.repaired += len(verdict.repaired_rows)
+        self.findings += len(verdict.findings)
+        self.failing.update(verdict.failures)
+        if verdict.findings["decision"].count():
+            decided = verdict.findings.select("row", "decision").drop_nulls().unique()
+            self.decisions.update(dict(decided["decision"].value_counts().iter_rows()))
+
+    @property
+    def rows(self) -> dict[str, int]:
+        clean = self.input - self.quarantined - self.dropped
+        return {"input": self.input, "clean": clean, "quarantined": self.quarantined, "dropped": self.dropped}
+
+    @property
+    def failures(self) -> list[str]:
+        """Why the run failed; empty if it passed."""
+        failures = [
+            f"rule {name!r} has action fail and flagged {_rows(rows)}" for name, rows in self.failing.items()
+        ]
+        removed, limit = self.quarantined + self.dropped, self.config.max_removed
+        if removed > self.config.most_removed(self.input):
+            share = f" ({removed / self.input:.2%})" if isinstance(limit, Percent) else ""
+            failures.append(
+                f"{removed:,} of {_rows(self.input)}{share} were removed, more than max_removed {limit!s}"
+            )
+        return failures
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know although no single row shows it."""
+        warnings = [f"Rule {name!r} {each.warning}." for name, each in self.coverage.items() if each.warning]
+        return [*self.reading_notes, *self._drift(), *warnings]
+
+    def _drift(self) -> list[str]:
+        moved: dict[str, str] = {}
+        for name, fit in self.baseline.fits.items() if self.baseline else ():
+            for column, sample in self.coverage.get(name, Coverage()).samples.items():
+                then = fit.columns[column]
+                if column not in moved and (
+                    text := causes.drift(Unit(then.kind, then.origin), then.profile, sample)
+                ):
+                    moved[column] = f"Column {column!r} has moved: its {text}."
+        return list(moved.values())
+
+    def coverage_records(self) -> list[dict[str, Any]]:
+        return [coverage.as_record(name) for name, coverage in self.coverage.items()]
+
+
+def _rows(number: int) -> str:
+    return f"{number:,} row{'s' * (number != 1)}"

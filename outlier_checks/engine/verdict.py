@@ -1,0 +1,137 @@
+"""Findings -> the fate of each row. Every row ends in exactly one of clean, quarantined and dropped."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints, Mask
+from outlier_checks.engine.batch import NO_ROWS
+from outlier_checks.engine.repairs import Repair
+from outlier_checks.table import Table
+
+_Table = TypeVar("_Table", bound=Table)
+
+HOLDING_ACTIONS = ("quarantine", "fail")
+OUR_COLUMNS = ("_row", "_rules", "_reason")
+
+
+def our_column_names(taken: Iterable[str]) -> list[str]:
+    """Ours give way to a user's columns of the same names, in any letter case, with more underscores."""
+    folded, names = {name.casefold() for name in taken}, list(OUR_COLUMNS)
+    while folded.intersection(names):
+        names = [f"_{name}" for name in names]
+    return names
+
+
+def _run_starts(rows: Ints) -> Mask:
+    starts = np.ones(len(rows), bool)
+    np.not_equal(rows[1:], rows[:-1], out=starts[1:])
+    return starts
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """For `rows` consecutive rows. Rows count from the first of them."""
+
+    rows: int
+    findings: pl.DataFrame  # sorted by row
+    repairs: Sequence[Repair]
+
+    def _rows_with(self, *actions: str) -> Ints:
+        rows = self.findings["row"].filter(self.findings["action"].is_in(actions)).to_numpy()
+        return rows[_run_starts(rows)]
+
+    @cached_property
+    def _actions(self) -> set[str]:
+        return set(self.findings["action"].unique())
+
+    @cached_property
+    def quarantined_rows(self) -> Ints:
+        return self._rows_with(*HOLDING_ACTIONS)
+
+    @cached_property
+    def dropped_rows(self) -> Ints:
+        if "drop" not in self._actions:
+            return NO_ROWS
+        return np.setdiff1d(self._rows_with("drop"), self.quarantined_rows, assume_unique=True)
+
+    @cached_property
+    def is_clean(self) -> Mask:
+        is_clean = np.ones(self.rows, bool)
+        is_clean[self.quarantined_rows] = is_clean[self.dropped_rows] = False
+        return is_clean
+
+    @cached_property
+    def repaired_rows(self) -> Ints:
+        rows = np.unique(np.concatenate([NO_ROWS, *(repair.rows for repair in self.repairs)]))
+        return rows[self.is_clean[rows]] if len(rows) else rows
+
+    @cached_property
+    def failures(self) -> dict[str, int]:
+        """The number of rows that each `fail` rule flagged."""
+        if "fail" not in self._actions:
+            return {}
+        failing = self.findings.filter(action="fail").group_by("rule", maintain_order=True)
+        return dict(failing.agg(pl.col("row").n_unique()).iter_rows())
+
+    def repaired(self, table: _Table) -> _Table:
+        """Every row, with the repairs of the clean ones. Rows that are set aside stay as they came."""
+        for repair in self.repairs:
+            if (applies := self.is_clean[repair.rows]).any():
+                table = table.replace(repair.column, repair.rows[applies], repair.values.filter(applies))
+        return table
+
+    def clean(self, table: _Table) -> _Table:
+        return self.repaired(table).filter(self.is_clean)
+
+    def quarantined(self, table: _Table, first_row: int = 0) -> _Table:
+        ours = self.reasons_by_row(self.quarantined_rows).with_columns(pl.col("row") + first_row)
+        ours.columns = our_column_names(table.names())
+        return table.take(self.quarantined_rows).append(ours)
+
+    def dropped(self, table: _Table) -> _Table:
+        return table.take(self.dropped_rows)
+
+    def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
+        """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
+        findings = self.findings.select("row", "rule", "reason")
+        numbers = findings["row"].to_numpy()
+        firsts = np.flatnonzero(_run_starts(numbers))
+        sizes = np.diff(firsts, append=len(numbers))
+        if len(rows) < len(firsts):
+            wanted = np.searchsorted(numbers[firsts], rows)
+            firsts, sizes = firsts[wanted], sizes[wanted]
+        # Most rows have one finding, so only the others are grouped.
+        several = np.flatnonzero(sizes > 1)
+        if len(several):
+            counts = sizes[several]
+            members = np.repeat(firsts[several] - np.cumsum(counts) + counts, counts) + np.arange(
+                counts.sum()
+            )
+            joined = (
+                findings[members]
+                .group_by("row", maintain_order=True)
+                .agg(
+                    pl.col("rule").unique(maintain_order=True).str.join(", "),
+                    pl.col("reason").str.join(" | "),
+                )
+            )
+            firsts[several] = len(findings) + np.arange(len(several))
+            findings = pl.concat([findings, joined])
+        return findings[firsts]
+
+    def slice(self, start: int, rows: int) -> "Verdict":
+        if (start, rows) == (0, self.rows):
+            return self
+        first, end = np.searchsorted(self.findings["row"].to_numpy(), [start, start + rows])
+        repairs = []
+        for repair in self.repairs:
+            low, high = np.searchsorted(repair.rows, [start, start + rows])
+            repairs.append(
+                repair._replace(rows=repair.rows[low:high] - start, values=repair.values[low:high])
+            )
+        return Verdict(rows, self.findings[first:end].with_columns(pl.col("row") - start), repairs)

@@ -1,0 +1,1 @@
+"""The SQL expressions of `derive` and `where`. Each looks at one row, and none runs code."""

@@ -1,0 +1,57 @@
+"""Polars frames."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints, Mask
+from outlier_checks.frames.base import Frame
+
+
+def scattered(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+    """A copy with these cells set. Unlike `Series.scatter`, it takes every type."""
+    sources = np.arange(len(column))
+    sources[rows] = len(column) + np.arange(len(rows))
+    return pl.concat([column, values.cast(column.dtype)]).gather(sources)
+
+
+class PolarsFrame(Frame):
+    native: pl.DataFrame
+
+    def names(self) -> list[str]:
+        return self.native.columns
+
+    def select(self, names: Sequence[str]) -> pl.DataFrame:
+        return pl.DataFrame([self.native.to_series(position) for position in self.positions(names)])
+
+    def cells(self) -> pl.DataFrame:
+        return self.native
+
+    def filter(self, keep: Mask) -> Self:
+        return type(self)(self.native.filter(pl.Series(keep)))
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.native[pl.Series(rows)])
+
+    def replace(self, name: str, rows: Ints, values: pl.Series) -> Self:
+        column = self.native.get_column(name)
+        if isinstance(column.dtype, pl.Enum):
+            column = column.cast(
+                pl.Enum(
+                    pl.concat([column.dtype.categories, values.cast(pl.String).drop_nulls()]).unique(
+                        maintain_order=True
+                    )
+                )
+            )
+        return type(self)(self.native.with_columns(scattered(column, rows, values)))
+
+    def append(self, ours: pl.DataFrame) -> Self:
+        return type(self)(self.native.hstack(ours))
+
+    def convert(self, ours: pl.DataFrame, aligned: bool = False) -> pl.DataFrame:
+        return ours
+
+    def to_arrow(self) -> Any:
+        return self.native.to_arrow()

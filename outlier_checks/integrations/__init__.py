@@ -1,0 +1,1 @@
+"""pandera, Great Expectations and Spark. They hold no statistics of their own: they call the engine."""

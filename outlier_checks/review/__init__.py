@@ -1,0 +1,1 @@
+"""Decisions on flagged rows: the ledger, the review page and the release."""

@@ -1,0 +1,32 @@
+"""Consecutive rows of a run, with everything that was found out about them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.engine.batch import Batch
+from outlier_checks.engine.flags import Judgement
+from outlier_checks.engine.verdict import Verdict
+from outlier_checks.files.source import Chunk
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Positions count from the piece's first row, in the table and in the verdict alike."""
+
+    first_row: int
+    table: Chunk
+    verdict: Verdict
+    batch: Batch  # of this piece, or of the whole run where rows cannot be judged alone
+    judgements: dict[str, Judgement]  # of that batch
+    offset: int  # of this piece in that batch
+
+    def details(self, rule: str, column: str, rows: Ints) -> pl.DataFrame:
+        """How these rows were judged, flagged or not: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""
+        return self.judgements[rule].details[column](rows + self.offset)
+
+    def findings(self) -> pl.DataFrame:
+        """With rows that count from the start of the run."""
+        findings = self.verdict.findings
+        return findings.with_columns(pl.col("row") + self.first_row) if self.first_row else findings

@@ -1,0 +1,50 @@
+"""summary.json: the verdict, the counts and where they came from."""
+
+import json
+import platform
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import outlier_checks
+from outlier_checks.engine.tally import Tally
+from outlier_checks.files.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
+
+
+def summarise(tally: Tally, inputs: list[str], digest: str | None) -> dict[str, Any]:
+    baseline = tally.baseline
+    return {
+        "format": RUN_FORMAT,
+        "format_version": RUN_FORMAT_VERSION,
+        "passed": tally.passed,
+        "failures": tally.failures,
+        "rows": tally.rows,
+        "repaired": tally.repaired,
+        "findings": tally.findings,
+        "decisions": dict(tally.decisions),
+        "notes": tally.notes,
+        "coverage": tally.coverage_records(),
+        "rules": tally.config.as_mapping(),
+        "input": {"files": inputs, "sha256": digest},
+        "baseline": baseline and {"file": baseline.path and str(baseline.path), "sha256": baseline.digest},
+        "run_id": uuid.uuid4().hex,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {
+            "outlier_checks": outlier_checks.__version__,
+            "python": platform.python_version(),
+            "polars": pl.__version__,
+            "numpy": np.__version__,
+        },
+    }
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Written last, with the names of the files beside it: a rerun replaces only those."""
+    summary["files"] = sorted([*(path.name for path in folder.iterdir()), SUMMARY])
+    (folder / SUMMARY).write_bytes(
+        json.dumps(summary, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"
+    )
