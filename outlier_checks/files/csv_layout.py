@@ -16,7 +16,7 @@ _HEAD_BYTES = 1 << 20
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rf"[^\r\n]*(?:{LINE_END})")
 _SEP_LINE = re.compile(rf'"?sep=([\t!#-/:-@\[-`{{-~])"?[,;\t ]*(?:{LINE_END})', re.IGNORECASE)
-_LAST_NAME = re.compile(r'([^\w"])"?(\w+)"?[\r\n]*\Z')
+_LAST_NAME = re.compile(r'_rules\w*"?([^\w" ])"?(\w+)"?[\r\n]*\Z')
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
     first_line = next(_LINE.finditer(text))[0]
     file.check_is_text(first_line)
     header_line, start = options.header_line, 0
-    last_name = _LAST_NAME.search(first_line[-40:])
+    last_name = _LAST_NAME.search(first_line[-60:])
     is_ours = bool(last_name and is_quarantine_header(last_name[2]))
     if last_name and is_ours:
         separators, header_line = last_name[1], 1

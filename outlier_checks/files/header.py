@@ -13,7 +13,7 @@ from outlier_checks.config.reading import ReadOptions
 from outlier_checks.errors import DataError, missing_columns
 
 HEAD_ROWS = 200  # the header is looked for among this many rows that are not blank
-_NUMBER_LIKE = re.compile(r"[-+(]?[\d.,:/ -]*\d\)?")
+_NUMBER_LIKE = re.compile(r"[-+(]?[\d.,:/ -]*\d(?:[eE][-+]?\d+)?\)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 
@@ -123,9 +123,8 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> HeaderR
     for index, row in enumerate(rows):
         matches = len(names.intersection(map(fold, row))) if names else 0
         unnamed_index = not row[0].strip() and filled[index] == len(row) - 1  # as pandas and R write it
-        plausible = filled[index] + unnamed_index >= 0.7 * usual and any(
-            cell.strip() and not _NUMBER_LIKE.fullmatch(cell.strip()) for cell in row
-        )
+        words = (cell.strip() and not _NUMBER_LIKE.fullmatch(cell.strip()) for cell in row)
+        plausible = filled[index] + unnamed_index >= 0.7 * usual and (matches > 0 or any(words))
         if (matches, plausible) > best[0]:
             best = (matches, plausible), index
         if plausible and matches == len(names):

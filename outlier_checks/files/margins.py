@@ -54,15 +54,15 @@ class Margins:
         yield held, 1.0
 
     def _without_units(self, chunk: _Rows) -> _Rows:
-        """A first row of nothing but units, at least one of them above numbers."""
+        """A first row of nothing but units, each of them above numbers."""
         if len(chunk) < 2:
             return chunk
         sample = chunk.take(np.arange(min(len(chunk), _SAMPLE_ROWS))).own_cells()
         first = _filled(sample, 0)
         if not all(_UNIT_CELL.fullmatch(cell) or cell == "-" for cell in first.values()):
             return chunk
-        units = [name for name, cell in first.items() if cell != "-"]
-        if not units or any(as_text(sample[name]).slice(1).str.contains(r"\d").mean() == 0 for name in units):
+        below = [as_text(sample[name]).slice(1) for name, cell in first.items() if cell != "-"]
+        if not below or not all(cells.str.contains(r"\d").any() for cells in below):
             return chunk  # `m` or `in` may well be a value in a column of words
         self._note(chunk, 0, "holds units, not data. It is not in the outputs.")
         return chunk.take(np.arange(1, len(chunk)))

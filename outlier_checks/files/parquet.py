@@ -34,7 +34,7 @@ class ArrowRows(Rows):
         return self.table.num_rows
 
     def _read(self, positions: list[int]) -> list[pl.Series]:
-        return [_to_polars(self.table.column(position)) for position in positions]
+        return [_to_polars(self.table.field(position), self.table.column(position)) for position in positions]
 
     def _take(self, rows: Ints) -> Self:
         columns = [_take(column, rows) for column in self.table.columns]
@@ -57,20 +57,34 @@ class ArrowRows(Rows):
 
 
 def _take(column: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:
-    try:
-        return column.take(rows)
-    except pa.ArrowNotImplementedError:  # view types: join the runs of consecutive rows instead
-        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []
-        slices = [chunk for run in runs for chunk in column.slice(run[0], len(run)).chunks]
-        return pa.chunked_array([pa.concat_arrays(slices)] if slices else [], column.type)
+    # Through Polars, since handing pyarrow a NumPy array makes it import pandas.
+    return column.cast(_without_views(column.type)).take(pl.Series(rows).to_arrow()).cast(column.type)
 
 
-def _to_polars(column: pa.ChunkedArray) -> pl.Series:
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """The same type in a layout that pyarrow can take rows of."""
+
+    def inner(index: int) -> pa.Field:
+        return kind.field(index).with_type(_without_views(kind.field(index).type))
+
+    if "_view" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, range(kind.num_fields)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(inner(0))
+    if pa.types.is_map(kind):
+        return pa.map_(*inner(0).type)
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+
+def _to_polars(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
     if pa.types.is_decimal256(column.type):  # which Polars lacks
         return pl.Series([text_of(value) for value in column.to_pylist()], dtype=pl.String)
-    return pl.Series(column)
+    # With its field, whose metadata tells an Enum from a Categorical.
+    return pl.DataFrame(pa.table([column], schema=pa.schema([field.with_type(column.type)]))).to_series()
 
 
 class ParquetFile:
@@ -177,6 +191,8 @@ def open_parquet(
         file.columns = Columns.of(file.path, [*file.stored.names, *file.partition], options)
     join_parts(files, wanted)
     fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
+    # pyarrow cannot write view types inside lists or structs.
+    fields = [one.with_type(_without_views(one.type)) if one.type.num_fields else one for one in fields]
     schema = pa.schema(fields, files[0].stored.metadata)
     for file in files:
         file.schema, file.sources = schema, [file.columns.positions.get(name) for name in file.columns.names]

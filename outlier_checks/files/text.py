@@ -1,5 +1,6 @@
 """Text files as UTF-8 blocks, and back: compression, encoding and line ends."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import polars as pl
 import webencodings
 
+from outlier_checks.arrays import blocks
 from outlier_checks.config.reading import ReadOptions, find_encoding
 from outlier_checks.errors import DataError
 from outlier_checks.files.formats import GZIP_MARK
@@ -22,6 +24,7 @@ BLOCK_BYTES = 16 << 20
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = r"\r\n|\n|\r"
 _PIECE_BYTES = 1 << 18  # decodes within the processor's cache
+_LINES_PER_WRITE = 1 << 13
 _BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
@@ -160,10 +163,13 @@ def text_output(path: Path, extension: str, style: TextStyle) -> Iterator[Callab
         if extension.endswith(".gz"):  # with no name or time in it, so the same rows give the same bytes
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
 
+        encode = codecs.getincrementalencoder(style.codec)().encode
+
         def write(lines: pl.Series) -> None:
-            data = joined(lines)
             try:
-                file.write(data if style.codec == "utf-8" else data.decode().encode(style.codec))
+                for block in blocks(len(lines), _LINES_PER_WRITE):
+                    data = joined(lines[block])
+                    file.write(data if style.codec == "utf-8" else encode(data.decode()))
             except UnicodeEncodeError as error:
                 raise DataError(
                     f"{error.object[error.start : error.end]!r} cannot be written in {style.codec}, the "

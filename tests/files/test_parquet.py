@@ -1,4 +1,5 @@
 import json
+from base64 import b64encode
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -140,6 +141,18 @@ def test_files_whose_schemas_drifted(tmp_path):
     assert any("int32, double" in note for note in source.notes)
     with pytest.raises(DataError, match="'amount' is stored as int32, string"):
         opened([first, stored(tmp_path / "c.parquet", {"amount": ["1"]})])
+
+
+def test_nested_view_types_of_other_writers(tmp_path):
+    def schema(text):
+        return pa.schema({"amount": pa.int64(), "tags": pa.list_(pa.struct({"tag": text}))})
+
+    table = pa.table({"amount": [1, 2, 3], "tags": [[{"tag": "x"}]] * 3}, schema(pa.string()))
+    with pq.ParquetWriter(tmp_path / "in.parquet", table.schema, store_schema=False) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"ARROW:schema": b64encode(schema(pa.string_view()).serialize())})
+    clean, _ = split(opened(tmp_path / "in.parquet"), tmp_path, [True, False, False])
+    assert pq.read_table(clean).to_pylist() == table.to_pylist()[1:]
 
 
 def test_no_rows(tmp_path):
