@@ -110,14 +110,13 @@ def _first_records(text: str, start: int, syntax: Syntax, header_line: int) -> l
     return records
 
 
-def _regularity(records: list[_Record], header: int) -> tuple[bool, bool, int, bool, int]:
+def _regularity(records: list[_Record], header: int) -> tuple[int, ...]:
     """Ranks the readings that different separators give."""
     names, rows = records[header].cells, [record.cells for record in records[header + 1 :]]
     width = _row_width(names, rows)
     fitting = sum(len(row) == width for row in rows)
-    is_table = len(names) > 1 and 2 * fitting >= len(rows) and bool(rows or not header)
-    mostly_fits = 2 * fitting > len(rows)
-    return is_table, mostly_fits, -records[header].line, fitting == len(rows), len(names)
+    splits = len(names) > 1 and bool(rows or not header)  # a ragged table is still not one column
+    return splits, 2 * fitting >= len(rows), -records[header].line, fitting == len(rows), len(names)
 
 
 def named_width(header: Sequence[str]) -> int:

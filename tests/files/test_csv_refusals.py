@@ -31,6 +31,11 @@ def test_a_malformed_row_is_refused_with_its_line(tmp_path, row, cause, after, l
         cells(path)
 
 
+def test_a_ragged_table_is_not_read_as_one_column(tmp_path):
+    with pytest.raises(DataError, match="line 2"):
+        cells(save(tmp_path / "in.csv", "id,amount\n1,2,3\n"), [])
+
+
 def test_a_file_cut_inside_a_quoted_cell(tmp_path):
     with pytest.raises(DataError, match="line 3: a quote is not closed"):
         cells(save(tmp_path / "in.csv", 'amount,note\n1,a\n2,"b\nc'))
