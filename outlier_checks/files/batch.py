@@ -113,6 +113,10 @@ class Batch:
         self._kept = kept
 
     def _read(self, only_wanted: bool) -> Iterator[tuple[Rows, float]]:
+        chunks = self._read_each(only_wanted)
+        return _gathered(chunks) if len(self._parts) > 1 else chunks
+
+    def _read_each(self, only_wanted: bool) -> Iterator[tuple[Rows, float]]:
         total, done = sum(size for size, _ in self._stamps), 0
         with _reading():
             for part, (size, modified) in zip(self._parts, self._stamps, strict=True):
@@ -161,6 +165,22 @@ def _reading() -> Iterator[None]:
         yield
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or 'the input'}: {error.strerror or error}.") from error
+
+
+def _gathered(chunks: Iterator[tuple[Rows, float]]) -> Iterator[tuple[Rows, float]]:
+    """Small files share a chunk, since every chunk has a fixed cost in the run."""
+    first, done = next(chunks)
+    others: list[Rows] = []
+    filled = first.room_for(first)
+    for chunk, share in chunks:
+        filled += first.room_for(chunk)
+        if filled <= 1:
+            others.append(chunk)
+        else:
+            yield first.extended(others), done
+            first, others, filled = chunk, [], chunk.room_for(chunk)
+        done = share
+    yield first.extended(others), done
 
 
 def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:

@@ -24,6 +24,7 @@ class Layout:
     syntax: Syntax
     raw_header: list[str]
     header_line: int
+    line_end: str
     titled: bool  # there is text above the header
     data_start: int  # in UTF-8 bytes
     data_line: int
@@ -59,8 +60,10 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
     else:
         separators = options.separator or _candidates(file, text, options)
 
-    readings = []
+    readings: list[tuple[tuple[int, ...], str, list[_Record], int]] = []
     for separator in separators:
+        if separator not in text and any(rank[:3] == (len(wanted), True, True) for rank, *_ in readings):
+            continue  # one column cannot beat a table that has every name
         if records := _first_records(text, start, syntax_for(separator), header_line or 0):
             skipped = (
                 header_at([record.line for record in records], header_line, file.path) if header_line else 0
@@ -78,6 +81,7 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
         syntax=syntax_for(separator),
         raw_header=header.raw_cells,
         header_line=header.line,
+        line_end=file.style.line_end,
         titled=row > 0,
         data_start=len(text[: header.end].encode()),
         data_line=header.line + len(re.findall(LINE_END, header.text)),

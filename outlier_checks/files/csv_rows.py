@@ -1,5 +1,6 @@
 """Rows of separated text, kept as the records that the file holds."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,8 +9,8 @@ import polars as pl
 from outlier_checks.arrays import Ints
 from outlier_checks.files.csv_layout import Layout
 from outlier_checks.files.csv_syntax import is_quoted, unquote
-from outlier_checks.files.rows import Rows
-from outlier_checks.files.text import joined, line_ends, without_line_ends
+from outlier_checks.files.rows import CHUNK_ROWS, Rows
+from outlier_checks.files.text import BLOCK_BYTES, joined, line_ends, without_line_ends
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +50,23 @@ class CsvRows(Rows):
             infer_schema=False,
             null_values=[""] if b'"' in data else None,
         ).get_columns()
+
+    def room_for(self, other: Self) -> float:
+        if self._form() != other._form():
+            return math.inf
+        return max(len(other) / CHUNK_ROWS, other.records.estimated_size() / BLOCK_BYTES)
+
+    def _form(self) -> object:
+        return self.layout.syntax, self.layout.width, self.layout.line_end, self.columns.positions
+
+    def _extended(self, others: list[Self]) -> Self:
+        chunks = [self, *others]
+        return replace(
+            self,
+            records=pl.concat([chunk.records for chunk in chunks], rechunk=True),
+            standard=all(chunk.standard for chunk in chunks),
+            parsed={at: pl.concat([one.parsed[at] for one in chunks], rechunk=True) for at in self.parsed},
+        )
 
     def _take(self, rows: Ints) -> Self:
         return replace(self, records=self.records.gather(rows), parsed={})

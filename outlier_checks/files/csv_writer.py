@@ -81,7 +81,7 @@ class _CsvWriter:
         if isinstance(chunk, CsvRows) and chunk.layout.syntax is self._syntax:
             positions = [chunk.columns.positions.get(name) for name in chunk.columns.names]
             as_read = positions == list(range(own_width)) and chunk.layout.width + chunk.ours.width == width
-            if self._model and chunk.layout is self._model.layout:
+            if chunk.layout.line_end == self._style.line_end:
                 if as_read and not chunk.ours.width:
                     return chunk.records
                 end = line_ends(chunk.records)

@@ -36,6 +36,12 @@ class ArrowRows(Rows):
     def _read(self, positions: list[int]) -> list[pl.Series]:
         return [_to_polars(self.table.field(position), self.table.column(position)) for position in positions]
 
+    def room_for(self, other: Self) -> float:
+        return max(len(other) / CHUNK_ROWS, other.table.get_total_buffer_size() / _CHUNK_BYTES)
+
+    def _extended(self, others: list[Self]) -> Self:
+        return replace(self, table=pa.concat_tables([chunk.table for chunk in [self, *others]]))
+
     def _take(self, rows: Ints) -> Self:
         columns = [_take(column, rows) for column in self.table.columns]
         return replace(self, table=pa.Table.from_arrays(columns, schema=self.table.schema))

@@ -1,10 +1,11 @@
 """What the chunks of all formats share. A format adds how it holds its cells."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ class Rows(ABC):
     path: Path
     columns: Columns
     lines: Ints | None
+    files: pl.Series | None = None  # of each row, where they are not all from `path`
     ours: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @abstractmethod
@@ -37,6 +39,23 @@ class Rows(ABC):
 
     @abstractmethod
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self: ...
+
+    def room_for(self, other: Any) -> float:
+        """The share of a full chunk that rows of another file take up here; infinite if they cannot join."""
+        return math.inf
+
+    def _extended(self, others: list[Any]) -> Self:
+        raise NotImplementedError
+
+    def extended(self, others: list["Rows"]) -> Self:
+        """With rows that there is room for, all as they were read."""
+        if not others:
+            return self
+        chunks: list[Rows] = [self, *others]
+        names = pl.Series([printable(chunk.path) for chunk in chunks])
+        files = names.gather(np.repeat(np.arange(len(chunks)), [len(chunk) for chunk in chunks]))
+        lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
+        return replace(self._extended(others), files=files, lines=np.concatenate(lines) if lines else None)
 
     def names(self) -> list[str]:
         return self.columns.names + self.ours.columns
@@ -73,7 +92,9 @@ class Rows(ABC):
     def take(self, rows: Ints) -> Self:
         rows = np.asarray(rows, dtype=np.intp)
         lines = None if self.lines is None else self.lines[rows]
-        return replace(self._take(rows), lines=lines, ours=self.ours[rows] if self.ours.width else self.ours)
+        files = None if self.files is None else self.files.gather(rows)
+        ours = self.ours[rows] if self.ours.width else self.ours
+        return replace(self._take(rows), lines=lines, files=files, ours=ours)
 
     def replace(self, name: str, rows: Ints, values: pl.Series) -> Self:
         position = self.columns.positions.get(self.columns.find(name))
@@ -93,7 +114,7 @@ class Rows(ABC):
         unknown = pl.Series(dtype=pl.Int64).clear(len(rows))
         lines = unknown if self.lines is None else pl.Series(self.lines[rows], dtype=pl.Int64)
         file = pl.repeat(printable(self.path), len(rows), dtype=pl.String, eager=True)
-        return pl.DataFrame({"file": file, "line": lines})
+        return pl.DataFrame({"file": file if self.files is None else self.files.gather(rows), "line": lines})
 
 
 def printable(path: Path) -> str:

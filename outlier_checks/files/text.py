@@ -20,7 +20,7 @@ from outlier_checks.errors import DataError
 from outlier_checks.files.formats import GZIP_MARK
 from outlier_checks.files.rows import CHUNK_ROWS
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 12 << 20
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = r"\r\n|\n|\r"
 _PIECE_BYTES = 1 << 18  # decodes within the processor's cache

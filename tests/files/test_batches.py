@@ -24,6 +24,18 @@ def test_files_in_other_orders_and_dialects_take_the_first_ones(tmp_path):
     assert places == [(str(path), line) for path, line in zip(files, [2, 2, 3], strict=True)]
 
 
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+def test_small_files_share_a_chunk_and_each_row_knows_its_file(tmp_path, extension):
+    for day, amounts in enumerate([[1, 2], [], [3]]):
+        table = pl.DataFrame({"amount": amounts}, schema={"amount": pl.Int64})
+        getattr(table, f"write_{extension}")(tmp_path / f"{day}.{extension}")
+    [chunk] = opened(tmp_path).chunks()
+    assert chunk.select(["amount"])["amount"].cast(pl.Int64).to_list() == [1, 2, 3]
+    places = chunk.take(np.array([1, 2])).locate(np.arange(2))
+    assert places["file"].to_list() == [str(tmp_path / f"{day}.{extension}") for day in (0, 2)]
+    assert places["line"].to_list() == ([3, 2] if extension == "csv" else [None, None])
+
+
 def test_a_column_that_only_some_files_have_is_blank_in_the_others(tmp_path):
     files = [save(tmp_path / "a.csv", "id,amount,\n1,10,\n"), save(tmp_path / "b.csv", "amount,note\n20,x\n")]
     source = opened(files)
