@@ -50,7 +50,8 @@ class Baseline:
             return cls.from_json(Path(path).read_bytes(), Path(path))
         except FileNotFoundError:
             raise ConfigError(
-                f"The baseline {path} does not exist. Make it with: outlier-checks fit RULES HISTORY --out {path}"
+                f"The baseline {path} does not exist. "
+                f"Make it with: outlier-checks fit RULES HISTORY --out {path}"
             ) from None
         except OSError as error:
             raise ConfigError(f"Cannot read the baseline {path}: {error.strerror}.") from None
@@ -102,7 +103,8 @@ class Baseline:
         rules = [rule for rule in config.rules.values() if rule.is_fitted]
         if mismatches := [text for rule in rules if (text := self._mismatch(rule, config))]:
             raise ConfigError(
-                f"{_named(self.path)} was fitted for other rules: {'; '.join(mismatches)}. Undo the change, or {_REFIT}"
+                f"{_named(self.path)} was fitted for other rules: {'; '.join(mismatches)}. "
+                f"Undo the change, or {_REFIT}"
             )
         for rule in rules:
             try:

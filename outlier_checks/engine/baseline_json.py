@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.engine.fits import ColumnFit, GroupModel, RuleFit
+from outlier_checks.engine.profile import SHARES
 from outlier_checks.errors import ConfigError
 from outlier_checks.notation import Kind
 
@@ -73,8 +74,8 @@ def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], di
         raise ConfigError(f"{source} is not a baseline file. Give a file that outlier-checks fit wrote.")
     if document["format_version"] > FORMAT_VERSION:
         raise ConfigError(
-            f"{source} has format version {document['format_version']}, from a newer outlier-checks; this one reads "
-            f"up to {FORMAT_VERSION}. Upgrade outlier-checks, or fit the baseline again."
+            f"{source} has format version {document['format_version']}, from a newer outlier-checks; "
+            f"this one reads up to {FORMAT_VERSION}. Upgrade outlier-checks, or fit the baseline again."
         )
     rules = document["rules"]
     fits = {
@@ -92,6 +93,10 @@ def _column_fit(
 ) -> ColumnFit:
     if kind not in get_args(Kind):
         raise ValueError(f"{kind!r} is no kind of column")
+    if profile and {
+        np.array(profile.get(key, profile["quantiles"]), float).shape for key in ("quantiles", "relative")
+    } != {SHARES.shape}:
+        raise ValueError("a profile is incomplete")
     table = None
     if groups is not None:
         statistics = {name: pl.Float64 for name in groups[0] if name not in ("group", "rows")}

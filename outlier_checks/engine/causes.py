@@ -1,38 +1,128 @@
-"""Names the likely cause of a finding where the evidence is strong, and spots a column that has moved."""
+"""Names the likely cause of a finding where the evidence is strong."""
 
 import numpy as np
+import polars as pl
 
-from outlier_checks.arrays import Floats, Mask
-from outlier_checks.engine.batch import Measure
-from outlier_checks.engine.comparison import Comparison
+from outlier_checks.arrays import Floats, Ints, Mask, blocks
+from outlier_checks.engine import figures, slips
 from outlier_checks.engine.fits import Profile
 from outlier_checks.engine.flags import Causes, Flags
-from outlier_checks.engine.units import Unit
+from outlier_checks.engine.profile import at_share
+from outlier_checks.methods import Fence
 
-_SAMPLE_ROWS = 4096
+_SLIP_WORDS = [
+    *(
+        f"a slipped decimal point or unit ({factor})"
+        for factor in ("×10", "×100", "×1000", "÷10", "÷100", "÷1000")
+    ),
+    "a flipped sign",
+]
+_CAUSES = pl.DataFrame(
+    {
+        "name": [*["scale"] * 6, "sign", "placeholder", "stuck"],
+        "words": [*_SLIP_WORDS, "a placeholder for a missing value", "a stuck value"],
+    }
+)
+_NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
+
+_NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
+_LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
+_PLACEHOLDERS = np.array([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
+_SHORTEST_RUN = 5
+_CHANCE_OF_RUN = 1e-3
 
 
-def sample_of(measure: Measure, scope: Mask | None) -> Floats:
-    """A bounded sample of the column's finite values."""
-    step = max(1, len(measure.values) // _SAMPLE_ROWS)
-    values = measure.values[::step] if scope is None else measure.values[::step][scope[::step]]
-    return values[np.isfinite(values)]
+def likely_causes(flags: Flags, profile: Profile, groups: Ints | None) -> Causes | None:
+    """`groups` has the group of every row of the batch, where the rule has groups."""
+    values, unit = flags.values, flags.measure.unit
+    if not np.isfinite(values).all() or unit.kind == "timestamp":
+        return None
+    cause = np.full(len(values), _NONE)
+    run_lengths = _stuck_runs(flags, values, groups)
+    if run_lengths is not None:
+        cause[run_lengths > 0] = _STUCK
+    if profile and not unit.origin:
+        _name_entry_errors(cause, flags, values, profile)
+    if not len(at := np.flatnonzero(cause != _NONE)):
+        return None
+
+    cause, named = cause[at], _CAUSES[cause[at]]
+    undone = values[at] / slips.FACTORS.take(cause, mode="clip")
+    suggested = np.where(
+        cause < _PLACEHOLDER, figures.round_at(undone, figures.decimal_scale(undone, 14, 0)), np.nan
+    )
+    details = [pl.when(pl.Series(cause < _PLACEHOLDER)).then(": probably " + pl.lit(unit.show(suggested)))]
+    if run_lengths is not None:
+        lengths = figures.number_text(run_lengths[at].astype(float))
+        details.append(pl.when(pl.Series(cause == _STUCK)).then(": " + pl.lit(lengths) + " rows in a row"))
+    remark = named.select(
+        pl.concat_str(pl.lit("; likely "), "words", *details, ignore_nulls=True)
+    ).to_series()
+    return Causes(at, named["name"], suggested, remark)
 
 
-def column_profile(measure: Measure, scope: Mask | None) -> Profile:
-    """The shape of a column, as JSON data for the baseline."""
-    sample = sample_of(measure, scope)
-    return {"median": float(np.median(sample))} if len(sample) else {}
+def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profile) -> None:
+    column = np.array(profile["quantiles"])
+    quantiles = np.array(profile.get("relative", column))
+    centres = np.where(flags.centre > 0, flags.centre, np.nan) if "relative" in profile else np.ones(1)
+    far = np.flatnonzero(slips.is_far_out(values / centres, quantiles))
+    for block in blocks(len(far)):
+        at = far[block]
+        undone = values[at] / slips.FACTORS[:, None]
+        allowed = ~((undone < flags.lower[at]) | (undone > flags.upper[at]))
+        if not isinstance(flags.rule.method, Fence):
+            allowed = np.abs(undone - flags.centre[at]) <= np.abs(flags.centre[at]) / 2
+        factor = slips.likely_factors(
+            values[at], centres.take(at, mode="clip"), quantiles, profile.get("decimals"), allowed
+        )
+        is_placeholder = _is_placeholder(values[at], column)
+        cause[at] = np.select(
+            [is_placeholder & (np.abs(values[at]) > 1), cause[at] == _STUCK, is_placeholder],
+            [_PLACEHOLDER, _STUCK, _PLACEHOLDER],
+            factor,
+        )
 
 
-def fence_profile(comparison: Comparison) -> Profile:
-    return column_profile(comparison.measure, comparison.scope)
+def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
+    """Runs of nines, and 0 or -1 in a column that keeps well away from them."""
+    low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
+    return np.isin(
+        values, [*_PLACEHOLDERS, 0, -1] if low > max(middle / 4, 0) and low != 1 else _PLACEHOLDERS
+    )
 
 
-def likely_causes(flags: Flags, profile: Profile) -> Causes | None:
-    return None
+def _run_lengths(values: Floats, groups: Ints | None) -> tuple[Ints, Mask]:
+    """The length of the run of equal values that each is in, and whether it repeats the one before."""
+    repeats = np.zeros(len(values), bool)
+    repeats[1:] = values[1:] == values[:-1]
+    if groups is not None:
+        repeats[1:] &= groups[1:] == groups[:-1]
+    lengths = np.diff(np.flatnonzero(~repeats), append=len(values))
+    return np.repeat(lengths, lengths), repeats
 
 
-def drift(unit: Unit, profile: Profile, sample: Floats) -> str | None:
-    """Such as "median is 100× the baseline's", where the whole column has moved."""
-    return None
+def _stuck_runs(flags: Flags, values: Floats, groups: Ints | None) -> Ints | None:
+    """For each flag, the length of its run in its group where chance cannot explain it, else 0."""
+    if len(values) < _SHORTEST_RUN:
+        return None
+    column, rows = flags.measure.values, flags.rows
+    # The flags alone rule out nearly every column, at no cost in a pass over all rows.
+    order = np.arange(len(rows)) if groups is None else np.argsort(groups[rows], kind="stable")
+    if not (values[order[_SHORTEST_RUN - 1 :]] == values[order[: 1 - _SHORTEST_RUN]]).any():
+        return None
+    in_run = _run_lengths(values[order], None if groups is None else groups[rows[order]])[0] >= _SHORTEST_RUN
+    if not in_run.any():
+        return None
+    sequence = np.arange(len(column))
+    if groups is not None:
+        sequence = np.flatnonzero(np.isin(groups, groups[rows[order[in_run]]]))
+        sequence = sequence[np.argsort(groups[sequence], kind="stable")]
+    lengths, repeats = _run_lengths(column[sequence], None if groups is None else groups[sequence])
+    by_row = np.zeros(len(column), np.intp)
+    by_row[sequence] = lengths
+    is_other = np.isfinite(column)
+    is_other[rows[by_row[rows] >= _SHORTEST_RUN]] = False
+    others = repeats[is_other[sequence]]
+    chance = (others.sum() + 1) / (len(others) + 2)
+    shortest = max(_SHORTEST_RUN, 1 + np.log(_CHANCE_OF_RUN / len(sequence)) / np.log(chance))
+    return np.where(by_row[rows] >= shortest, by_row[rows], 0)

@@ -91,12 +91,14 @@ class Engine:
             if name in self.models and not fit.models:
                 judge = self.models[name]
                 raise DataError(
-                    f"Rule {name!r}: {judge.model.method} needs at least {judge.fewest_rows} complete rows to fit. Give it more history."
+                    f"Rule {name!r}: {judge.model.method} needs at least {judge.fewest_rows} "
+                    f"complete rows to fit. Give it more history."
                 )
             for column, each in fit.columns.items():
                 if each.groups is not None and each.groups.is_empty():
                     raise DataError(
-                        f"Rule {name!r}: the history has no usable value in {column!r}. Check the data, and the rule's where and transform."
+                        f"Rule {name!r}: the history has no usable value in {column!r}. "
+                        "Check the data, and the rule's where and transform."
                     )
         rules = [rule for rule in self.config.rules.values() if rule.is_fitted]
         settings = {rule.name: fit_settings(rule, self.config) for rule in rules}

@@ -31,6 +31,10 @@ class Coverage:
     def skipped(self) -> int:
         return self.missing + self.excluded + self.unfitted
 
+    @property
+    def share(self) -> float:
+        return self.flagged / max(self.checked, 1)
+
     def __add__(self, other: "Coverage") -> "Coverage":
         counts = {
             name: getattr(self, name) + getattr(other, name)

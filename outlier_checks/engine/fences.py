@@ -9,8 +9,8 @@ import polars as pl
 
 from outlier_checks.arrays import Floats, Ints, Mask
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine import causes
 from outlier_checks.engine.batch import Batch, Measure, both, count
+from outlier_checks.engine.causes import likely_causes
 from outlier_checks.engine.comparison import Comparison
 from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, RuleFit
@@ -19,6 +19,7 @@ from outlier_checks.engine.flags import Flags, Judgement
 from outlier_checks.engine.groups import ALL_ROWS, is_wider, slots_by_group
 from outlier_checks.engine.limits import Limits
 from outlier_checks.engine.prepare import limit_kind
+from outlier_checks.engine.profile import fence_profile, sample_of
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.windows import compare_in_windows
 from outlier_checks.methods import Fence
@@ -74,7 +75,7 @@ class FenceJudge:
         groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
         comparison = self._placed(batch, measure, Limits(rule, groups, measure.unit, "batch rows"), rule.by)
         return comparison, ColumnFit(
-            measure.unit.kind, measure.unit.origin, causes.fence_profile(comparison), groups
+            measure.unit.kind, measure.unit.origin, fence_profile(comparison), groups
         )
 
     def _placed(self, batch: Batch, measure: Measure, limits: Limits, by: tuple[str, ...]) -> Comparison:
@@ -113,7 +114,7 @@ class FenceJudge:
             RuleFit(fits, {}) if fits else None,
             scores,
             details,
-        )  # type: ignore[arg-type]
+        )
 
     def _voted(self, columns: Sequence[Scanned]) -> list[Flags]:
         ballots = [rows for each in columns for rows in (each.outside, each.comparison.measure.invalid)]
@@ -150,7 +151,7 @@ class FenceJudge:
             unfitted=count(present, rows) - count(checked, rows),
             fell_back=count(both(reduce(np.logical_or, wider), checked), rows) if wider else 0,
             note=None if len(flagged) or self._frozen else _cannot_fire(rule, comparisons),
-            samples={each.measure.name: causes.sample_of(each.measure, scope) for each in comparisons}
+            samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
             if self._frozen
             else {},
         )
@@ -161,15 +162,16 @@ class FenceJudge:
         needed = self.rule.votes - (len(masks) - len(partial))
         if needed <= 0:
             return None
-        enough = np.sum(partial, axis=0, dtype=np.uint16) >= needed
+        enough = np.asarray(np.sum(partial, axis=0, dtype=np.uint16) >= needed)
         enough[flagged] = True
         return enough
 
 
 def _flags(comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
     found = comparison.flags(rows)
+    groups = None if comparison.limits.rule.window else comparison.codes
     for flags in found:
-        flags.causes = causes.likely_causes(flags, fit.profile if fit else causes.fence_profile(comparison))
+        flags.causes = likely_causes(flags, fit.profile if fit else fence_profile(comparison), groups)
     return found
 
 

@@ -17,6 +17,10 @@ _NOISE = 1e-7
 _YEAR_1, _YEAR_9999 = -62_135_000_000.0, 253_402_000_000.0
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def down(values: Floats) -> Floats:
     """Floor, forgiving the noise that makes 0.7 × 10 less than 7."""
     return np.floor(values + _NOISE)

@@ -1,7 +1,7 @@
 """What a rule found, before it is put into words."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Causes(NamedTuple):
 
 @dataclass
 class Flags:
-    """Rows that one rule flagged in one column. Figures are in the measure's unit, NaN where there is none."""
+    """Rows that one rule flagged in one column. Figures are in the measure's unit, or NaN."""
 
     rule: Rule
     measure: Measure
@@ -66,5 +66,5 @@ class Judgement:
     coverage: Coverage
     fit: RuleFit | None  # None for ranges and windows
     scores: Callable[[], Floats]  # for every row, NaN where skipped
-    details: dict[str, Callable[[Ints], pl.DataFrame]] = field(default_factory=dict)
-    """For each column, how any given rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""
+    details: Mapping[str, Callable[[Ints], pl.DataFrame]]
+    """By column, how any rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""

@@ -68,10 +68,11 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
             return codes, counts[present], pl.Series(present + low)
     rows = column.alias("key").to_frame()
     keys = rows.unique().with_row_index("code")
-    codes = rows.join(keys, on="key", how="left", nulls_equal=True, maintain_order="left")["code"]
+    joined = rows.join(keys, on="key", how="left", nulls_equal=True, maintain_order="left")
+    codes = joined["code"].to_numpy().astype(np.intp)
     return (
-        (numbers := codes.to_numpy().astype(np.intp)),
-        np.bincount(numbers, minlength=len(keys)),
+        codes,
+        np.bincount(codes, minlength=len(keys)),
         keys["key"],
     )
 

@@ -175,7 +175,7 @@ class _Say:
         return self._text(Unit(), figure)
 
     def texts(self, table: pl.DataFrame) -> dict[str, pl.Series]:
-        texts = {}
+        texts: dict[str, pl.Series] = {}
         for unit, wanted in self._wanted.items():
             values = table.with_columns(**wanted).select(list(wanted)).cast(pl.Float64).to_numpy()
             text = unit.show(values.ravel(order="F")).fill_null("?")

@@ -9,14 +9,15 @@ import polars as pl
 
 from outlier_checks.arrays import Floats, Ints, Mask
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine import causes
 from outlier_checks.engine.batch import Batch, Measure, both, count
+from outlier_checks.engine.causes import likely_causes
 from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.fitting import fit_rows, on_rule_scale
 from outlier_checks.engine.flags import Flags, Judgement, unjudgeable
 from outlier_checks.engine.groups import ALL_ROWS, NO_SLOT, Level, is_wider, slots_by_group
 from outlier_checks.engine.joint import JointFindings, joint_flags
+from outlier_checks.engine.profile import column_profile, sample_of
 from outlier_checks.methods import Model
 from outlier_checks.methods.sampling import seeded_sample
 
@@ -97,7 +98,8 @@ class ModelJudge:
         )
         hopeless = list(self._hopeless(points))
         for each in [*flags, *hopeless]:
-            each.causes = causes.likely_causes(each, fit.columns[each.measure.name].profile)
+            profile = fit.columns[each.measure.name].profile
+            each.causes = likely_causes(each, profile, points.levels[-1].codes if points.levels else None)
         hopeless_rows = np.unique(np.concatenate([odd[:0], *(each.rows for each in hopeless)]))
 
         by_row = np.full((3, batch.rows), np.nan)
@@ -112,12 +114,12 @@ class ModelJudge:
             unfitted=unfitted,
             fell_back=int(np.count_nonzero(fell_back)),
             note=f"{self.model.method} needs at least {self.fewest_rows} complete rows" if unfitted else None,
-            samples={each.name: causes.sample_of(each, points.scope) for each in points.measures}
+            samples={each.name: sample_of(each, points.scope) for each in points.measures}
             if self._frozen
             else {},
         )
         details = {measure.name: partial(_details, measure, by_row, labels) for measure in points.measures}
-        return Judgement([*flags, *hopeless], coverage, fit, lambda: by_row[0], details)  # type: ignore[arg-type]
+        return Judgement([*flags, *hopeless], coverage, fit, lambda: by_row[0], details)
 
     def _points(self, batch: Batch) -> _Points:
         rule, scope = self.rule, batch.scope(self.rule.where)
@@ -153,7 +155,7 @@ class ModelJudge:
     def _column_fits(self, points: _Points) -> dict[str, ColumnFit]:
         return {
             measure.name: ColumnFit(
-                measure.unit.kind, measure.unit.origin, causes.column_profile(measure, points.scope)
+                measure.unit.kind, measure.unit.origin, column_profile(measure, points.scope)
             )
             for measure in points.measures
         }

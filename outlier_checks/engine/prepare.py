@@ -166,8 +166,9 @@ class _Columns:
                 f"{cell!r:.40}" for cell in strays.drop_nulls().unique(maintain_order=True).head(3)
             )
             raise DataError(
-                f"Column {name!r} is mostly not {expect or 'number'}s: {parsed.unreadable.sum():,} of its cells "
-                f"are like {examples}. Check that the rule names the right column, and the read: settings."
+                f"Column {name!r} is mostly not {expect or 'number'}s: "
+                f"{parsed.unreadable.sum():,} of its cells are like {examples}. "
+                "Check that the rule names the right column, and the read: settings."
             )
         self.unreadable[name] = strays
         return parsed.values

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from outlier_checks.config.config import Config
-from outlier_checks.engine import causes
 from outlier_checks.engine.baseline import Baseline
 from outlier_checks.engine.coverage import Coverage
+from outlier_checks.engine.figures import counted
 from outlier_checks.engine.flags import Judgement
+from outlier_checks.engine.profile import drift
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.verdict import Verdict
 from outlier_checks.settings import Percent
@@ -53,13 +54,15 @@ class Tally:
     def failures(self) -> list[str]:
         """Why the run failed; empty if it passed."""
         failures = [
-            f"rule {name!r} has action fail and flagged {_rows(rows)}" for name, rows in self.failing.items()
+            f"rule {name!r} has action fail and flagged {counted(rows, 'row')}"
+            for name, rows in self.failing.items()
         ]
         removed, limit = self.quarantined + self.dropped, self.config.max_removed
         if removed > self.config.most_removed(self.input):
             share = f" ({removed / self.input:.2%})" if isinstance(limit, Percent) else ""
             failures.append(
-                f"{removed:,} of {_rows(self.input)}{share} were removed, more than max_removed {limit!s}"
+                f"{removed:,} of {counted(self.input, 'row')}{share} were removed, "
+                f"more than max_removed {limit!s}"
             )
         return failures
 
@@ -79,14 +82,10 @@ class Tally:
             for column, sample in self.coverage.get(name, Coverage()).samples.items():
                 then = fit.columns[column]
                 if column not in moved and (
-                    text := causes.drift(Unit(then.kind, then.origin), then.profile, sample)
+                    text := drift(Unit(then.kind, then.origin), then.profile, sample)
                 ):
                     moved[column] = f"Column {column!r} has moved: its {text}."
         return list(moved.values())
 
     def coverage_records(self) -> list[dict[str, Any]]:
         return [coverage.as_record(name) for name, coverage in self.coverage.items()]
-
-
-def _rows(number: int) -> str:
-    return f"{number:,} row{'s' * (number != 1)}"

@@ -1,7 +1,7 @@
 """Many samples of finite values, held so that a statistic is computed for all of them at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
@@ -29,8 +29,8 @@ class Samples(ABC):
         """One of the values of each sample."""
 
     @abstractmethod
-    def relative_to(self, centres: Floats, change: np.ufunc) -> "Samples":
-        """The samples of `change(value - centre)`."""
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> "Samples":
+        """The samples of `change(value - centre)`. `change` may work in place."""
 
     @abstractmethod
     def each_sorted(self) -> Iterator[Floats]:
@@ -50,9 +50,8 @@ class OneSample(Samples):
     def any_value(self) -> Floats:
         return self.values[:1]
 
-    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
-        moved = self.values - centres[0]
-        return OneSample(change(moved, out=moved))
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
+        return OneSample(change(self.values - centres[0]))
 
     def each_sorted(self) -> Iterator[Floats]:
         yield np.sort(self.values)
@@ -76,10 +75,10 @@ class GroupSamples(Samples):
         last[self.codes] = self.values
         return last
 
-    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
         moved = centres.take(self.codes)
         np.subtract(self.values, moved, out=moved)
-        return GroupSamples(change(moved, out=moved), self.codes, self.counts)
+        return GroupSamples(change(moved), self.codes, self.counts)
 
     def each_sorted(self) -> Iterator[Floats]:
         return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))
@@ -97,7 +96,7 @@ class WindowSamples(Samples):
     def any_value(self) -> Floats:
         return self.values[:, 0]
 
-    def relative_to(self, centres: Floats, change: np.ufunc) -> Samples:
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
         return WindowSamples(change(self.values - centres[:, None]), self.counts)
 
     def each_sorted(self) -> Iterator[Floats]:

@@ -9,6 +9,8 @@ import numpy as np
 from outlier_checks.arrays import Floats, Ints
 from outlier_checks.methods.samples import Samples
 
+_HUGE = 2.0**540  # in this unit no square overflows, not even that of the placeholder 1.7e308
+
 
 class Statistic(ABC):
     """Frozen dataclasses all, so that rules which ask for the same statistic share its result."""
@@ -38,7 +40,7 @@ def _at_ranks(statistics: list[OrderStatistic], samples: Samples) -> Floats:
     ranks = np.array([statistic.rank(samples.counts) for statistic in statistics])
     whole = np.floor(ranks)
     below, above = np.split(samples.ordered(np.concatenate([whole, np.ceil(ranks)]).astype(np.intp)), 2)
-    return below + (above - below) * (ranks - whole)
+    return (below + (above - below) * (ranks - whole)).astype(np.float64, copy=False)
 
 
 def compute_all(statistics: Iterable[Statistic], samples: Samples) -> list[Floats]:
@@ -65,7 +67,7 @@ class Mean(Statistic):
     def compute(self, samples: Samples) -> Floats:
         # Summing distances from one of the values keeps the mean of a constant exact.
         anchors = samples.any_value()
-        return anchors + samples.relative_to(anchors, np.positive).total() / samples.counts
+        return anchors + samples.relative_to(anchors, lambda distances: distances).total() / samples.counts
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,18 @@ class StandardDeviation(Statistic):
     """The sample standard deviation; 0 for a single value."""
 
     def compute(self, samples: Samples) -> Floats:
-        squares = samples.relative_to(Mean().of(samples), np.square).total()
-        return np.sqrt(squares / np.maximum(samples.counts - 1, 1))
+        deviation = self._in_units_of(1.0, samples)
+        if np.isfinite(deviation).all():
+            return deviation
+        return np.where(np.isfinite(deviation), deviation, self._in_units_of(_HUGE, samples))
+
+    @staticmethod
+    def _in_units_of(unit: float, samples: Samples) -> Floats:
+        def squared(distances: Floats) -> Floats:
+            return np.square(distances if unit == 1 else distances / unit, out=distances)
+
+        squares = samples.relative_to(Mean().of(samples), squared).total()
+        return np.sqrt(squares / np.maximum(samples.counts - 1, 1)) * unit
 
 
 @dataclass(frozen=True)
