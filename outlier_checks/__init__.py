@@ -10,10 +10,21 @@ if TYPE_CHECKING:
     from outlier_checks.config.schema import json_schema
     from outlier_checks.engine.baseline import Baseline
     from outlier_checks.result import Result
+    from outlier_checks.tuning.suggest import suggest_rules
 
 __version__ = "0.1.0"
 
-__all__ = ["Baseline", "Checks", "ChecksFailed", "ConfigError", "DataError", "Result", "json_schema", "load"]
+__all__ = [
+    "Baseline",
+    "Checks",
+    "ChecksFailed",
+    "ConfigError",
+    "DataError",
+    "Result",
+    "json_schema",
+    "load",
+    "suggest_rules",
+]
 
 # Imported on first use, so that `outlier-checks --help` loads no data library.
 _HOMES = {
@@ -22,6 +33,7 @@ _HOMES = {
     "Result": "result",
     "json_schema": "config.schema",
     "load": "checks",
+    "suggest_rules": "tuning.suggest",
 }
 
 

@@ -1,8 +1,9 @@
 """The Python entry point: load rules, then fit, run, score or compile them."""
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from os import PathLike
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -13,9 +14,12 @@ from outlier_checks.engine.baseline import Baseline
 from outlier_checks.engine.core import Engine
 from outlier_checks.errors import ConfigError
 from outlier_checks.frames import is_instance
-from outlier_checks.frames.source import FrameSource
+from outlier_checks.frames.source import in_library_of
 from outlier_checks.result import Result
 from outlier_checks.run.runner import Run, read_batch, source_of
+
+if TYPE_CHECKING:
+    from outlier_checks.tuning.backtest import Backtest
 
 BaselineLike = Baseline | str | PathLike[str] | None
 
@@ -51,7 +55,7 @@ class Checks:
         return Result(Run(engine, source_of(data, self.config.run_inputs, self.config)))
 
     def score(self, data: Any, baseline: BaselineLike = None) -> Any:
-        """One column for each rule and one row for each input row. Higher is more unusual; null is skipped."""
+        """A score for each rule and input row: higher is more unusual, and null is skipped."""
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().score(engine, data)
@@ -60,7 +64,15 @@ class Checks:
         scores = pl.DataFrame(
             {name: judgement.scores() for name, judgement in judgements.items()}, nan_to_null=True
         )
-        return source.frame.convert(scores, aligned=True) if isinstance(source, FrameSource) else scores
+        return in_library_of(source, scores, aligned=True)
+
+    def backtest(
+        self, data: Any, time: str, every: str | timedelta = "1d", train: str | float | datetime = "50%"
+    ) -> "Backtest":
+        """Fit on the early batches of a history and replay the rest. `train` is a share or a date."""
+        from outlier_checks.tuning.backtest import backtest
+
+        return backtest(self.config, data, time, every, train)
 
     def engine(self, baseline: BaselineLike = None) -> Engine:
         """The rules bound to the baseline that `run` would use."""

@@ -57,3 +57,8 @@ class FrameSource:
             raise ConfigError("The run folder of a frame holds Parquet. For another format, check a file.")
         with path.open("wb") as file:
             yield SimpleNamespace(write=lambda frame: pq.write_table(frame.to_arrow(), file))
+
+
+def in_library_of(source: object, ours: pl.DataFrame, aligned: bool = False) -> Any:
+    """One of our tables in the library that the data came in: Polars for files."""
+    return source.frame.convert(ours, aligned) if isinstance(source, FrameSource) else ours

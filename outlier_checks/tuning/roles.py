@@ -1,0 +1,197 @@
+"""Tells measurements from identifiers, codes and dates, by their names and their values."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.engine.units import standard
+from outlier_checks.errors import DataError
+from outlier_checks.notation import Notation
+
+Role = Literal["measurement", "identifier", "code", "category", "calendar", "timestamp", "constant", "other"]
+
+_IDENTIFIER_WORDS = {
+    "id",
+    "uuid",
+    "guid",
+    "key",
+    "pk",
+    "index",
+    "idx",
+    "rowname",
+    "rownames",
+    "unnamed",
+    "serial",
+}
+_CODE_WORDS = {
+    "code",
+    "zip",
+    "zipcode",
+    "postcode",
+    "postal",
+    "phone",
+    "sku",
+    "ean",
+    "isbn",
+    "ssn",
+    "fips",
+    "no",
+    "nr",
+    "number",
+    "num",
+    "type",
+    "status",
+    "flag",
+    "category",
+    "class",
+    "account",
+    "version",
+}
+_CALENDAR_WORDS = {
+    "year",
+    "yr",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "date",
+    "timestamp",
+    "epoch",
+    "minute",
+    "season",
+}
+_CYCLE_WORDS = {"hour", "weekday", "dow"}
+_MEASURE_WORDS = {
+    "amount",
+    "price",
+    "cost",
+    "total",
+    "count",
+    "quantity",
+    "qty",
+    "units",
+    "age",
+    "weight",
+    "distance",
+    "score",
+    "per",
+    "of",
+    "sales",
+    "revenue",
+}
+_FEW_VALUES = 12
+_RELATED = 0.7
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    role: Role
+    cells: pl.Series  # as they came
+    values: pl.Series | None = None  # parsed, where it holds numbers or times
+    problem: str | None = None
+
+
+def classify(frame: pl.DataFrame, notation: Notation) -> list[Column]:
+    columns = [_column(cells, notation) for cells in frame.get_columns()]
+    measurements = [column for column in columns if column.role == "measurement"]
+    codes = {
+        column.name
+        for column in measurements
+        if _is_erratic(column)
+        and all(
+            abs(rank_correlation(column, other)) < _RELATED for other in measurements if other is not column
+        )
+    }
+    return [
+        Column(each.name, "code", each.cells, each.values) if each.name in codes else each for each in columns
+    ]
+
+
+def rank_correlation(first: Column, second: Column) -> float:
+    step = 1 + len(first.cells) // 5000
+    pair = pl.DataFrame({"a": first.values, "b": second.values}).gather_every(step).drop_nulls()
+    ranks = pair.select(pl.all().to_physical().rank())
+    return float(np.nan_to_num(ranks.select(pl.corr("a", "b")).item() or 0))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _column(original: pl.Series, notation: Notation) -> Column:
+    name, cells = original.name, original.alias("")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        return Column(name, "other", cells)
+    if cells.drop_nulls().n_unique() < 2:
+        return Column(name, "constant", cells)
+    words = _words(name)
+    as_label: Role = "identifier" if _IDENTIFIER_WORDS.intersection(words[-1:]) or not words else "category"
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = cells.cast(pl.String)
+        if text.str.contains(r"^0\d+$").any():
+            return Column(name, "identifier" if as_label == "identifier" else "code", cells)
+        try:
+            parsed = notation.parse(text.alias(name))
+        except DataError as error:
+            return Column(name, "other", cells, problem=str(error))
+        if not parsed.values.count() or (parsed.unreadable is not None and parsed.unreadable.mean() > 0.1):  # type: ignore[operator]
+            return Column(name, as_label, cells)
+        values = standard(parsed.values.alias(""))
+    else:
+        values = standard(cells)
+    if values.dtype.is_temporal():
+        return Column(name, "timestamp" if values.dtype == pl.Datetime else "measurement", cells, values)
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    return Column(name, _role_of_numbers(words, values.drop_nulls()), cells, values)
+
+
+def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
+    distinct = values.n_unique()
+    if distinct <= 2:
+        return "category" if distinct == 2 else "constant"
+    if values.dtype == pl.Int128:
+        return "identifier"
+    numbers = values.to_numpy()
+    if (numbers != np.floor(numbers)).any():
+        return "measurement"
+    last = set(words[-1:])
+    if _IDENTIFIER_WORDS & last:
+        return "identifier"
+    if _MEASURE_WORDS.intersection(words):
+        return "measurement"
+    if _CALENDAR_WORDS & last or _is_packed_time(numbers, distinct):
+        return "calendar"
+    if distinct == len(numbers) and (
+        np.ptp(numbers) < 1.2 * distinct
+        or (len(numbers) >= 50 and values.is_sorted() and numbers[0] > np.ptp(numbers))
+    ):
+        return "identifier"
+    if _CODE_WORDS & last:
+        return "code"
+    is_few = distinct <= _FEW_VALUES and len(numbers) >= 5 * distinct
+    return "category" if is_few or _CYCLE_WORDS & last else "measurement"
+
+
+def _is_packed_time(numbers: np.ndarray, distinct: int) -> bool:
+    """Clock times such as 1430, or dates such as 20240131."""
+    low, high, ends = numbers.min(), numbers.max(), numbers % 100
+    is_clock = distinct > 60 and low >= 0 and 600 < high <= 2400 and ends.max() < 60 and (ends % 10).any()
+    return bool(is_clock or (low > 19000000 and high < 21000000 and ends.min() >= 1 and ends.max() <= 31))
+
+
+def _is_erratic(column: Column) -> bool:
+    """Neighbouring values of a measurement are about as common as each other. Those of a code are not."""
+    assert column.values is not None
+    if not column.values.dtype.is_float() or _MEASURE_WORDS.intersection(_words(column.name)):
+        return False
+    numbers = column.values.drop_nulls().to_numpy()
+    distinct = len(np.unique(numbers))
+    if (numbers != np.floor(numbers)).any() or distinct < 110 or not np.ptp(numbers) < 5 * distinct:
+        return False
+    counts = np.bincount((numbers - numbers.min()).astype(np.intp))
+    pairs, gaps = counts[1:] + counts[:-1], np.diff(counts)
+    return bool(np.median(gaps[pairs > 0] ** 2 / pairs[pairs > 0]) > 3)  # about 0.45 by chance
