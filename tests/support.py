@@ -1,9 +1,14 @@
 """Helpers that tests of several areas share."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+import outlier_checks as oc
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -19,3 +24,24 @@ def shared_path(name):
     path = SHARED / "data" / name
     require(path.exists(), f"needs the public tables in ../shared/data ({name})")
     return path
+
+
+def run(rules, data, history=None, **settings):
+    """Check a dict of columns, or any other input, with the gate open."""
+    checks = oc.load({"rules": rules, "max_removed": "100%", **settings})
+    baseline = None if history is None else checks.fit(_framed(history))
+    return checks.run(_framed(data), baseline)
+
+
+def flagged(rules, data, history=None, **settings):
+    return sorted(set(run(rules, data, history, **settings).findings["row"]))
+
+
+def _framed(data):
+    return pl.DataFrame(data, strict=False) if isinstance(data, dict) else data
+
+
+def command(*arguments, **options):
+    """Run the real command line in a new process."""
+    arguments = [sys.executable, "-m", "outlier_checks", *map(str, arguments)]
+    return subprocess.run(arguments, capture_output=True, encoding="utf-8", **options)

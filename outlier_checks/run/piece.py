@@ -23,7 +23,7 @@ class Piece:
     offset: int  # of this piece in that batch
 
     def details(self, rule: str, column: str, rows: Ints) -> pl.DataFrame:
-        """How these rows were judged, flagged or not: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""
+        """How any rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""
         return self.judgements[rule].details[column](rows + self.offset)
 
     def findings(self) -> pl.DataFrame:

@@ -23,9 +23,8 @@ def describe(tally: Tally) -> str:
         details = [f"{rule.method.method}, {rule.action}"]
         if coverage.skipped:
             details.append(f"skipped {coverage.why_skipped}")
-        lines.append(
-            f"  {name:<{width}}  {coverage.flagged:>{digits},} flagged of {coverage.checked:,}  ({'; '.join(details)})"
-        )
+        flagged = f"{coverage.flagged:>{digits},} flagged of {coverage.checked:,}"
+        lines.append(f"  {name:<{width}}  {flagged}  ({'; '.join(details)})")
     if hidden := len(tally.coverage) - len(shown):
         lines.append(f"  and {hidden:,} more rules that flagged no more than these")
     if tally.decisions:

@@ -1,0 +1,9 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+os.environ["GX_ANALYTICS_ENABLED"] = "false"
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

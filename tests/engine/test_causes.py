@@ -1,0 +1,83 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.cause_accuracy import measure
+from tests.support import run, shared_path
+
+PRICES = np.random.default_rng(7).normal(50, 4, 2000).round(2)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause", "suggested", "words"),
+    [
+        (512.5, "scale", 51.25, "likely a slipped decimal point or unit (×10): probably 51.25"),
+        (51250, "scale", 51.25, "(×1000): probably 51.25"),
+        (0.5125, "scale", 51.25, "(÷100): probably 51.25"),
+        (-51.25, "sign", 51.25, "likely a flipped sign: probably 51.25"),
+        (-999, "placeholder", None, "likely a placeholder"),
+        (9999, "placeholder", None, "likely a placeholder"),
+        (0, "placeholder", None, "likely a placeholder"),
+        (75, None, None, "baseline rows)"),
+        (170.31, None, None, "baseline rows)"),
+    ],
+)
+def test_names_a_cause_only_on_strong_evidence(value, cause, suggested, words):
+    finding = run({"x": "iqr"}, {"x": [float(value)]}, {"x": PRICES}).findings.row(0, named=True)
+    assert (finding["cause"], finding["suggested"]) == (cause, suggested)
+    assert words in finding["reason"]
+
+
+def test_a_slip_is_judged_within_its_group():
+    history = {"g": ["small"] * 2000 + ["large"] * 2000, "x": np.append(PRICES, PRICES * 10)}
+    findings = run({"x": {"by": "g"}}, {"g": ["small", "large"], "x": [512.5, 51.25]}, history).findings
+    assert findings["suggested"].to_list() == [51.25, 512.5]
+
+
+def test_a_stuck_run_is_found_among_interleaved_sensors():
+    values = PRICES[:200].copy()
+    values[100:140:2] = 71.5
+    findings = run(
+        {"x": {"method": "iqr", "by": "g"}},
+        {"g": ["a", "b"] * 100, "x": values},
+        {"g": ["a", "b"] * 1000, "x": PRICES},
+    ).findings
+    stuck = findings.filter(cause="stuck")
+    assert stuck["row"].to_list() == list(range(100, 140, 2))
+    assert stuck["reason"][0].endswith("likely a stuck value: 20 rows in a row")
+
+
+def test_repeats_are_no_evidence_where_the_column_always_repeats():
+    findings = run({"x": "iqr"}, {"x": np.repeat(np.append(PRICES[:50], 70), 12)}).findings
+    assert (len(findings) >= 12, findings["cause"].count()) == (True, 0)
+
+
+def test_named_causes_are_right_on_real_columns():
+    frames = map(pl.read_parquet, sorted(shared_path("columns").glob("*.parquet")))
+    counts = measure([each.drop_nulls().drop_nans().to_numpy() for frame in frames for each in frame], "auto")
+    assert counts["named"] > 0.7 * counts["planted"]
+    assert counts["right"] > 0.95 * counts["named"]
+
+
+@pytest.mark.parametrize("method", ["auto", "iqr"])
+def test_long_flight_delays_are_not_called_errors(method):
+    findings = run(
+        {"delay": {"method": method, "columns": ["dep_delay", "arr_delay"]}},
+        shared_path("tables/flights.parquet"),
+    ).findings
+    assert findings["cause"].count() <= 0.1 * len(findings)
+
+
+@pytest.mark.parametrize(
+    ("batch", "note"),
+    [
+        (PRICES[:99] / 1000, "median is 0.001× the baseline's"),
+        (PRICES[:99] + 20, "far from the baseline's"),
+        (PRICES[:99] + 2, None),
+    ],
+)
+def test_a_moved_column_is_noted_once(batch, note):
+    notes = run(
+        {"a": {"column": "x"}, "b": {"column": "x", "method": "mad"}}, {"x": batch}, {"x": PRICES}
+    ).notes
+    assert [note in each for each in notes] == ([True] if note else [])

@@ -1,0 +1,116 @@
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from outlier_checks.engine.keys import key_text
+from outlier_checks.methods.selection import select, select_by_group
+from tests.support import flagged, run
+
+BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
+
+
+@pytest.mark.parametrize("rows", [3_000, 260_000])
+@pytest.mark.parametrize("method", ["iqr", "zscore", "mad"])
+def test_groups_agree_with_pandas(method, rows):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"g": rng.choice(["a", "b", None], rows), "h": rng.integers(0, 9, rows) * 7})
+    frame["x"] = np.where(rng.random(rows) < 0.1, np.nan, rng.standard_t(3, rows) + frame["h"])
+    groups = frame.groupby(["g", "h"], dropna=False)["x"]
+    if method == "iqr":
+        q1, q3 = groups.transform("quantile", 0.25), groups.transform("quantile", 0.75)
+        centre, reach = (q1 + q3) / 2, 2 * (q3 - q1)
+    elif method == "zscore":
+        centre, reach = groups.transform("mean"), 3 * groups.transform("std")
+    else:
+        centre = groups.transform("median")
+        reach = 3.5 * 1.4826 * groups.transform(lambda x: (x - x.median()).abs().median())
+    expected = np.flatnonzero((frame["x"] - centre).abs() > reach).tolist()
+    rules = {"x": {"method": method, "by": ["g", "h"]}}
+    assert flagged(rules, frame) == flagged(rules, frame, frame) == expected
+
+
+def test_a_missing_key_is_a_group():
+    data = {"g": ["a"] * 5 + [None] * 5, "x": [51, 52, 53, 54, 55, 1, 2, 3, 4, 53]}
+    assert run(BY_G, data).findings.select("row", "group").rows() == [(9, "g=(missing)")]
+
+
+def test_small_and_unseen_groups_fall_back_one_column_at_a_time():
+    history = {"g": list("aaaaaabbbb"), "h": list("xxxxyyxxxx"), "x": [1, 2, 3, 4, 5, 6, 11, 12, 13, 14]}
+    batch = {"g": list("aaac"), "h": list("xyzx"), "x": [99, 99, 99, 99]}
+    result = run({"x": {"method": "iqr", "by": ["g", "h"], "min_rows": 4}}, batch, history)
+    assert result.findings["group"].to_list() == ["g=a, h=x", "g=a", "g=a", "all rows"]
+    assert ["its own group has too few" in reason for reason in result.findings["reason"]] == [
+        False,
+        True,
+        True,
+        True,
+    ]
+    assert result.coverage["fell_back"].to_list() == [3]
+
+
+@pytest.mark.parametrize("keys", [[1.0, 2.0], ["1", "2"], ["1.0", " 2 "], [Decimal("1.00"), Decimal("2.00")]])
+def test_keys_match_across_types(keys):
+    history = {"g": [1] * 4 + [2] * 4, "x": [1, 2, 3, 4, 21, 22, 23, 24]}
+    assert run(BY_G, {"g": keys, "x": [22, 22]}, history).findings.select("row", "group").rows() == [
+        (0, "g=1")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"),
+    [
+        (1.5, "1.50"),
+        (1e-7, "1e-07"),
+        (1e20, "100000000000000000000"),
+        (True, "TRUE"),
+        (None, "N/A"),
+        (float("nan"), ""),
+        ("é", "e\u0301"),
+        (date(2024, 1, 31), "2024-01-31 00:00:00"),
+        (datetime(2024, 1, 31, 5, 30), "2024-01-31T05:30"),
+        (datetime(2024, 1, 31, 5, 30), "2024-01-31T06:30:00.000+01:00"),
+        (datetime(2024, 1, 31, 5, 30), "2024-01-31T05:30:00Z"),
+    ],
+)
+def test_one_spelling_for_each_key(typed, text):
+    assert key_text(pl.Series([typed])).to_list() == key_text(pl.Series([text])).to_list()
+
+
+def test_codes_that_only_look_alike_stay_apart():
+    codes = ["007", "7", "1E5", "100000", "NA", None, "12345678901234567890", "12345678901234567891"]
+    assert key_text(pl.Series(codes)).to_list() == codes
+
+
+def test_keys_that_look_like_labels_stay_apart():
+    keys = {"g": ["a, h=b"] * 4 + ["a"] * 4, "h": ["c"] * 4 + ["b, h=c"] * 4}
+    history = {**keys, "x": [1, 2, 3, 4, 21, 22, 23, 24]}
+    rules = {"x": {"method": "iqr", "by": ["g", "h"], "min_rows": 4}}
+    assert flagged(rules, {**keys, "x": [2] * 8}, history) == [4, 5, 6, 7]
+
+
+SHAPES = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "ties": lambda rng, n: rng.integers(0, 5, n) + 0.0,
+    "mostly zero": lambda rng, n: (rng.random(n) < 0.02) * rng.exponential(size=n),
+    "sorted": lambda rng, n: np.arange(n, dtype=float),
+    "in step with the pilot": lambda rng, n: (np.arange(n) % (n // 20_000) == 0) * 1e6 + rng.random(n),
+    "extreme": lambda rng, n: rng.choice([-1.7e308, 1.7e308, 5e-324, 0.0, 1.0], n),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_selection_equals_sorting(shape):
+    rng = np.random.default_rng(2)
+    values = SHAPES[shape](rng, 240_000)
+    ranks = np.array([0, 1, 60_000, 60_001, 120_000, 237_600, 239_999])
+    assert select(values, ranks).tolist() == np.sort(values)[ranks].tolist()
+    for groups in (3, 900, 20_000):
+        codes = rng.permutation(np.arange(len(values)) % groups)
+        counts = np.bincount(codes)
+        ranks = np.array([counts * 0, counts // 4, counts - 1])
+        expected = values[np.lexsort([values, codes])][ranks + np.cumsum(counts) - counts]
+        assert np.array_equal(select_by_group(values, codes, counts, ranks), expected)
