@@ -1,10 +1,10 @@
 """What `Checks.run` returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,6 +14,10 @@ from outlier_checks.frames import Frame
 from outlier_checks.run.piece import Piece
 from outlier_checks.run.runner import Run
 from outlier_checks.run.text import describe
+
+if TYPE_CHECKING:
+    from outlier_checks.report import Evidence
+    from outlier_checks.report.charts.svg import Chart
 
 
 class Result:
@@ -79,6 +83,28 @@ class Result:
         write_run(self._run, self._pieces, Path(folder), format, report)
         return Path(folder)
 
+    def plot(
+        self,
+        rule: str,
+        kind: str | None = None,
+        *,
+        columns: str | Sequence[str] = (),
+        group: str | None = None,
+    ) -> "Chart":
+        """A chart of the report as a matplotlib Figure; by default the one that explains the rule best."""
+        from outlier_checks.report import plot
+
+        return plot(self._evidence, rule, kind, columns, group)
+
+    @cached_property
+    def _evidence(self) -> "Evidence":
+        from outlier_checks.report import Evidence
+
+        evidence = Evidence(self._run.config)
+        for piece in self._pieces:
+            evidence.add(piece)
+        return evidence
+
     def _rows(self, part: Callable[[Piece], Chunk]) -> Any:
         parts: list[Any] = [part(piece) for piece in self._pieces]
         return parts[0].native if isinstance(parts[0], Frame) else concat(parts)
@@ -89,3 +115,9 @@ class Result:
 
     def __repr__(self) -> str:
         return describe(self._run.tally)
+
+    def _repr_html_(self) -> str:
+        from outlier_checks.report import render_for_notebook
+        from outlier_checks.run.summary import summarise
+
+        return render_for_notebook(self._evidence, summarise(self._run.tally, [], None))

@@ -1,0 +1,1 @@
+"""The charts. Importing this package imports matplotlib."""

@@ -1,0 +1,172 @@
+"""The shape of one column: histogram, density, box, violin and normal QQ plot."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from outlier_checks.arrays import Floats
+from outlier_checks.engine.units import Unit
+from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SERIES, Canvas
+from outlier_checks.report.charts.column import Column, jitter, marking
+from outlier_checks.report.charts.scale import Scale
+from outlier_checks.report.charts.ticks import ticks
+from outlier_checks.report.text import show
+from outlier_checks.report.view import View
+
+_MOST_BARS, _CURVE_POINTS = 48, 160
+_RUG = 0.045  # of the height, under the bars
+_QUARTILES = np.array([0.25, 0.5, 0.75])
+
+
+def histogram(canvas: Canvas, view: View, name: str) -> None:
+    column = Column.of(view, name)
+    draw_bars(canvas, column)
+    canvas.bounds("x", column.bounds)
+    canvas.finish(f"Histogram of {name}", marking(view, column), column.note)
+
+
+def draw_bars(canvas: Canvas, column: Column) -> None:
+    """Flagged rows are stacked on the others, and marked under the bars, where one alone still shows."""
+    edges, passed, flagged = bins(column)
+    top = 1.2 * max((passed + flagged).max(), 1)
+    canvas.axis("x", column.scale)
+    canvas.labels("y", (-2 * _RUG * top, top), ticks(0, top, Unit(), False, 4, whole=True), "rows")
+    for bottom, heights, color in ((0 * passed, passed, PASSED), (passed, flagged, FLAGGED)):
+        at = np.flatnonzero(heights)
+        sides = (edges[at], edges[at + 1]), (bottom[at], (bottom + heights)[at])
+        canvas.bars(*sides, clipped=True, facecolor=color, edgecolor=color, linewidth=0.6)
+    _rug(canvas, column, -_RUG * top)
+
+
+def _rug(canvas: Canvas, column: Column, height: float) -> None:
+    canvas.dots(column.values[~column.flagged & ~column.in_range], np.array(height), PASSED, 5)
+    canvas.dots(column.values[column.flagged], np.array(height), FLAGGED, 5)
+
+
+def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats]:
+    """Edges, and the rows between them that passed and were flagged."""
+    scale, inside = column.scale, column.in_range
+    values = scale.forward(column.values[inside])
+    width = (scale.high - scale.low) / min(max(2.5 * np.sqrt(len(values)), 10), most)
+    gaps = np.diff(np.unique(values))
+    start, end = (values.min(), values.max()) if len(values) else (scale.low, scale.low)
+    step = 0.0 if len(gaps) else width
+    # Bars that hold now two steps of a rounded column and now three would look like a comb.
+    if len(gaps) and not scale.logarithmic and (usual := np.quantile(gaps, 0.5, method="lower")) > width / 8:
+        step = min(usual, width * 1.5)
+        width = step * np.ceil(width / step)
+    count = int((end - start + step / 2) / width) + 1
+    edges = start - step / 2 + width * np.arange(count + 1)
+    # No bar straddles a bound, and a value on one stays inside.
+    cuts = scale.forward(np.array(column.bounds or (np.nan, np.nan)))
+    cuts[1] = np.nextafter(cuts[1], np.inf)
+    if len(gaps) and cuts[1] - cuts[0] > width:
+        edges = np.union1d(edges, cuts[(cuts > edges[0]) & (cuts < edges[-1])])
+    slots = (np.searchsorted(edges, values, side="right") - 1).clip(0, max(len(edges) - 2, 0))
+    flagged, weights = column.flagged[inside], column.weights[inside]
+    passed, odd = (np.bincount(slots, weights * each, len(edges) - 1) for each in (~flagged, flagged))
+    return scale.back(edges), passed, odd
+
+
+def _smoothed(column: Column) -> tuple[Floats, Floats]:
+    """A Gaussian kernel estimate with Silverman's bandwidth, scaled to a peak of 1."""
+    scale, inside = column.scale, column.in_range & (column.weights > 0)
+    if not inside.any():
+        return scale.between(np.array([0.0, 1.0])), np.zeros(2)
+    places = (scale.forward(column.values[inside]) - scale.low) / (scale.high - scale.low)
+    weights = column.weights[inside]
+    deviation = np.sqrt(np.average((places - np.average(places, weights=weights)) ** 2, weights=weights))
+    spread = min(deviation, np.ptp(np.quantile(places, [0.25, 0.75])) / 1.34 or deviation)
+    bandwidth = max(0.9 * spread * len(places) ** -0.2, 1.5 / _CURVE_POINTS)
+    grid = np.linspace(0, 1, _CURVE_POINTS + 1)
+    counts = np.bincount(np.rint(places * _CURVE_POINTS).astype(np.intp), weights, len(grid))
+    heights = (np.exp(-0.5 * ((grid[:, None] - grid) / bandwidth) ** 2) * counts).sum(axis=1)
+    filled = np.flatnonzero(heights > 1e-5 * heights.max())
+    shown = slice(filled[0], filled[-1] + 1)
+    return scale.between(grid)[shown], heights[shown] / heights.max()
+
+
+def _area(canvas: Canvas, x: Floats, bottom: Floats, top: Floats) -> None:
+    outline = np.column_stack([np.concatenate([x, x[::-1]]), np.concatenate([top, bottom[::-1]])])
+    canvas.shapes([outline], facecolor=PALE, edgecolor=SERIES[0], linewidth=1)
+
+
+def density(canvas: Canvas, view: View, name: str) -> None:
+    column = Column.of(view, name)
+    canvas.axis("x", column.scale)
+    canvas.labels("y", (-2.4 * _RUG, 1.2), None, "density")
+    x, heights = _smoothed(column)
+    _area(canvas, x, 0 * heights, heights)
+    _rug(canvas, column, -1.2 * _RUG)
+    canvas.bounds("x", column.bounds)
+    canvas.finish(f"Density of {name}", marking(view, column), column.note)
+
+
+def box(canvas: Canvas, view: View, name: str) -> None:
+    column = Column.of(view, name)
+    canvas.axis("x", column.scale)
+    canvas.labels("y", (-1, 1.2), None)
+    q1, median, q3 = column.quantiles(_QUARTILES)
+    passed = column.values[~column.flagged & np.isfinite(column.values)]
+    ends = np.array([passed.min(initial=q1), passed.max(initial=q3)])
+    canvas.segments((ends, np.array([q1, q3])), (0, 0), color=SERIES[0], linewidth=1.3)
+    canvas.segments((ends, ends), (-0.15, 0.15), color=SERIES[0], linewidth=1.3)
+    canvas.bars((q1, q3), (-0.35, 0.35), facecolor=PALE, edgecolor=SERIES[0], linewidth=1.3)
+    canvas.segments((median, median), (-0.35, 0.35), color=BOUND, linewidth=2)
+    _beside(canvas, view, column)
+    how = "Whiskers reach the farthest rows that passed."
+    if not np.isnan(median):
+        low, middle, high = (show(each, column.scale.unit) for each in (q1, median, q3))
+        how = f"The box runs from {low} to {high}, with the median at {middle}. {how}"
+    canvas.finish(f"Box plot of {name}", f"{how} {marking(view, column)}", column.note)
+
+
+def violin(canvas: Canvas, view: View, name: str) -> None:
+    column = Column.of(view, name)
+    canvas.axis("x", column.scale)
+    canvas.labels("y", (-1, 1.2), None)
+    x, heights = _smoothed(column)
+    _area(canvas, x, -0.8 * heights, 0.8 * heights)
+    q1, median, q3 = column.quantiles(_QUARTILES)
+    canvas.segments((q1, q3), (0, 0), color=SERIES[0], linewidth=7)
+    canvas.marks(median, 0, "o", 4.5, "white")
+    _beside(canvas, view, column)
+    how = "The bar spans the quartiles and the white dot is the median."
+    canvas.finish(f"Violin plot of {name}", f"{how} {marking(view, column)}", column.note)
+
+
+def _beside(canvas: Canvas, view: View, column: Column) -> None:
+    shown = column.flagged | ~column.in_range
+    canvas.points(column.values[shown], 0.22 * jitter(view)[shown], column.flagged[shown])
+    canvas.bounds("x", column.bounds)
+
+
+def qq(canvas: Canvas, view: View, name: str) -> None:
+    column = Column.of(view, name, linear=True)
+    scale, normal = column.scale, NormalDist()
+    order = np.argsort(column.values)[: np.count_nonzero(~np.isnan(column.values))]
+    values, flagged, weights = (
+        column.values[order],
+        column.flagged[order],
+        np.maximum(column.weights[order], 1),
+    )
+    shares = (np.cumsum(weights) - weights / 2) / weights.sum()
+    expected = np.fromiter(map(normal.inv_cdf, shares.tolist()), float, len(shares))
+    reach = max(np.abs(expected).max(initial=0), 2)
+    canvas.axis("x", Scale("normal quantile", Unit(), -reach, reach))
+    canvas.axis("y", scale)
+    q1, q3 = scale.forward(column.quantiles(_QUARTILES[::2]))
+    if np.isfinite([q1, q3]).all():
+        ends = np.array([-reach, reach])
+        line = (q1 + q3) / 2 + ends * (q3 - q1) / (2 * normal.inv_cdf(0.75))
+        canvas.line(
+            ends,
+            scale.back(line.clip(-300, 300) if scale.logarithmic else line),
+            clipped=True,
+            color=SERIES[4],
+            linewidth=1,
+        )
+    canvas.points(expected, values, flagged, most=len(values))
+    canvas.bounds("y", column.bounds)
+    how = "Normal values would follow the solid line."
+    canvas.finish(f"Normal QQ plot of {name}", f"{how} {marking(view, column)}", column.note)

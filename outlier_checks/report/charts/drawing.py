@@ -1,0 +1,91 @@
+"""Draws a chart of any kind, for the report and for `result.plot` alike."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from outlier_checks.report.charts import distribution, fitted_shapes, groups, heatmap, joint, sequence
+from outlier_checks.report.charts.canvas import HEIGHT, WIDTH, Canvas
+from outlier_checks.report.charts.svg import Chart, render_svg
+from outlier_checks.report.evidence import Evidence
+from outlier_checks.report.view import View
+
+_OF_A_COLUMN: dict[str, Callable[[Canvas, View, str], None]] = {
+    "box": distribution.box,
+    "histogram": distribution.histogram,
+    "density": distribution.density,
+    "violin": distribution.violin,
+    "qq": distribution.qq,
+    "time": sequence.time,
+    "groups": groups.groups,
+}
+_OF_COLUMNS: dict[str, Callable[[Canvas, View, Sequence[str]], None]] = {
+    "scatter": joint.scatter,
+    "scatter_matrix": joint.scatter_matrix,
+    "scores": joint.scores,
+    "lof": joint.lof,
+    "bagplot": fitted_shapes.bagplot,
+    "kmeans": fitted_shapes.kmeans,
+}
+_OF_ONE_MODEL = ("bagplot", "kmeans")
+
+
+class Drawn(NamedTuple):
+    kind: str
+    svg: str
+    caption: str
+
+
+def new_canvas(kind: str) -> Canvas:
+    return Canvas(WIDTH if kind == "scatter_matrix" else HEIGHT)
+
+
+def draw(
+    canvas: Canvas, view: View, kind: str, columns: Sequence[str] = (), group: str | None = None
+) -> Chart:
+    """Within `chart_style`. By default of the columns, and the group, that tell most."""
+    if kind in _OF_ONE_MODEL:
+        view = view.of_model(group)
+    with np.errstate(all="ignore"):
+        if view.rows.is_empty():
+            canvas.labels("x", (0, 1), None)
+            canvas.labels("y", (0, 1), None)
+            canvas.label(0.5, 0.5, "No rows were checked", (0, 0), ha="center")
+            canvas.finish(view.rule.name, "")
+        elif kind == "heatmap":
+            heatmap.heatmap(canvas, view.evidence.positions, view.rule.name, list(columns or view.columns))
+        elif kind == "window":
+            sequence.window(canvas, view)
+        elif kind in _OF_A_COLUMN:
+            _OF_A_COLUMN[kind](canvas, view, (columns or view.columns)[0])
+        elif kind == "scatter_matrix":
+            most_flagged = sorted(view.columns[: joint.MOST_IN_MATRIX], key=view.rule.columns.index)
+            joint.scatter_matrix(canvas, view, columns or most_flagged)
+        else:
+            _OF_COLUMNS[kind](canvas, view, columns or joint.telling_pair(view))
+    if view.is_sampled and kind not in ("heatmap", "window") and view.rows.height:
+        canvas.chart.caption += f" Drawn from {view.rows.height:,} sampled rows, the worst included."
+    return canvas.chart
+
+
+class Studio:
+    """Turns many charts into SVG on one canvas. Use it within `chart_style`."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix, self._count = prefix, 0
+        self._canvas = Canvas()
+
+    def chart(self, view: View, kind: str, columns: Sequence[str]) -> Drawn:
+        self._canvas.clear()
+        canvas = new_canvas(kind) if kind == "scatter_matrix" else self._canvas
+        return self._rendered(kind, draw(canvas, view, kind, columns))
+
+    def overview(self, evidence: Evidence) -> Drawn:
+        self._canvas.clear()
+        heatmap.heatmap(self._canvas, evidence.positions, None, list(evidence.positions.by_column(None)))
+        return self._rendered("heatmap", self._canvas.chart)
+
+    def _rendered(self, kind: str, chart: Chart) -> Drawn:
+        self._count += 1
+        return Drawn(kind, render_svg(chart, f"{self._prefix} {self._count}"), chart.caption.strip())

@@ -1,0 +1,122 @@
+"""A column's values by group, each against its own bounds."""
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats
+from outlier_checks.methods import Fence
+from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas
+from outlier_checks.report.charts.column import Column, jitter
+from outlier_checks.report.charts.svg import fitted
+from outlier_checks.report.charts.ticks import Ticks
+from outlier_checks.report.text import listed
+from outlier_checks.report.view import View
+
+_MOST_LANES, _MOST_STEPS, _MOST_SERIES, _MOST_BANDS = 11, 60, 7, 170
+
+
+def groups(canvas: Canvas, view: View, name: str) -> None:
+    column, table = Column.of(view, name, every_bound=True), view.groups(name)
+    keys = sorted(view.keys, key=lambda key: -table[key].n_unique())
+    steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MOST_STEPS else None
+    few_series = len(keys) == 1 or (len(keys) == 2 and table[keys[1]].n_unique() <= _MOST_SERIES)
+    if steps and few_series and _MOST_LANES < table.height <= _MOST_BANDS:
+        _along_steps(canvas, view, column, table, keys, steps)
+    else:
+        _in_lanes(canvas, view, column, table)
+
+
+def _numbers(keys: pl.Series) -> list[str] | None:
+    """The keys in order, where they are numbers such as hours."""
+    numbers = keys.cast(pl.Float64, strict=False)
+    return (
+        keys.gather(numbers.arg_sort(nulls_last=True)).to_list()
+        if numbers.null_count() <= 1 < numbers.count()
+        else None
+    )
+
+
+def _bounds(table: pl.DataFrame) -> tuple[Floats, Floats]:
+    """An open side runs to the edge. A group with no bounds has a band of no width."""
+    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
+    bounded = ~(np.isnan(lower) & np.isnan(upper))
+    return np.where(np.isnan(lower), -np.inf, lower), np.where(
+        np.isnan(upper), np.where(bounded, np.inf, -np.inf), upper
+    )
+
+
+def _how(view: View, column: Column, band: str) -> str:
+    bounds = "typical bounds" if view.rule.window else "bounds"
+    parts = [
+        f"Each {band} spans a group's {bounds}." * isinstance(view.rule.method, Fence),
+        "Red marks are flagged rows." * bool(column.flagged.any()),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -> None:
+    shown = table.head(_MOST_LANES)
+    if table.height <= _MOST_LANES:
+        shown = shown.sort(
+            each for key in view.keys for each in (pl.col(key).cast(pl.Float64, strict=False), key)
+        )
+    lanes = np.arange(shown.height, dtype=float)
+    lane = view.rows.join(
+        shown.select(*view.keys, lane=lanes), on=view.keys, how="left", maintain_order="left"
+    )
+    labels = [fitted(", ".join(keys), 130) for keys in shown.select(view.keys).iter_rows()]
+    canvas.axis("x", column.scale, most=4)
+    canvas.labels("y", (shown.height - 0.4, -0.6), Ticks(lanes, labels), grid=False)
+    canvas.bars(_bounds(shown), (lanes - 0.36, lanes + 0.36), facecolor=PALE)
+    heights = lane["lane"].to_numpy() + 0.24 * jitter(view)
+    here = ~np.isnan(heights)
+    canvas.points(column.values[here], heights[here], column.flagged[here], most=1_500)
+    medians = shown["median"].to_numpy()
+    canvas.segments((medians, medians), (lanes - 0.36, lanes + 0.36), color=BOUND, linewidth=1.3)
+    how = f"{_how(view, column, 'band')} Black strokes are medians of the rows that passed."
+    if table.height > shown.height:
+        how = f"Only {shown.height} groups show: the most flagged, then the largest. {how}"
+    farthest = column.scale.farthest(column.values[here])
+    title = f"{column.scale.name} by {listed(view.rule.by)}"
+    canvas.finish(title, how.strip(), f"Off the scale: values {farthest}" * bool(farthest))
+
+
+def _along_steps(
+    canvas: Canvas, view: View, column: Column, table: pl.DataFrame, keys: list[str], steps: list[str]
+) -> None:
+    """Such as hours across, with a line for each season."""
+    names = [view.rule.by[view.keys.index(key)] for key in keys]
+    series = table[keys[-1]].unique().sort() if len(keys) > 1 else pl.Series([""])
+    order = _numbers(series) or series.to_list()
+    width = 0.8 / len(order)
+
+    def position(frame: pl.DataFrame, key: str, among: list[str]) -> Floats:
+        return frame[key].replace_strict(among, range(len(among))).to_numpy().astype(float)
+
+    def placed(frame: pl.DataFrame) -> tuple[Floats, Floats]:
+        line = position(frame, keys[1], order) if len(keys) > 1 else np.zeros(frame.height)
+        return position(frame, keys[0], steps) + width * (line + 0.5) - 0.4, line
+
+    every = -(-len(steps) * (max(map(len, steps)) + 2) // 48)
+    marks = Ticks(np.arange(0.0, len(steps), every), [fitted(step, 90) for step in steps[::every]])
+    canvas.labels("x", (-0.7, len(steps) - 0.3), marks, names[0], grid=False)
+    canvas.axis("y", column.scale)
+    (x, line), (lower, upper), medians = placed(table), _bounds(table), table["median"].to_numpy()
+    members = [np.flatnonzero(line == index) for index in range(len(order))]
+    for at, color in zip(members, SERIES, strict=False):
+        canvas.bars(
+            (x[at] - 0.45 * width, x[at] + 0.45 * width), (lower[at], upper[at]), facecolor=color, alpha=0.22
+        )
+    for at, color in zip(members, SERIES, strict=False):
+        at = at[np.argsort(x[at])]
+        canvas.line(x[at], medians[at], color=color, linewidth=1.6)
+    marked = column.flagged | ~column.in_range
+    canvas.points(placed(view.rows.filter(marked))[0], column.values[marked], column.flagged[marked])
+    how = f"Lines join the medians of the rows that passed. {_how(view, column, 'bar')}"
+    title = f"{column.scale.name} by {listed(names)}"
+    if len(keys) == 1:
+        return canvas.finish(title, how, column.note)
+    canvas.key(
+        [(f"{names[1]}:", BOUND), *((f"● {key}", color) for key, color in zip(order, SERIES, strict=False))]
+    )
+    return canvas.finish(title, f"{how} {column.note}{'.' * bool(column.note)}".strip())

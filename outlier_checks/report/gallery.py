@@ -1,0 +1,57 @@
+"""Draws a report's charts, within limits of time and size."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from outlier_checks.report.choice import Choice, asked_charts, best_charts
+from outlier_checks.report.view import View
+
+if TYPE_CHECKING:
+    from outlier_checks.report.charts.drawing import Drawn
+
+MOST_CHARTS, _MOST_ASKED = 24, 60
+_MOST_BYTES = 1_700_000
+
+
+class Gallery(NamedTuple):
+    charts: dict[str, list["Drawn"]]  # by rule
+    overview: "Drawn | None"
+    left_out: int
+
+
+def draw_gallery(views: Sequence[View], prefix: str, most: int = MOST_CHARTS, whole: bool = True) -> Gallery:
+    """The charts asked for, then a first chart for each rule, the most flagged first, then second ones.
+
+    Unless `whole`, only first charts."""
+    views = sorted((view for view in views if view.has_rows), key=lambda view: -view.own.flagged.offered)
+    if not views:
+        return Gallery({}, None, 0)
+    from outlier_checks.report.charts.drawing import Studio
+    from outlier_checks.report.charts.svg import chart_style
+
+    best = {view: best_charts(view) for view in views[:most]}
+    asked = [(view, choice) for view in views for choice in asked_charts(view)] if whole else []
+    usual = [
+        (view, each[turn]) for turn in range(1 + whole) for view, each in best.items() if turn < len(each)
+    ]
+    wanted = list(dict.fromkeys([*asked[:_MOST_ASKED], *usual[:most]]))
+    left_out = len({*asked, *usual} - {*wanted}) + len(views) - len(best)
+
+    drawn: dict[View, dict[Choice, Drawn]] = {}
+    evidence, size = views[0].evidence, 0
+    with chart_style():
+        studio = Studio(prefix)
+        overview = (
+            studio.overview(evidence) if whole and len(evidence.positions.by_column(None)) > 1 else None
+        )
+        for view, choice in wanted:
+            if size > _MOST_BYTES:
+                left_out += 1
+                continue
+            chart = drawn.setdefault(view, {})[choice] = studio.chart(view, *choice)
+            size += len(chart.svg) + 6 * len(chart.caption)
+    charts = {
+        view.rule.name: [own[each] for each in dict.fromkeys([*best.get(view, ()), *own]) if each in own]
+        for view, own in drawn.items()
+    }
+    return Gallery(charts, overview, left_out)

@@ -1,0 +1,158 @@
+"""Fills the templates. Each part of the page has a budget of bytes, so the whole stays under 5 MB."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import resources
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import yaml
+
+from outlier_checks.report import wording
+from outlier_checks.report.evidence import Evidence
+from outlier_checks.report.gallery import draw_gallery
+from outlier_checks.report.text import counted, share, short
+from outlier_checks.report.view import View
+from outlier_checks.report.worst_rows import FlaggedRow
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_Item = TypeVar("_Item")
+
+_RULE_BYTES, _ROW_BYTES = 600_000, 1_300_000
+_MOST_RULES, _LONGEST_RULES_TEXT = 500, 60_000
+_NOTEBOOK_RULES, _NOTEBOOK_ROWS, _NOTEBOOK_CHARTS = 20, 5, 4
+
+
+class RuleEntry(NamedTuple):
+    position: int
+    view: View
+    coverage: dict[str, Any]
+
+
+def _file(name: str) -> str:
+    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template(name: str) -> "Template":
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FunctionLoader(_file),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"short": short, "number": "{:,}".format, "times": _times, "basename": _basename}
+    environment.globals |= {"share": share, "counted": counted, "wording": wording}
+    return environment.get_template(name)
+
+
+def _times(severity: float) -> str:
+    if severity == float("inf"):
+        return "invalid"
+    return f"{severity:.{2 if severity < 10 else 0}f}×" if severity < 1e6 else f"{severity:.0e}×"
+
+
+def _basename(path: str) -> str:
+    return short(PurePath(path).name, 80)
+
+
+def _within(budget: int, items: Iterable[_Item], render: Callable[[_Item], str]) -> list[tuple[_Item, str]]:
+    kept = []
+    for item in items:
+        text = render(item)
+        if (budget := budget - len(text.encode(errors="replace"))) < 0:
+            break
+        kept.append((item, text))
+    return kept
+
+
+def _entries(evidence: Evidence, summary: dict[str, Any]) -> list[RuleEntry]:
+    """Rules that failed the run, then the most flagged, then those with a warning."""
+    coverage = {each["rule"]: each for each in summary["coverage"]}
+    entries = [RuleEntry(at, View(evidence, name), coverage[name]) for at, name in enumerate(evidence.rules)]
+    return sorted(
+        entries,
+        key=lambda each: (
+            not (each.view.rule.action == "fail" and each.coverage["flagged"]),
+            -each.coverage["flagged"],
+            not each.coverage["note"],
+        ),
+    )
+
+
+def _worst_first(rows: Iterable[FlaggedRow]) -> list[FlaggedRow]:
+    return sorted(rows, key=lambda each: (-each.rank, each.row))
+
+
+def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
+    files = summary["input"]["files"]
+    if evidence.config.report.title or not files:
+        return short(evidence.config.report.title or "Outlier report", 200)
+    return _basename(files[0]) + f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
+
+
+def render_report(evidence: Evidence, summary: dict[str, Any]) -> str:
+    """One self-contained page. `summary` is what summary.json holds."""
+    parts: Any = _template("parts.html").module
+    entries, names = _entries(evidence, summary), [short(name, 60) for name in evidence.rules]
+    has_baseline, causes = bool(summary["baseline"]), evidence.causes_by_rule()
+    gallery = draw_gallery([each.view for each in entries], "report")
+
+    def rule_text(entry: RuleEntry) -> str:
+        return parts.rule_text(entry.view, entry.coverage, has_baseline, causes.get(entry.view.rule.name, []))
+
+    charted_first = sorted(entries, key=lambda each: each.view.rule.name not in gallery.charts)[:_MOST_RULES]
+    texts = {entry.position: text for entry, text in _within(_RULE_BYTES, charted_first, rule_text)}
+    shown = [entry for entry in entries if entry.position in texts]
+
+    kept = evidence.worst_rows.rows
+    key = evidence.config.key
+    has_lines, several_files = any(each.line for each in kept), len(summary["input"]["files"]) > 1
+    layout = {"key": bool(key), "line": has_lines or several_files, "file": several_files}
+    rows = _within(_ROW_BYTES, kept, lambda row: parts.flagged_row(row, names, layout))
+    rows.sort(key=lambda each: (-each[0].rank, each[0].row))
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    rules_text = yaml.dump(
+        summary["rules"], Dumper=dumper, allow_unicode=True, sort_keys=False, default_flow_style=None
+    )
+    script = _file("report.js")
+    return _template("report.html").render(
+        parts=parts,
+        title=_title(evidence, summary),
+        summary=summary,
+        config=evidence.config,
+        rules=shown,
+        rule_texts=texts,
+        gallery=gallery,
+        rows=[text for _, text in rows],
+        flagged_rows=evidence.worst_rows.flagged,
+        rules_in_rows={reason.rule for row, _ in rows for reason in row.reasons},
+        layout=layout,
+        rules_text=rules_text[:_LONGEST_RULES_TEXT],
+        rules_text_is_cut=len(rules_text) > _LONGEST_RULES_TEXT,
+        style=_file("report.css"),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def render_for_notebook(evidence: Evidence, summary: dict[str, Any]) -> str:
+    """The top of the report as a fragment, with no script and no style that could reach the notebook."""
+    entries = _entries(evidence, summary)
+    gallery = draw_gallery([each.view for each in entries], summary["run_id"], _NOTEBOOK_CHARTS, whole=False)
+    return _template("notebook.html").render(
+        summary=summary,
+        config=evidence.config,
+        rules=entries[:_NOTEBOOK_RULES],
+        charts=[chart for charts in gallery.charts.values() for chart in charts],
+        rows=_worst_first(evidence.worst_rows.rows)[:_NOTEBOOK_ROWS],
+        flagged_rows=evidence.worst_rows.flagged,
+    )

@@ -1,0 +1,146 @@
+"""The rows of the report's table: the worst of the run, and the worst of each rule."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Floats, Ints
+from outlier_checks.config.config import Config
+from outlier_checks.engine.verdict import Verdict
+from outlier_checks.report.sample import by_row, highest, shortened
+from outlier_checks.run.piece import Piece
+
+MOST_ROWS = 1_000
+_RESERVED_ROWS = 500  # shared out among the rules, so that a loud one cannot hide the others
+_MOST_REASONS, _MOST_REASONS_IN_ROW = 6_000, 100
+_LONGEST_REASON, _LONGEST_TEXT = 600, 120
+
+
+class Reason(NamedTuple):
+    rule: int  # its position in the rules
+    rank: float
+    text: str
+    action: str
+    cause: str | None
+    replacement: str | None
+    decision: str | None
+
+
+class FlaggedRow(NamedTuple):
+    rank: float  # its severity; below 0 where a reviewer has decided on every finding
+    row: int
+    key: str | None
+    file: str | None
+    line: int | None
+    fate: str
+    reasons: tuple[Reason, ...]
+    more_reasons: int
+
+    @property
+    def severity(self) -> float:
+        return -1 / self.rank if self.rank < 0 else self.rank
+
+
+def _ranks(findings: pl.DataFrame) -> Floats:
+    severity = findings["severity"].fill_null(np.inf).to_numpy()
+    if not findings["decision"].count():
+        return severity
+    return np.where(findings["decision"].is_null().to_numpy(), severity, -1 / severity.clip(1e-9, 1e300))
+
+
+class WorstRows:
+    def __init__(self, config: Config) -> None:
+        self.flagged = 0
+        self.rows: list[FlaggedRow] = []  # each rule's own first, so that any cut spares them
+        self._key = config.key
+        self._positions = {name: index for index, name in enumerate(config.rules)}
+        self._share = max(_RESERVED_ROWS // len(config.rules), 1)
+        self._floors: dict[int | None, float] = {}  # the least rank that can still get in, by rule and in all
+
+    def add(self, piece: Piece, findings_by_rule: dict[str, pl.DataFrame]) -> None:
+        if not findings_by_rule:
+            return
+        rows, ranks = by_row(piece.verdict.findings["row"].to_numpy(), _ranks(piece.verdict.findings))
+        self.flagged += len(rows)
+        chosen = [self._contenders(None, rows, ranks, MOST_ROWS)]
+        for name, findings in findings_by_rule.items():
+            rows, ranks = by_row(findings["row"].to_numpy(), _ranks(findings))
+            chosen.append(self._contenders(self._positions[name], rows, ranks, self._share))
+        if len(contenders := np.unique(np.concatenate(chosen))):
+            self._keep(self._described(piece, contenders))
+
+    def merge(self, other: "WorstRows") -> None:
+        self.flagged += other.flagged
+        self._keep(other.rows)
+
+    def _contenders(self, rule: int | None, rows: Ints, ranks: Floats, most: int) -> Ints:
+        """Pieces come in order, so a row that only equals the floor has lost to an earlier one."""
+        better = ranks > self._floors.get(rule, -np.inf)
+        return rows[better][highest(ranks[better], most)]
+
+    def _keep(self, more: list[FlaggedRow]) -> None:
+        rows = sorted([*self.rows, *more], key=lambda each: (-each.rank, each.row))
+        if len(rows) >= MOST_ROWS:
+            self._floors[None] = max(rows[MOST_ROWS - 1].rank, self._floors.get(None, -np.inf))
+        taken: Counter[int] = Counter()
+        reserved: dict[int, int] = {}  # for a position in `rows`, its best place in any rule's list
+        claims = {
+            (-reason.rank, at, reason.rule): each.row
+            for at, each in enumerate(rows)
+            for reason in each.reasons
+        }
+        seen = set()
+        for rank, at, rule in sorted(claims, key=lambda claim: (claim[0], claims[claim])):
+            if taken[rule] < self._share and (at, rule) not in seen:
+                seen.add((at, rule))
+                reserved[at] = min(taken[rule], reserved.get(at, self._share))
+                taken[rule] += 1
+                if taken[rule] == self._share:
+                    self._floors[rule] = -rank
+        order = sorted(range(len(rows)), key=lambda at: reserved.get(at, self._share))[:MOST_ROWS]
+        reasons = np.cumsum([len(rows[at].reasons) for at in order])
+        self.rows = [rows[at] for at in order[: np.searchsorted(reasons, _MOST_REASONS, side="right")]]
+
+    def _described(self, piece: Piece, rows: Ints) -> list[FlaggedRow]:
+        from outlier_checks.run.output import located_findings  # which imports the report
+
+        verdict = piece.verdict
+        findings = verdict.findings.filter(pl.col("row").is_in(pl.Series(rows).implode()))
+        totals = dict(findings["row"].value_counts().iter_rows())
+        if max(totals.values()) > _MOST_REASONS_IN_ROW:
+            place = pl.col("severity").rank("ordinal", descending=True).over("row")
+            findings = findings.filter(place <= _MOST_REASONS_IN_ROW)
+        located = located_findings(replace(piece, verdict=Verdict(verdict.rows, findings, [])), self._key)
+        records = located.select(
+            "row",
+            shortened(located["key"], _LONGEST_TEXT),
+            "file",
+            "line",
+            "rule",
+            pl.Series("rank", _ranks(findings)),
+            shortened(located["reason"], _LONGEST_REASON),
+            "action",
+            "cause",
+            shortened(located["replacement"], _LONGEST_TEXT),
+            "decision",
+        ).rows()
+        fates = np.select(
+            [
+                np.isin(rows, each)
+                for each in (verdict.quarantined_rows, verdict.dropped_rows, verdict.repaired_rows)
+            ],
+            ["quarantined", "dropped", "repaired"],
+            "kept",
+        ).tolist()
+        described = []
+        for fate, ((row, key, file, line), found) in zip(
+            fates, groupby(records, lambda record: record[:4]), strict=True
+        ):
+            reasons = tuple(Reason(self._positions[record[4]], *record[5:]) for record in found)
+            rank, more = max(reason.rank for reason in reasons), totals[row - piece.first_row] - len(reasons)
+            described.append(FlaggedRow(rank, row, key, file, line, fate, reasons, more))
+        return described
