@@ -4,10 +4,37 @@ import numpy as np
 
 from outlier_checks.arrays import Floats
 
-_UPPER = 0.9
+_UPPER = 0.92  # a far group with more of the rows than this leaves is part of the data, not outliers
+_FEW_ROWS = 5
+_BAND_EDGES = np.array([2 / 3, 1, 4 / 3])  # just under and just over the cut-off
+_BUSY_SHARE, _BUSY_ROWS = 0.01, 4
+_STEP = 1.05
+_ALWAYS_FAR = 3.5  # standard deviations
 
 
-def tail_cutoff(scores: Floats, reach: float) -> float:
-    """The 90th percentile, plus `reach` times its distance from the median."""
-    median, upper = np.quantile(scores, [0.5, _UPPER], method="lower")
-    return float(upper + reach * (upper - median))
+def tail_cutoff(scores: Floats, reach: float, least: float) -> float:
+    """`reach` times as far above the 92nd percentile as that is above the median, and at least `least`."""
+    ordered = np.sort(scores)
+    median, upper = np.quantile(ordered, [0.5, _UPPER], method="lower")
+    margin = max(upper + reach * (upper - median), least) - median
+    margin *= 1 + _FEW_ROWS / len(scores)
+    # A long tail is the shape of the data, so move out until it thins. Outliers lie beyond a gap.
+    busy = max(_BUSY_SHARE * len(scores), _BUSY_ROWS)
+    while np.diff(np.searchsorted(ordered, median + margin * _BAND_EDGES, "right")).max() >= busy:
+        margin *= _STEP
+    return float(median + margin)
+
+
+def varying_columns(sample: Floats) -> int:
+    """How many columns are not constant, and at least 1. The fewer, the longer the tail of the scores."""
+    return max(int((sample != sample[0]).any(axis=0).sum()), 1)
+
+
+def distance_cutoff(scores: Floats, scaled: Floats, unit: float, reach: float) -> float:
+    """A cut-off for distances, given the scaled rows and the distance that one standard deviation makes."""
+    upper = np.quantile(scores, _UPPER, method="lower")
+    by_width = min(upper * (1 + 11 / varying_columns(scaled) ** 1.5), upper + unit * _ALWAYS_FAR)
+    # Where values repeat most distances are 0, yet the next value along is no outlier.
+    gaps = [np.diff(np.unique(column)) for column in scaled[:2000].T]
+    step = max((np.median(gap) for gap in gaps if len(gap)), default=0)
+    return tail_cutoff(scores, reach, max(by_width, np.clip(1.75 * step, unit, unit * _ALWAYS_FAR)))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import Model, State
-from outlier_checks.methods.cutoffs import tail_cutoff
+from outlier_checks.methods.cutoffs import tail_cutoff, varying_columns
 from outlier_checks.methods.sampling import SEED, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, robust_scale
 
@@ -48,21 +48,29 @@ class IsolationForest(Model):
             "middle": (low + high) / 2,
             "width": np.maximum(high - low, 4),
         }
-        return state | {"cutoff": 0.8}
+        # Scores crowd towards 1, so the cut-off is found on the inverse of the path, which has no end.
+        shortness = 1 / _relative_paths(state, sample)
+        least = -1 / np.log2(0.55 + 0.25 / varying_columns(sample) ** 0.5)
+        return state | {"cutoff": 2 ** (-1 / tail_cutoff(shortness, reach=3, least=least))}
 
     def score(self, state: State, points: Floats) -> Floats:
-        scale = ColumnScale.of(state)
-        scores = np.empty(len(points))
-        for rows in blocks(len(points), _BLOCK_ROWS):
-            scaled = scale.apply(points[rows]).T.copy()
-            paths = _mean_paths(state["columns"], state["values"], scaled.astype(np.float32))
-            # A tree cannot tell a row at the edge of its sample from one a mile beyond it.
-            widths = (np.abs(scaled - state["middle"][:, None]) / state["width"][:, None]).max(axis=0)
-            scores[rows] = np.exp2(-paths / np.maximum(widths - 0.5, 1) / state["usual_path"])
-        return scores
+        return np.exp2(-_relative_paths(state, points))
 
     def default_cutoff(self, state: State) -> float:
         return state["cutoff"]
+
+
+def _relative_paths(state: State, points: Floats) -> Floats:
+    """Each row's mean path as a multiple of the usual one."""
+    scale = ColumnScale.of(state)
+    paths = np.empty(len(points))
+    for rows in blocks(len(points), _BLOCK_ROWS):
+        scaled = scale.apply(points[rows]).T.copy()
+        paths[rows] = _mean_paths(state["columns"], state["values"], scaled.astype(np.float32))
+        # A tree cannot tell a row at the edge of its sample from one a mile beyond it.
+        widths = (np.abs(scaled - state["middle"][:, None]) / state["width"][:, None]).max(axis=0)
+        paths[rows] /= np.maximum(widths - 0.5, 1)
+    return paths / state["usual_path"]
 
 
 def _usual_path(rows: Ints) -> Floats:
@@ -118,6 +126,8 @@ def _mean_paths(columns: Ints, values: Floats, by_column: _Singles) -> Floats:
         if column != _LEAF:
             waiting.append([column, value])
             continue
+        if len(paths) == _TREE_ROWS:
+            raise ValueError("a tree has too many leaves")
         leaves = np.uint8(len(paths))
         paths.append(value)
         while waiting and len(waiting[-1]) == 3:
@@ -130,4 +140,6 @@ def _mean_paths(columns: Ints, values: Floats, by_column: _Singles) -> Floats:
         else:
             total += np.take(paths, leaves)
             trees, paths = trees + 1, []
+    if waiting or not trees:
+        raise ValueError("a tree is cut short")
     return total / trees

@@ -6,7 +6,6 @@ import numpy as np
 
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import State
-from outlier_checks.methods.cutoffs import tail_cutoff
 from outlier_checks.methods.neighbours import squared_distances
 from outlier_checks.methods.sampling import SEED, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
@@ -36,7 +35,9 @@ class KMeans(DistanceModel):
         scale = self.column_scale(sample)
         scaled = scale.apply(sample)
         state: State = {**scale._asdict(), "centres": _fair_centres(scaled, clusters)}
-        return state | {"cutoff": max(3.0, tail_cutoff(self.score(state, sample), 5))}
+        state = self.with_cutoff(state, sample, reach=3.5)
+        # A centre leans towards the rows that it was fitted on, so new rows lie a little further out.
+        return state | {"cutoff": state["cutoff"] * (1 + 2 * clusters / len(sample))}
 
     def score(self, state: State, points: Floats) -> Floats:
         scale, centres = ColumnScale.of(state), state["centres"]
@@ -44,9 +45,6 @@ class KMeans(DistanceModel):
         for rows in blocks(len(points), max(_BLOCK_PAIRS // len(centres), 256)):
             squares[rows] = squared_distances(centres, scale.apply(points[rows])).min(axis=0)
         return np.sqrt(squares)
-
-    def default_cutoff(self, state: State) -> float:
-        return state["cutoff"]
 
 
 def _fair_centres(points: Floats, clusters: int) -> Floats:

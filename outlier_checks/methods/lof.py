@@ -6,11 +6,11 @@ import numpy as np
 
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import State
-from outlier_checks.methods.cutoffs import tail_cutoff
+from outlier_checks.methods.cutoffs import tail_cutoff, varying_columns
 from outlier_checks.methods.neighbours import Neighbours
 from outlier_checks.methods.sampling import Copies, row_hashes, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
-from outlier_checks.settings import Count
+from outlier_checks.settings import Count, Percent
 
 _NEIGHBORS = 20
 _REFERENCE_CELLS, _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS = 25_000, 1_000, 5_000
@@ -19,14 +19,14 @@ _REFERENCE_CELLS, _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS = 25_000, 1_000, 
 class _Densities:
     """How densely the reference rows lie around each of them."""
 
-    def __init__(self, reference: Floats, scale: ColumnScale, neighbors: int) -> None:
+    def __init__(self, reference: Floats, scale: ColumnScale, neighbors: int, unit: float) -> None:
         self._scale = scale
         copies = Copies.of(reference)
         is_crowd = copies.counts > neighbors  # a row that is its own neighbourhood is no local outlier
         self._crowds = row_hashes(reference[copies.firsts[is_crowd]])
 
-        # Copies that fill a neighbourhood would make it infinitely dense, so only a few of them count.
-        counted = np.minimum(copies.counts, max(neighbors // 3, 1))
+        # Copies that fill a neighbourhood would make it infinitely dense, so only some of them count.
+        counted = np.minimum(copies.counts, max(neighbors // 2, 1))
         points = scale.apply(reference[np.repeat(copies.firsts, counted)])
         if len(points) < len(reference):
             neighbors = max(min(neighbors, (len(points) - 1) // 2), 1)
@@ -36,9 +36,7 @@ class _Densities:
         self._neighbours = Neighbours(points)
 
         distances, positions = self._neighbours.of_reference(self._count)
-        self._radius = distances[:, -1].copy()
-        apart = self._radius[self._radius > 0]
-        self._radius[self._radius == 0] = apart.min() if len(apart) else 1e-3
+        self._radius = np.where(distances[:, -1] > 0, distances[:, -1], unit)  # 0 only where few rows differ
         self._density = self._density_at(distances, positions)
 
         factors = self._factors(self._density, positions)[np.cumsum(counted) - counted]
@@ -71,6 +69,11 @@ class Lof(DistanceModel):
 
     score_name: ClassVar[str] = "local outlier factor"
 
+    @property
+    def needs_fitted_scores(self) -> bool:
+        """Factors spread wider against a sample than against all rows, so `fit` finds its own percentile."""
+        return False
+
     def fewest_rows(self, columns: int) -> int:
         return 10 if self.neighbors is None else self.neighbors + 1
 
@@ -79,22 +82,31 @@ class Lof(DistanceModel):
 
     def fit_and_score(self, points: Floats) -> tuple[State, Floats]:
         state, reference_scores = self._fit(points)
-        return state, self._densities(state, points).own_factors
+        if len(points) > len(state["reference"]):
+            return state, self._densities(state, points).own_factors
+        scores = np.empty(len(points))  # the reference holds the same rows in another order
+        scores[Copies.of(points).order] = reference_scores[Copies.of(state["reference"]).order]
+        return state, scores
 
     def score(self, state: State, points: Floats) -> Floats:
         return self._densities(state, state["reference"]).factors_of(points)
-
-    def default_cutoff(self, state: State) -> float:
-        return state["cutoff"]
 
     def _fit(self, points: Floats) -> tuple[State, Floats]:
         rows = int(np.clip(_REFERENCE_CELLS // points.shape[1], _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS))
         rows = max(rows, 4 * (self.neighbors or 0))
         sample = seeded_sample(points, max(rows, SAMPLE_ROWS))
-        state: State = {**self.column_scale(sample)._asdict(), "reference": sample[:rows]}
+        state: State = {
+            **self.column_scale(sample)._asdict(),
+            "unit": self.unit(sample),
+            "reference": sample[:rows],
+        }
         scores = self._densities(state, state["reference"]).own_factors
-        return state | {"cutoff": max(3.0, tail_cutoff(scores, 8))}, scores
+        least = 1 + 3.5 / varying_columns(sample) ** 0.6
+        state["cutoff"] = tail_cutoff(scores, reach=4, least=least)
+        if isinstance(self.threshold, Percent):
+            state["percentile_cutoff"] = float(np.quantile(scores, float(self.threshold)))
+        return state, scores
 
     def _densities(self, state: State, reference: Floats) -> _Densities:
         neighbors = self.neighbors or min(_NEIGHBORS, max(len(reference) // 3, 1))
-        return _Densities(reference, ColumnScale.of(state), neighbors)
+        return _Densities(reference, ColumnScale.of(state), neighbors, state["unit"])

@@ -35,6 +35,8 @@ class Neighbours:
             self._tree = KDTree(reference, leafsize=24)
 
     def of(self, points: Floats, count: int) -> tuple[Floats, Ints]:
+        if count > len(self._reference):
+            raise ValueError("it holds fewer reference rows than neighbours")
         if self._tree is not None:
             workers = -1 if len(points) >= _ROWS_WORTH_THREADS else 1
             return self._tree.query(points, range(1, count + 1), workers=workers)

@@ -6,15 +6,18 @@ import numpy as np
 
 from outlier_checks.arrays import Floats
 from outlier_checks.methods.base import Model, State
+from outlier_checks.methods.cutoffs import distance_cutoff
 
 SAMPLE_ROWS = 10_000  # enough to measure a column's spread
 
 _FARTHEST = 1e30  # in scaled units; fits a 32-bit float, and its square a 64-bit one
 _LARGEST = 1e300
-_CAP_QUANTILE, _CAP_FACTOR = 0.85, 6.0
-_MOSTLY_TIED = 0.25
+_ROUNDING = 1e-12  # in a constant column, any larger change is far
+_CAP_QUANTILE, _CAP_FACTOR = 0.85, 4.0
+_NEARLY_CONSTANT = 0.25  # the share of values off the median
 _RARITY_POWER = 0.2
-_STRAY_SHARE = 0.003
+_STRAY_SHARE, _LONE_STRAY = 0.003, 0.02
+_LEAST_CORE = 0.05
 
 
 class ColumnScale(NamedTuple):
@@ -23,9 +26,13 @@ class ColumnScale(NamedTuple):
 
     @classmethod
     def of(cls, state: State) -> "ColumnScale":
+        if state["centre"].shape != state["spread"].shape or not (state["spread"] > 0).all():
+            raise ValueError("each column needs a centre and a spread above 0")
         return cls(state["centre"], state["spread"])
 
     def apply(self, points: Floats) -> Floats:
+        if points.shape[1:] != self.centre.shape:
+            raise ValueError("its scales are not those of the rule's columns")
         with np.errstate(over="ignore"):
             scaled = np.subtract(points, self.centre, dtype=np.float64)
             scaled /= self.spread
@@ -48,18 +55,17 @@ def _spread(values: Floats, core: Floats, centre: float) -> float:
         offsets = np.minimum(np.abs(values - centre), _LARGEST)
         offsets = np.sort(offsets[offsets > 0])
         if not len(offsets):
-            return 1e-12 * max(abs(centre), 1.0)  # any change but rounding is far
-        cap = _CAP_FACTOR * offsets[int(_CAP_QUANTILE * (len(offsets) - 1))]
+            return _ROUNDING * max(abs(centre), 1.0)
+        # No value counts for more than this. Dividing by it also keeps squares from overflowing.
+        cap = min(_CAP_FACTOR * offsets[int(_CAP_QUANTILE * (len(offsets) - 1))], offsets[-2:][0])
         deviation = cap * np.std(np.clip((core - centre) / cap, -1, 1))
-    step = cap * np.sqrt(np.mean((np.minimum(offsets, cap) / cap) ** 2))
+    step = cap * np.sqrt(np.mean(np.square(np.minimum(offsets, cap) / cap)))
     share = len(offsets) / len(values)
-    if share < _MOSTLY_TIED:
-        # By its own deviation, a rare flag would outweigh every other column. Strays are meant to.
-        usual = (
-            np.clip((len(offsets) - 1) / (_STRAY_SHARE * len(values)), 0.02, 1) if len(offsets) > 1 else 0.02
-        )
-        deviation = step * share**_RARITY_POWER * usual
-    return float(max(deviation, 0.05 * step * share, 4 * np.spacing(abs(centre))))
+    if share < _NEARLY_CONSTANT:
+        # By its own deviation, a rare flag would outweigh every other column. Only strays are meant to.
+        regularity = np.clip((len(offsets) - 1) / (_STRAY_SHARE * len(values)), _LONE_STRAY, 1)
+        deviation = step * share**_RARITY_POWER * regularity
+    return float(max(deviation, _LEAST_CORE * step * share, 4 * np.spacing(abs(centre))))
 
 
 class DistanceModel(Model):
@@ -72,3 +78,15 @@ class DistanceModel(Model):
             return robust_scale(sample, core)
         # Centring changes no distance, and keeps the digits of values with a huge offset.
         return ColumnScale(np.quantile(sample, 0.5, axis=0, method="lower"), np.ones(sample.shape[1]))
+
+    def unit(self, sample: Floats) -> float:
+        """The distance that one standard deviation makes."""
+        return 1.0 if self.scale == "robust" else float(robust_scale(sample).spread.max())
+
+    def with_cutoff(self, state: State, sample: Floats, reach: float) -> State:
+        """The state, with a default cut-off drawn from the distances of the sample."""
+        scores, scaled = self.score(state, sample), ColumnScale.of(state).apply(sample)
+        return state | {"cutoff": distance_cutoff(scores, scaled, self.unit(sample), reach)}
+
+    def default_cutoff(self, state: State) -> float:
+        return state["cutoff"]

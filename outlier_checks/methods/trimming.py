@@ -1,31 +1,39 @@
-"""Picks the rows of a sample that can stand for normal data."""
+"""Picks the rows of a sample that can stand for normal data.
+
+Outliers that stay among the reference rows vouch for each other, while an ordinary row that is
+dropped by mistake leaves others like it behind. So four different doubts each drop a row.
+"""
 
 import numpy as np
 
 from outlier_checks.arrays import Floats, Mask
 
-P = dict(
-    trim=0.12, kt=0.5, th=0.1, bins=10, gaps=((0.01, 0.04), (0.04, 0.12)), gz=2.2, t2=0.1, eps=0.2, second=0.1
-)
+_REMOTE_SHARE = 0.12
+_RARE_SHARE, _RARE_FULL_WIDTH = 0.1, 32  # few columns say little about rarity, so fewer rows go
+_BINS, _BIN_FLOOR = 10, 0.3
+_ISLAND_SHARE, _ISLAND_DEVIATIONS = 0.1, 2.7  # in median absolute deviations
+_ISLAND_SIZES = ((0.01, 0.04), (0.04, 0.12))  # shares of the sample between which an island's size lies
+_FEWEST_ISLAND_ROWS = 6
+_LONELY_SHARE = 0.15
 
 
 def ordinary_rows(points: Floats) -> Mask:
-    rows = len(points)
+    """Which scaled points to keep: about two thirds. Compares all pairs, so give it a sample."""
+    rows, columns = points.shape
     lengths = np.square(points).sum(axis=1)
-    squares = np.maximum(points @ (-2 * points.T) + lengths + lengths[:, None], 0)
+    squares = points @ (-2 * points.T)
+    squares += lengths
+    squares += lengths[:, None]
+    np.maximum(squares, 0, out=squares)
     ranked = np.sort(squares, axis=1)
 
-    def radius(share: float) -> Floats:
-        return np.sqrt(ranked[:, min(max(int(share * rows), 3), rows - 1)])
-
-    keep = ~_highest(radius(P["kt"]), P["trim"]) & ~_highest(_rarity(points), P["th"])
-    slack = P["eps"] * np.median(radius(0.1)) + 1e-9
-    for inner, outer in P["gaps"]:
-        gap = np.log((radius(outer) + slack) / (radius(inner) + slack))
-        usual = np.median(gap)
-        keep &= ~(_highest(gap, P["t2"]) & (gap > usual + P["gz"] * 1.48 * np.median(np.abs(gap - usual))))
+    keep = ~_highest(ranked[:, rows // 2], _REMOTE_SHARE)
+    keep &= ~_highest(_rarity(points), _RARE_SHARE * min(columns / _RARE_FULL_WIDTH, 1))
+    keep &= ~_on_islands(ranked)
+    # What is left of a group that was mostly dropped now has no close neighbours.
     nearby = max(2, rows // 200)
-    return keep & ~_highest(np.partition(squares[:, keep], nearby, axis=1)[:, nearby], P["second"])
+    loneliness = np.partition(squares.compress(keep, axis=1), nearby, axis=1)[:, nearby]
+    return keep & ~_highest(loneliness, _LONELY_SHARE)
 
 
 def _highest(values: Floats, share: float) -> Mask:
@@ -33,9 +41,26 @@ def _highest(values: Floats, share: float) -> Mask:
 
 
 def _rarity(points: Floats) -> Floats:
+    """How thinly filled a row's bins are in the histograms of the columns."""
     rows, columns = points.shape
-    B = P["bins"]
     low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
-    bins = np.clip((points - low) / np.where(high > low, high - low, 1) * B, 0, B - 1).astype(int)
-    bins += np.arange(columns) * B
-    return -np.log(np.bincount(bins.ravel())[bins] / rows + 0.1).sum(axis=1)
+    places = (points - low) / np.where(high > low, high - low, 1)
+    bins = np.clip(places * _BINS, 0, _BINS - 1).astype(np.intp) + np.arange(columns) * _BINS
+    return -np.log(np.bincount(bins.ravel())[bins] / rows + _BIN_FLOOR).sum(axis=1)
+
+
+def _on_islands(ranked_squares: Floats) -> Mask:
+    """Rows of a small tight group: the distance to their neighbours jumps once the group runs out."""
+    rows = len(ranked_squares)
+
+    def radius(share: float) -> Floats:
+        return np.sqrt(ranked_squares[:, int(share * rows)])
+
+    slack = 0.2 * np.median(radius(0.1)) + 1e-9
+    found = np.zeros(rows, dtype=bool)
+    for inner, outer in _ISLAND_SIZES:
+        if inner * rows >= _FEWEST_ISLAND_ROWS:
+            jump = np.log((radius(outer) + slack) / (radius(inner) + slack))
+            jump -= np.median(jump)
+            found |= _highest(jump, _ISLAND_SHARE) & (jump > _ISLAND_DEVIATIONS * np.median(np.abs(jump)))
+    return found
