@@ -9,11 +9,11 @@ FACTORS = np.array([10, 100, 1000, 0.1, 0.01, 0.001, -1])
 """What a slip multiplies the true value by."""
 
 _PRIORS = np.array([1, 1, 1, 0.5, 0.5, 0.3, 1]) * 3e-4  # of a row having each slip
-_OTHER_ERRORS = 1e-5  # per unit of log size: values that are wrong in no way that has a name
+_OTHER_ERRORS = 5e-6  # per unit of log size: values that are wrong in no way that has a name
 _CERTAINTY = 0.85
 _HALF_WIDTH = 0.2  # of the neighbourhood in which a density is measured, on a log scale
 _OFF_GRID = 1e-3  # how much less likely a value is that has more decimals than its column
-_LIGHTEST_TAIL = 4.0
+_LIGHTEST_TAIL = 6.0
 
 
 def is_far_out(sizes: Floats, quantiles: Floats) -> np.ndarray:
