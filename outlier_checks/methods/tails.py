@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.arrays import Floats, Ints, Mask
 from outlier_checks.methods.samples import Samples
 from outlier_checks.methods.statistics import MEDIAN, OrderStatistic, Statistic, compute_all
 
@@ -20,10 +20,10 @@ Figures = TypeVar("Figures", Floats, pl.Expr)
 _DEPTHS = ((0.1, 4), (0.025, 2), (0.01, 1), (0.0018, 1), (0.0003, 0))
 _SHOULDER, _START, _LAST = 0, 1, len(_DEPTHS) - 1
 # The longest step onto each rung that is no gap, in tail lengths. The last few values get little trust.
-_STEPS = {2: 0.9, 3: 0.9, 4: 0.1}
-_STEP_DOUBT = 8  # divided by the sample size, since ranks of a small sample lie far apart
-_MOST_SKEW = 30
-_MOST_OF_WAY_TO_ZERO = 2 / 3
+_TRUST = {2: 0.9, 3: 0.9, 4: 0.1}
+_SMALL_SAMPLE_TRUST = 8  # divided by the sample size, since ranks of a small sample lie far apart
+_MOST_SKEW = 30  # a tail so many times as long as the other may take steps so many times as long
+_MOST_RATIO = 5  # of a step toward zero, in a tail that was level until then
 
 ENOUGH_TO_SHOW_A_SIGN = 20
 """Fewer values may all have one sign by chance."""
@@ -61,6 +61,26 @@ def _outward(samples: Samples, side: Side) -> tuple[Floats, list[Floats], list[F
     return (median, lower, upper) if side < 0 else (median, upper, lower)
 
 
+def _joins(rung: int, counts: Ints, median: Floats, own: list[Floats], other: list[Floats]) -> Mask:
+    """Whether the step onto a rung from the one before is no gap."""
+    shoulder, here, there = own[_SHOULDER], own[rung - 1], own[rung]
+    length, opposite = here - median, median - other[rung - 1]
+    trust = _TRUST[rung] + _SMALL_SAMPLE_TRUST / counts
+    skew = np.fmin(np.fmax(length / opposite, 1), _MOST_SKEW)
+    stride, pace = trust * skew * tail_length(length, opposite), trust * (here - shoulder)
+
+    # A tail that heads for zero may end on it, but crosses it only at its own pace, and not on the last
+    # step. Short of zero a gap is also a ratio: 0.5 is far from 50, however wide the column.
+    nears_zero = (here <= 0) & (counts >= ENOUGH_TO_SHOW_A_SIGN)
+    in_reach = there - here <= pace + np.where(nears_zero, np.minimum(stride, -here), stride)
+    plunges = (there < 0) & (there / here < (here / shoulder) ** 2 / _MOST_RATIO)
+    strays_across = (there > 0) & (rung == _LAST)
+
+    # A bulk of one value gives no scale to measure a gap by. Then only a lone value is no tail.
+    no_scale = (own[rung - 2] == other[rung - 2]) & (_depth(rung, counts) > 0)
+    return no_scale | (in_reach & ~(nears_zero & (plunges | strays_across)))
+
+
 @dataclass(frozen=True)
 class _LastRung(Statistic):
     """The number of the outermost rung that no gap parts from the bulk."""
@@ -68,30 +88,10 @@ class _LastRung(Statistic):
     side: Side
 
     def compute(self, samples: Samples) -> Floats:
-        median, own, other = _outward(samples, self.side)
-        counts = samples.counts
-        reached, walking = np.full(len(counts), float(_START)), np.ones(len(counts), bool)
-        for rung, trust in _STEPS.items():
-            here, there = own[rung - 1], own[rung]
-            trust_here = trust + _STEP_DOUBT / counts
-            length, opposite = here - median, median - other[rung - 1]
-            with np.errstate(all="ignore"):
-                skew = np.fmin(np.fmax(length / opposite, 1), _MOST_SKEW)
-            step = trust_here * skew * tail_length(length, opposite)
-
-            # A tail that heads for zero may end on it, but crosses it only at the pace that it already has.
-            nears_zero = (here <= 0) & (counts >= ENOUGH_TO_SHOW_A_SIGN)
-            room = -here * np.where(there == 0, 1, _MOST_OF_WAY_TO_ZERO)
-            step = np.where(nears_zero, np.minimum(step, room), step)
-            joined = there <= here + step + trust_here * (here - own[_SHOULDER])
-            if rung == _LAST:
-                joined &= ~(nears_zero & (there > 0))
-
-            # A bulk of one value gives no scale to measure a gap by. Then only a lone value is no tail.
-            no_scale = (own[rung - 2] == other[rung - 2]) & (_depth(rung, counts) > 0)
-            walking &= joined | no_scale
-            reached += walking
-        return reached
+        ladder = _outward(samples, self.side)
+        with np.errstate(all="ignore"):
+            steps = [_joins(rung, samples.counts, *ladder) for rung in _TRUST]
+        return _START + np.logical_and.accumulate(steps).sum(axis=0, dtype=np.float64)
 
 
 @dataclass(frozen=True)
