@@ -93,5 +93,8 @@ def as_plain(text: pl.Series, affix: Affix, mark: str) -> pl.Series:
     words = {sign + word: sign + "inf" for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
     if affix == TRUTH:
         words |= {"true": "1", "false": "0"}
-    spelled = CELL.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.String)
+    elif affix != BARE and affix.is_optional:
+        words[f"{affix.prefix}-{affix.suffix}".lower()] = "0"  # as spreadsheets show no money
+    squeezed = CELL.str.to_lowercase().str.replace_all(" ", "", literal=True)
+    spelled = squeezed.replace_strict(words, default=None, return_dtype=pl.String)
     return evaluate(text, pl.when(CELL.str.contains(grammar(affix, mark))).then(signed).otherwise(spelled))

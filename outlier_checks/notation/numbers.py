@@ -98,9 +98,9 @@ class Numbers:
         if len(cells) > SAMPLE_SIZE and not clear and not hinted:
             marked = cells.filter(cast.is_null()) if cast.dtype == pl.Int64 else cells
             evidence = self._evidence(tidy(marked).drop_nulls())
-        hints = {"."} if self._hint == "." and "," not in evidence.example else set()
+        hint = "." if self._hint == "." and "," not in evidence.example else None
         among = len(sample) if clear else len(cells)
-        if not decide(self.reading, evidence, among, lambda: hints | self._neighbours()):
+        if not decide(self.reading, evidence, among, self._neighbours, hint):
             raise AmbiguousFormat(
                 f"has numbers such as {evidence.example!r}, whose mark may separate thousands or decimals. "
                 'Add `read: {decimal: "."}` to the rules if the decimal mark is a point (1,234.5), or '

@@ -10,6 +10,7 @@ Choice = TypeVar("Choice")
 
 ENOUGH_VOTES = 10
 _AMBIGUOUS_CELLS_PER_VOTE = 20
+_AMBIGUOUS_CELLS_PER_VOTE_AGAINST_HINT = 3
 
 
 class AmbiguousFormat(DataError):
@@ -54,15 +55,23 @@ class Evidence(NamedTuple):
         return leader if count >= max(1, among / 10, 0.9 * sum(self.votes.values())) else None
 
 
-def decide(poll: Poll[str], evidence: Evidence, among: int, witnesses: Callable[[], set[str]]) -> bool:
-    """Whether the cells can now be read. Where they say too little, all `witnesses` must agree."""
-    votes = poll.votes + Counter(evidence.votes)
-    (leader, count), *_ = votes.most_common(1) or [("", 0)]
-    convincing = 2 * count > votes.total() and count * _AMBIGUOUS_CELLS_PER_VOTE >= evidence.ambiguous
+def decide(
+    poll: Poll[str],
+    evidence: Evidence,
+    among: int,
+    neighbours: Callable[[], set[str]],
+    hint: str | None = None,
+) -> bool:
+    """Whether the cells can now be read. Where they say too little, all other evidence must agree."""
     if not evidence.ambiguous:
         poll.add(evidence.votes, among)
         return True
-    readings = {leader} if convincing else evidence.alike | witnesses()
+    votes = poll.votes + Counter(evidence.votes)
+    (leader, count), *_ = votes.most_common(1) or [("", 0)]
+    convincing = 2 * count > votes.total() and count * _AMBIGUOUS_CELLS_PER_VOTE >= evidence.ambiguous
+    readings = {leader} if convincing else evidence.alike | neighbours()
+    if hint and not (convincing and count * _AMBIGUOUS_CELLS_PER_VOTE_AGAINST_HINT >= evidence.ambiguous):
+        readings.add(hint)
     if len(readings) != 1:
         return False
     poll.votes, poll.choice, poll.settled = votes, readings.pop(), True

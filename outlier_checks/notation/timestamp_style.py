@@ -53,7 +53,12 @@ class TimestampStyle:
         moments = CELL.cast(pl.Datetime("us"))
         written = pl.lit(None, pl.String)
         for step in sorted({self._step, *(step for step in (1, 1000, SECOND, _MINUTE) if step < self._step)}):
-            text = moments.dt.strftime(self._pattern(step, self.zone))
+            pattern = self._pattern(step, self.zone)
+            text = (
+                pl.when(moments.dt.year().is_between(1969, 2068))  # what two digits can stand for
+                .then(moments.dt.strftime(pattern))
+                .otherwise(moments.dt.strftime(pattern.replace("%y", "%Y")))
+            )
             if (surplus := _digits(step) % 3) and step < SECOND:  # strftime writes 3, 6 or 9 digits
                 text = text.str.replace(
                     f"(:[0-9]{{2}}[.,][0-9]{{{_digits(step)}}})0{{{3 - surplus}}}", "${1}"

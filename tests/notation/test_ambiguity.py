@@ -15,6 +15,7 @@ from tests.notation.reading import BAD, notation, read
         (["1,234", "12"], ".", "decimal"),
         (["1.234", "12"], None, "decimal"),
         (["$1,234"], ".", "decimal"),
+        (["1.234"] * 10 + ["12,5"], ".", "decimal"),
         (["1,234"] * 500 + ["12,5"], ".", "decimal"),
         (["1.000"] + ["998"] * 5000, None, "decimal"),
         (["01/02/2024", "03/03/2024"], ".", "date_order"),
