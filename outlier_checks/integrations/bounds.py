@@ -1,0 +1,77 @@
+"""The bounds of fixed and frozen fences, asked of the engine before any data is seen."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine import figures
+from outlier_checks.engine.batch import Batch
+from outlier_checks.engine.comparison import Comparison
+from outlier_checks.engine.core import Engine
+from outlier_checks.engine.limits import Limits
+from outlier_checks.integrations.packing import engine_of
+from outlier_checks.notation import Notation
+
+_EXACT_IN_FLOAT = 2**53
+
+
+def rule_of(packed: str) -> Rule:
+    return next(iter(engine_of(packed).config.rules.values()))
+
+
+def has_known_bounds(engine: Engine, rule: Rule) -> bool:
+    return rule.name in engine.fences and not rule.window and (not rule.is_fitted or bool(engine.baseline))
+
+
+def compare_keys(
+    engine: Engine, rule: Rule, column: str, keys: Mapping[str, pl.Series] | None = None
+) -> Comparison:
+    """A row for each of these group keys, with no value. Spelling and fallback are then the engine's own."""
+    keys = keys or {name: pl.Series([None], dtype=pl.String) for name in rule.by}
+    rows = max(map(len, keys.values()), default=1)
+    batch = Batch(
+        rows=rows,
+        values={column: pl.repeat(None, rows, dtype=pl.Float64, eager=True)},
+        unreadable={},
+        keys={name: key.alias("") for name, key in keys.items()},
+        selections={rule.where: pl.repeat(True, rows, eager=True)} if rule.where else {},
+        dtypes={},
+        zones={},
+        notation=Notation(engine.config.read, decimal_hint="."),
+    )
+    return engine.fences[rule.name].compare(batch, column, {})[0]
+
+
+def plain_range(packed: str) -> tuple[str, float, float] | None:
+    """The column and its bounds, if the rule says no more than "this number is between these two"."""
+    engine, rule = engine_of(packed), rule_of(packed)
+    [column, *others] = rule.columns
+    if others or rule.by or rule.where or column in engine.config.derive:
+        return None
+    if not has_known_bounds(engine, rule):
+        return None
+    limits = compare_keys(engine, rule, column).limits
+    lower, upper = float(limits.lower[0]), float(limits.upper[0])
+    is_exact = limits.unit.is_plain and not any(abs(each) >= _EXACT_IN_FLOAT for each in (lower, upper))
+    if not is_exact or lower > upper or (limits.logarithmic and math.isnan(lower)):
+        return None
+    return column, -math.inf if math.isnan(lower) else lower, math.inf if math.isnan(upper) else upper
+
+
+def shown_bounds(limits: Limits, zone: str | None, most: int) -> pl.DataFrame:
+    """`group`, `lower`, `upper` and `rows` of the first groups, rounded as in a reason. Null is no bound."""
+    unit, table = replace(limits.unit, zone=zone), limits.table.head(most)
+
+    def shown(bounds: np.ndarray, rounding: figures.Rounding) -> pl.Series:
+        bounds = bounds[: len(table)]
+        return pl.select(
+            pl.when(pl.Series(np.isfinite(bounds))).then(unit.show(bounds, rounding))
+        ).to_series()
+
+    return table.select(
+        "group", lower=shown(limits.lower, figures.up), upper=shown(limits.upper, figures.down), rows="rows"
+    )

@@ -1,0 +1,13 @@
+"""Outlier rules as Great Expectations expectations. Importing this registers them."""
+
+from outlier_checks.integrations.gx.action import WriteRunFolder
+from outlier_checks.integrations.gx.expectations import ExpectRowsToPassOutlierRule, ExpectRunToPass
+from outlier_checks.integrations.gx.suites import add_rules, to_suite
+
+__all__ = [
+    "ExpectRowsToPassOutlierRule",
+    "ExpectRunToPass",
+    "WriteRunFolder",
+    "add_rules",
+    "to_suite",
+]

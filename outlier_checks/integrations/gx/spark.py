@@ -1,0 +1,45 @@
+"""Frozen rules on GX's Spark engine: our engine runs on the executors, over the rules' columns."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from outlier_checks.errors import DataError, missing_columns
+from outlier_checks.frames import as_frame
+from outlier_checks.integrations.outcome import Outcome, judge_parts
+from outlier_checks.integrations.packing import engine_of
+
+MOST_ROWS_LISTED = 10_000
+
+
+class SparkTable:
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def has(self, name: str) -> bool:
+        return name in self._data.columns
+
+    def judge(self, family: Sequence[str], shown: list[str], most: int | None) -> Outcome:
+        engine, family = engine_of(*family), tuple(family)
+        if not engine.judges_rows_alone:
+            raise DataError(
+                "On GX's Spark engine a rule must judge each row alone. Compile it with a baseline, and "
+                "without a window or interpolate."
+            )
+        names = list(dict.fromkeys([*engine.config.rule_inputs, *shown]))
+        if missing := [name for name in names if not self.has(name)]:
+            raise missing_columns(missing, self._data.columns)
+        listed = MOST_ROWS_LISTED if most is None else min(most, MOST_ROWS_LISTED)
+
+        def judge_partition(batches: Iterator[Any]) -> Iterator[Any]:
+            import pyarrow as pa
+
+            outcome = judge_parts(engine_of(*family), map(as_frame, batches), shown, listed)
+            # Pickled, as Spark itself moves Python values between its own processes.
+            yield pa.record_batch({"outcome": [pickle.dumps(outcome)]})
+
+        columns = self._data.select(["`" + name.replace("`", "``") + "`" for name in names])
+        total = Outcome()
+        for (outcome,) in columns.mapInArrow(judge_partition, "outcome binary").collect():
+            total.add(pickle.loads(outcome), listed)
+        return total

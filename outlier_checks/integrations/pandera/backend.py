@@ -1,0 +1,94 @@
+"""Wraps pandera's backends, so that rules work alike in any schema: compiled, hand-written or reloaded.
+
+A lone Check cannot do that. pandera would skip it on a LazyFrame, drop rows by index label, and lose the
+repairs in `to_yaml`. A schema with none of our checks passes straight through.
+"""
+
+from typing import Any
+
+import pandas as pd
+import pandera.pandas
+import pandera.polars
+import polars as pl
+from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
+from pandera.errors import SchemaErrors
+
+from outlier_checks.frames import as_frame
+from outlier_checks.integrations.pandera.check import RuleCheck
+from outlier_checks.integrations.pandera.enforcement import Enforcement
+from outlier_checks.integrations.pandera.placement import holds_rules, placed_rules, without_rules
+
+
+class WithRules:
+    def validate(self, check_obj: Any, schema: Any, **options: Any) -> Any:
+        stock: Any = super()
+        if not holds_rules(schema):
+            return stock.validate(check_obj, schema, **options)
+        errors, lazy = [], options.get("lazy", False)
+        try:
+            data = stock.validate(check_obj, without_rules(schema), **options)
+        except SchemaErrors as failed:
+            data, errors = failed.data, list(failed.schema_errors)
+        if _checks_values(check_obj):
+            with config_context(validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+                frame = as_frame(data)
+                enforcement = Enforcement(schema, frame, placed_rules(schema, frame.native))
+                errors += enforcement.errors()
+                if not errors:
+                    data, errors = enforcement.output()
+                if errors:
+                    _raise(schema, errors, data, lazy)
+        if errors:
+            _raise(schema, errors, data, lazy)
+        if isinstance(data, pd.DataFrame):
+            return data.pandera.add_schema(schema) if hasattr(data, "pandera") else data
+        return data.lazy() if isinstance(check_obj, pl.LazyFrame) else data
+
+
+class WithRulesOnPolars(WithRules):
+    def failure_cases_metadata(self, schema_name: str, schema_errors: list[Any]) -> Any:
+        """pandera allows one failure case for a row and names no column, so we add our own cases."""
+        stock: Any = super()
+        briefs, ours = [], {}
+        for position, error in enumerate(schema_errors):
+            briefs.append(error)
+            if isinstance(error.check, RuleCheck) and "index" in getattr(error.failure_cases, "columns", ()):
+                briefs[-1] = _with_cases(error, marker := f"\0{position}")
+                ours[marker] = error.failure_cases
+        metadata = stock.failure_cases_metadata(schema_name, briefs)
+        if not ours:
+            return metadata
+        table = metadata.failure_cases
+        is_ours = pl.col("failure_case").is_in(list(ours)).fill_null(False)
+        parts = [table.filter(~is_ours)]
+        for row in table.filter(is_ours).iter_slices(1):
+            shared = row.drop("failure_case", "column", "index")
+            parts.append(ours[row["failure_case"][0]].join(shared, how="cross", maintain_order="left"))
+        cases = pl.concat([part.select(table.columns) for part in parts], how="vertical_relaxed")
+        return metadata._replace(failure_cases=cases)
+
+
+def _with_cases(error: Any, cases: str) -> Any:
+    brief = type(error)(error.schema, None, str(error))
+    vars(brief).update(vars(error), failure_cases=cases)
+    return brief
+
+
+def _checks_values(data: Any) -> bool:
+    """pandera turns value checks off for a LazyFrame by itself; only the user's own setting counts."""
+    config = get_config_global() if isinstance(data, pl.LazyFrame) else get_config_context()
+    return config.validation_depth != ValidationDepth.SCHEMA_ONLY
+
+
+def _raise(schema: Any, errors: list[Any], data: Any, lazy: bool) -> None:
+    raise SchemaErrors(schema, errors, data) if lazy else errors[0]
+
+
+def register_backends() -> None:
+    for schema, frame_type, mixin in (
+        (pandera.pandas.DataFrameSchema, pd.DataFrame, WithRules),
+        (pandera.polars.DataFrameSchema, pl.DataFrame, WithRulesOnPolars),
+        (pandera.polars.DataFrameSchema, pl.LazyFrame, WithRulesOnPolars),
+    ):
+        stock = type(schema.get_backend(check_type=frame_type))
+        schema.register_backend(frame_type, type(stock.__name__, (mixin, stock), {}), force=True)

@@ -1,0 +1,46 @@
+"""Findings in pandera's shapes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from pandera.constants import CHECK_OUTPUT_KEY
+
+from outlier_checks.frames import Frame, PolarsFrame
+from outlier_checks.integrations.packing import unpack
+from outlier_checks.integrations.wording import sentence
+
+_REASONS_IN_MESSAGE = 5
+
+
+def failure_cases(frame: Frame, findings: pl.DataFrame) -> Any:
+    """`column`, `index` and `failure_case` of each finding. On Polars the index is a position."""
+    cases = findings.select("column", index=pl.col("row").cast(pl.Int32), failure_case="reason")
+    if isinstance(frame, PolarsFrame):
+        return cases
+    labels = frame.native.index.take(findings["row"].to_numpy())
+    if isinstance(labels, pd.MultiIndex):
+        labels = labels.to_flat_index().map(str)  # as pandera shows them
+    table = frame.convert(cases.drop("index"))
+    table.insert(1, "index", labels)
+    return table
+
+
+def check_output(frame: Frame, findings: pl.DataFrame) -> Any:
+    passes = np.ones(len(frame), bool)
+    passes[findings["row"].to_numpy()] = False
+    if isinstance(frame, PolarsFrame):
+        return pl.DataFrame({CHECK_OUTPUT_KEY: passes})
+    return pd.Series(passes, index=frame.native.index, copy=False)
+
+
+def message(packed: str, findings: pl.DataFrame, verb: str = "flagged") -> str:
+    """Short however many findings there are: pandera's own would list them all."""
+    rows = findings["row"].n_unique()
+    first = findings.head(_REASONS_IN_MESSAGE).select("row", "reason").iter_rows()
+    lines = [f"Rule {unpack(packed).name!r} {verb} {rows:,} row{'s' * (rows != 1)}: {sentence(packed)}."]
+    lines += [f"  row {row}: {reason}" for row, reason in first]
+    if len(findings) > _REASONS_IN_MESSAGE:
+        lines.append(f"  and {len(findings) - _REASONS_IN_MESSAGE:,} more findings")
+    return "\n".join(lines)

@@ -1,0 +1,76 @@
+"""A rule as a sentence, for error messages and Data Docs. It holds users' text, so pages must escape it."""
+
+from functools import lru_cache
+
+import polars as pl
+
+from outlier_checks.config.rule import Rule
+from outlier_checks.integrations.bounds import compare_keys, has_known_bounds, rule_of, shown_bounds
+from outlier_checks.integrations.packing import engine_of
+
+MOST_GROUPS_SHOWN = 50
+
+
+def known_bounds(packed: str, column: str) -> tuple[pl.DataFrame, int]:
+    """The bounds of the first groups, with all rows first, and the number of groups."""
+    engine = engine_of(packed)
+    limits = compare_keys(engine, rule_of(packed), column).limits
+    zone = engine.config.timezone or (engine.baseline.zones.get(column) if engine.baseline else None)
+    return shown_bounds(limits, zone, MOST_GROUPS_SHOWN + 1), len(limits.table) - 1
+
+
+def between(lower: str | None, upper: str | None) -> str:
+    if lower is None or upper is None:
+        return f"at least {lower}" if lower else f"at most {upper}" if upper else "finite"
+    return f"between {lower} and {upper}"
+
+
+@lru_cache(maxsize=1024)
+def sentence(packed: str) -> str:
+    """Such as "air_time must be between 31 and 66 (iqr, threshold 2; 4,716 baseline rows)"."""
+    engine, rule = engine_of(packed), rule_of(packed)
+    names, groups = _listed(rule.columns), f" for its {_listed(rule.by)}" if rule.by else ""
+    source = "the baseline" if engine.baseline else "each batch"
+    basis = f"fitted on {source}"
+    if rule.name in engine.models:
+        demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{groups}"
+    elif has_known_bounds(engine, rule):
+        demand, basis = _known(packed, rule, groups)
+    else:
+        side = "the bounds" if rule.side == "both" else f"the {rule.side} bound"
+        demand = f"{names} must be within {side}{groups}"
+        if rule.window:
+            size = f"{rule.as_mapping()['window']['size']}{' rows' * isinstance(rule.window.size, int)}"
+            basis = f"in a window of {size} along {rule.window.order}"
+    if rule.where:
+        demand += f", where {rule.where}"
+    if rule.votes > 1:
+        demand += f"; a row is flagged when {rule.votes} of them are not"
+    return f"{demand} ({'; '.join(filter(None, [_method(rule), basis]))})"
+
+
+def _known(packed: str, rule: Rule, groups: str) -> tuple[str, str]:
+    demands, rows, count = [], 0, 0
+    for column in rule.columns:
+        table, its_groups = known_bounds(packed, column)
+        overall = between(table["lower"][0], table["upper"][0])
+        if its_groups:
+            overall = f"within the bounds{groups}, or {overall} if that group is new or small"
+        demands.append(f"{column} must be {overall}")
+        rows, count = max(rows, int(table["rows"][0])), max(count, its_groups)
+    basis = f"{count:,} groups, " * bool(count) + f"{rows:,} baseline rows"
+    return _listed(demands), basis if rule.is_fitted else ""
+
+
+def _method(rule: Rule) -> str:
+    settings = rule.method.model_dump(mode="json", exclude_none=True, exclude={"min", "max"})
+    words = [settings.pop("method"), *(f"{key} {_plain(value)}" for key, value in settings.items())]
+    return ", ".join(words + ["log scale"] * bool(rule.transform))
+
+
+def _plain(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _listed(words: tuple[str, ...] | list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
