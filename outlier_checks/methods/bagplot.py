@@ -35,7 +35,7 @@ class Bagplot(Model):
     def fit(self, points: Floats) -> State:
         sample = seeded_sample(points, MOST_POINTS)
         footing = Footing.of(sample)
-        sample = footing.standardise(sample)
+        sample = _straightened(footing.standardise(sample), footing.thinnest)
         depths = Depths(sample)
         middle = depths.median()
         core = np.concatenate([np.diag(footing.thinnest), -np.diag(footing.thinnest)])
@@ -64,6 +64,20 @@ class Bagplot(Model):
         return hull(np.concatenate([state["bag"], points[self.score(state, points) <= self.cutoff(state)]]))
 
 
+def _straightened(points: Floats, thinnest: Floats) -> Floats:
+    """Where most points are in line but for rounding, put them on it: depth would rank them by the errors."""
+    across, up = np.diff(points, axis=0).T
+    apart = np.abs(across) > 0.5
+    if not apart.any():
+        return points
+    slope = np.median(up[apart] / across[apart])
+    line = slope * points[:, 0] + np.median(points[:, 1] - slope * points[:, 0])
+    on_line = np.abs(points[:, 1] - line) <= thinnest @ [abs(slope), 1]
+    if on_line.mean() <= 0.5:
+        return points
+    return np.column_stack([points[:, 0], np.where(on_line, line, points[:, 1])])
+
+
 def _bag(depths: Depths, middle: Floats, core: Floats, tied: bool) -> Floats:
     """Corners about the depth median, between the regions that hold just over and at most half the points.
 
@@ -85,8 +99,9 @@ def _bag(depths: Depths, middle: Floats, core: Floats, tied: bool) -> Floats:
 
 
 def _widened(bag: Floats, offsets: Floats) -> Floats:
-    """A column that mostly holds one value flattens the bag. Take in half of the rows it cannot reach."""
-    beyond = offsets[growth_to_reach(bag, offsets) > _OUT_OF_REACH]
+    """A column crowded on one value squeezes the bag. Take in half of the rows left out for that alone."""
+    growth, near = growth_to_reach(bag, offsets), np.abs(offsets).max(axis=1) <= _FENCE
+    beyond = offsets[growth > np.where(near, _FENCE, _OUT_OF_REACH)]
     if is_rare(len(beyond), len(offsets)):
         return bag
     distances = np.hypot(*beyond.T)

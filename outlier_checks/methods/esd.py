@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.arrays import Floats, Ints
+from outlier_checks.methods.alpha import Alpha
 from outlier_checks.methods.base import Basis, Bounds, Fence, Say
-from outlier_checks.methods.mahalanobis import Alpha
 from outlier_checks.methods.samples import Samples
 from outlier_checks.methods.statistics import Statistic
 from outlier_checks.settings import Count, Percent

@@ -10,7 +10,7 @@ FARTHEST = (
     1e6  # in spreads; a row further out is drawn in to here, so that squares and angles keep their digits
 )
 
-_CROWDED_SHARE = 0.4
+_CROWDED_SHARE = 0.25
 _RARE_SHARE = 0.02
 _THINNEST = 1e-6  # of a spread: above the rounding of single precision, below any real difference
 _CONSTANT_SPREAD = 1e-3
@@ -21,25 +21,35 @@ def is_rare(count: Floats | int, rows: int) -> Mask:
     return np.asarray(count) <= max(2, _RARE_SHARE * rows)
 
 
+def _median_above_zero(distances: Floats) -> Floats:
+    middle = len(distances) - 1 - np.count_nonzero(distances, axis=0) // 2
+    return np.sort(distances, axis=0)[middle, np.arange(distances.shape[1])]
+
+
 class Footing(NamedTuple):
     """One entry for each column."""
 
     centre: Floats  # the median
     spread: Floats  # the median distance from it, among the values that differ from it; never 0
     steady: Mask  # holds one value, rare exceptions aside
-    crowded: Mask  # mostly holds one value, but the others are too many to be outliers
+    crowded: Mask  # over a quarter of it is one value, but the others are too many to be outliers
 
     @classmethod
     def of(cls, points: Floats) -> "Footing":
-        count, width = points.shape
-        centre = np.quantile(points, 0.5, axis=0, method="lower")
+        count = len(points)
+        ordered, run = np.sort(points, axis=0), max(2, int(_CROWDED_SHARE * count))
+        centre = ordered[(count - 1) // 2]
         with np.errstate(over="ignore"):
-            distances = np.sort(np.abs(points - centre), axis=0).clip(max=1e300)
-        differing = np.count_nonzero(distances, axis=0)
-        steady = is_rare(differing, count)
-        spread = distances[count - 1 - differing // 2, np.arange(width)]
-        crowded = ~steady & (differing <= (1 - _CROWDED_SHARE) * count)
-        return cls(centre, np.where(steady, _CONSTANT_SPREAD, spread), steady, crowded)
+            distances = np.abs(ordered - centre).clip(max=1e300)
+        steady = is_rare(np.count_nonzero(distances, axis=0), count)
+        repeats = ordered[run:] == ordered[:-run]
+        crowded, spread = ~steady & repeats.any(axis=0), _median_above_zero(distances)
+        if crowded.any():
+            # A crowd just beside the median would make the spread the gap between the two.
+            crowd = ordered == np.take_along_axis(ordered, repeats.argmax(axis=0)[None], axis=0)
+            spread = np.maximum(spread, _median_above_zero(np.where(crowd | ~crowded, 0, distances)))
+        nominal = _CONSTANT_SPREAD * np.where(centre == 0, 1, np.abs(centre).clip(1e-280, 1))
+        return cls(centre, np.where(steady, nominal, spread), steady, crowded)
 
     @property
     def thinnest(self) -> Floats:

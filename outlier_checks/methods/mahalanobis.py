@@ -1,30 +1,23 @@
 """Robust Mahalanobis distance: from the centre of the bulk of the rows, in units of its covariance."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import AfterValidator
 
 from outlier_checks.arrays import Floats, Mask, blocks
+from outlier_checks.methods.alpha import Alpha
 from outlier_checks.methods.base import Model, State
 from outlier_checks.methods.footing import Footing
 from outlier_checks.methods.mcd import Ellipsoids, nearest_half, tightest_half
 from outlier_checks.methods.sampling import seeded_sample
-from outlier_checks.settings import Percent, Share
+from outlier_checks.settings import Percent
 
 _SAMPLE_ROWS = 50_000
 _TRIMMED = 0.01
-_REWEIGHTINGS = 3
+_REWEIGHTINGS = 4
+_FIRST_WORTH = 0.5
+_CROWDED_VARIANCE = 0.5  # the least that a crowded column is given, in squared spreads
 _BLOCK = 512
-
-
-def _open_share(share: Percent) -> Percent:
-    if not 0 < share < 1:
-        raise ValueError(f"{share} is not above 0% and below 100%. Give a chance such as 0.01.")
-    return share
-
-
-Alpha = Annotated[Share, AfterValidator(_open_share)]
 
 
 class Mahalanobis(Model):
@@ -47,7 +40,7 @@ class Mahalanobis(Model):
         rows = footing.standardise(sample)
         bulk = rows[_bulk(rows, footing)]
         rank = _rank(bulk, footing)
-        lacking = np.where(footing.crowded, 0.5 - bulk.var(axis=0), 0).clip(0)
+        lacking = np.where(footing.crowded, _CROWDED_VARIANCE - bulk.var(axis=0), 0).clip(0)
         centres, whitening = Ellipsoids.around(bulk[None], footing.thinnest**2 + lacking)
         shrinkage = _shrinkage(max(1 - _TRIMMED, len(bulk) / len(rows)), rank)
         return {
@@ -102,14 +95,17 @@ def _bulk(rows: Floats, footing: Footing) -> Mask:
     # Blur each column by its rounding, or the tightest half of whole numbers is those that happen to tie.
     gaps = np.diff(np.sort(rows, axis=0), axis=0)
     rounding = gaps.min(axis=0, where=gaps > 0, initial=1) ** 2 / 12
-    ridge = footing.thinnest**2 + np.select([footing.steady, footing.crowded], [0, 0.5], rounding)
+    ridge = footing.thinnest**2 + np.select(
+        [footing.steady, footing.crowded], [0, _CROWDED_VARIANCE], rounding
+    )
     kept = np.zeros(count, bool)
     kept[nearest_half(tightest_half(rows, ridge).squared_distances(rows)[0], width)] = True
-    share = kept.mean()
+    # The half was picked for being tight, so it is worth fewer rows than it holds.
+    share, worth = kept.mean(), _FIRST_WORTH
     for _ in range(_REWEIGHTINGS):
         bulk = rows[kept]
         rank = _rank(bulk, footing)
         distances = Ellipsoids.around(bulk[None], ridge).squared_distances(rows)[0] * _shrinkage(share, rank)
-        kept |= distances <= _squared_limit(_TRIMMED, rank, len(bulk))
-        share = 1 - _TRIMMED
+        kept |= distances <= _squared_limit(_TRIMMED, rank, rank + worth * (len(bulk) - rank))
+        share, worth = 1 - _TRIMMED, 1.0
     return kept

@@ -37,8 +37,9 @@ class Ellipsoids(NamedTuple):
     def log_volumes(self) -> Floats:
         return -np.log(np.diagonal(self.whitening, axis1=1, axis2=2)).sum(axis=1)
 
-    def smallest(self, count: int) -> "Ellipsoids":
-        best = np.argsort(self.log_volumes(), kind="stable")[:count]
+    def smallest(self, count: int, radius: float) -> "Ellipsoids":
+        """Those centred within `radius` of the origin come first."""
+        best = np.lexsort([self.log_volumes(), np.linalg.norm(self.centres[:, 0], axis=1) > radius])[:count]
         return Ellipsoids(self.centres[best], self.whitening[best])
 
 
@@ -52,8 +53,11 @@ def tightest_half(rows: Floats, ridge: Floats) -> Ellipsoids:
     """The ellipsoid of the half with the least volume. Rows come shuffled, and centred on their medians."""
     width = rows.shape[1]
     few, more = rows[: max(_SCREENING_ROWS, 5 * width)], rows[: max(_SEARCH_ROWS, 10 * width)]
-    screened = _concentrate(few, _first_distances(few, ridge), ridge, steps=2).smallest(_FINALISTS)
-    return _concentrate(more, screened.squared_distances(more), ridge, _MOST_STEPS).smallest(1)
+    # In a wide table, a half that takes in a tight, distant cluster can have the least volume. Its centre
+    # gives it away: further from the medians than most rows are.
+    radius = float(np.median(np.linalg.norm(more, axis=1)))
+    screened = _concentrate(few, _first_distances(few, ridge), ridge, steps=2).smallest(_FINALISTS, radius)
+    return _concentrate(more, screened.squared_distances(more), ridge, _MOST_STEPS).smallest(1, radius)
 
 
 def _first_distances(rows: Floats, ridge: Floats) -> Floats:
