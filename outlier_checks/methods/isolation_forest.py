@@ -4,7 +4,7 @@ The trees follow each other, each in pre-order. `columns` holds the column that 
 a leaf, and `values` holds where it cuts, or the length of the path that ends in the leaf.
 """
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,6 @@ class IsolationForest(Model):
 
     method: Literal["isolation_forest"] = "isolation_forest"
 
-    score_name: ClassVar[str] = "isolation score"
-
     def fewest_rows(self, columns: int) -> int:
         return 10
 
@@ -49,9 +47,9 @@ class IsolationForest(Model):
             "width": np.maximum(high - low, 4),
         }
         # Scores crowd towards 1, so the cut-off is found on the inverse of the path, which has no end.
-        shortness = 1 / _relative_paths(state, sample)
-        least = -1 / np.log2(0.55 + 0.25 / varying_columns(sample) ** 0.5)
-        return state | {"cutoff": 2 ** (-1 / tail_cutoff(shortness, reach=3, least=least))}
+        shortness, varying = 1 / _relative_paths(state, sample), varying_columns(sample)
+        least = -1 / np.log2(0.55 + 0.25 / varying**0.5)
+        return state | {"cutoff": 2 ** (-1 / tail_cutoff(shortness, varying, reach=3, least=least))}
 
     def score(self, state: State, points: Floats) -> Floats:
         return np.exp2(-_relative_paths(state, points))

@@ -24,7 +24,7 @@ class KMeans(DistanceModel):
     method: Literal["kmeans"] = "kmeans"
     clusters: Count | None = None  # by default 8, or one for every 25 rows where that is fewer
 
-    score_name: ClassVar[str] = "distance to the nearest centre"
+    score_name: ClassVar[str] = "distance"
 
     def fewest_rows(self, columns: int) -> int:
         return max(10 if self.clusters is None else 5, 2 * (self.clusters or 0))

@@ -29,7 +29,7 @@ class Knn(DistanceModel):
     method: Literal["knn"] = "knn"
     neighbors: Annotated[Count, Field(le=500)] | None = None  # by default 10, and fewer in a small table
 
-    score_name: ClassVar[str] = "distance to its neighbours"
+    score_name: ClassVar[str] = "distance"
 
     def fewest_rows(self, columns: int) -> int:
         return max(10, (self.neighbors or 0) + 1)

@@ -1,6 +1,6 @@
 """The local outlier factor of Breunig, Kriegel, Ng and Sander (2000)."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -26,12 +26,10 @@ class _Densities:
         self._crowds = row_hashes(reference[copies.firsts[is_crowd]])
 
         # Copies that fill a neighbourhood would make it infinitely dense, so only some of them count.
-        counted = np.minimum(copies.counts, max(neighbors // 2, 1))
+        counted = np.minimum(copies.counts, max(neighbors // 2, 2))
         points = scale.apply(reference[np.repeat(copies.firsts, counted)])
         if len(points) < len(reference):
             neighbors = max(min(neighbors, (len(points) - 1) // 2), 1)
-        if len(points) == 1:
-            points = np.repeat(points, 2, axis=0)
         self._count = min(neighbors, len(points) - 1)
         self._neighbours = Neighbours(points)
 
@@ -67,8 +65,6 @@ class Lof(DistanceModel):
     method: Literal["lof"] = "lof"
     neighbors: Count | None = None  # by default 20, or a third of the rows where that is fewer
 
-    score_name: ClassVar[str] = "local outlier factor"
-
     @property
     def needs_fitted_scores(self) -> bool:
         """Factors spread wider against a sample than against all rows, so `fit` finds its own percentile."""
@@ -101,8 +97,8 @@ class Lof(DistanceModel):
             "reference": sample[:rows],
         }
         scores = self._densities(state, state["reference"]).own_factors
-        least = 1 + 3.5 / varying_columns(sample) ** 0.6
-        state["cutoff"] = tail_cutoff(scores, reach=4, least=least)
+        columns = varying_columns(sample)
+        state["cutoff"] = tail_cutoff(scores, columns, reach=4, least=1 + 3.5 / columns**0.6)
         if isinstance(self.threshold, Percent):
             state["percentile_cutoff"] = float(np.quantile(scores, float(self.threshold)))
         return state, scores

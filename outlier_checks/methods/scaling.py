@@ -17,7 +17,7 @@ _CAP_QUANTILE, _CAP_FACTOR = 0.85, 4.0
 _NEARLY_CONSTANT = 0.25  # the share of values off the median
 _RARITY_POWER = 0.2
 _STRAY_SHARE, _LONE_STRAY = 0.003, 0.02
-_LEAST_CORE = 0.05
+_LEAST_CORE = 0.25  # of the whole sample's spread
 
 
 class ColumnScale(NamedTuple):
@@ -58,14 +58,15 @@ def _spread(values: Floats, core: Floats, centre: float) -> float:
             return _ROUNDING * max(abs(centre), 1.0)
         # No value counts for more than this. Dividing by it also keeps squares from overflowing.
         cap = min(_CAP_FACTOR * offsets[int(_CAP_QUANTILE * (len(offsets) - 1))], offsets[-2:][0])
-        deviation = cap * np.std(np.clip((core - centre) / cap, -1, 1))
-    step = cap * np.sqrt(np.mean(np.square(np.minimum(offsets, cap) / cap)))
+        whole, inner = (cap * np.std(np.clip((rows - centre) / cap, -1, 1)) for rows in (values, core))
+    deviation = max(inner, _LEAST_CORE * whole)
     share = len(offsets) / len(values)
     if share < _NEARLY_CONSTANT:
         # By its own deviation, a rare flag would outweigh every other column. Only strays are meant to.
+        step = cap * np.sqrt(np.mean(np.square(np.minimum(offsets, cap) / cap)))
         regularity = np.clip((len(offsets) - 1) / (_STRAY_SHARE * len(values)), _LONE_STRAY, 1)
         deviation = step * share**_RARITY_POWER * regularity
-    return float(max(deviation, _LEAST_CORE * step * share, 4 * np.spacing(abs(centre))))
+    return float(max(deviation, 4 * np.spacing(abs(centre))))
 
 
 class DistanceModel(Model):
