@@ -27,12 +27,12 @@ class Evidence:
             f"report.charts.{name}: {why}" for name, why in config.report.conflicts(config.rules)
         ]:
             raise ConfigError("\n  ".join(problems))
-        columns = sum(len(rule.columns) for rule in config.rules.values())
-        size = min(max(_SAMPLED_CELLS // columns, _FEWEST_SAMPLED), _MOST_SAMPLED)
+        columns = [name for rule in config.rules.values() for name in rule.columns]
+        size = min(max(_SAMPLED_CELLS // len(columns), _FEWEST_SAMPLED), _MOST_SAMPLED)
         self.config = config
         self.rules = {name: RuleEvidence(rule, size) for name, rule in config.rules.items()}
         self.worst_rows = WorstRows(config)
-        self.positions = Positions()
+        self.positions = Positions(columns)
         self.causes: Counter[tuple[str, str]] = Counter()  # findings, by rule and likely cause
         self.clock: Clock | None = None
 

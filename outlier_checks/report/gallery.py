@@ -9,33 +9,32 @@ from outlier_checks.report.view import View
 if TYPE_CHECKING:
     from outlier_checks.report.charts.drawing import Drawn
 
-MOST_CHARTS, _MOST_ASKED = 24, 60
+_MOST_RULES, _MOST_SECONDS, _MOST_ASKED = 24, 4, 60
 _MOST_BYTES = 1_700_000
 
 
 class Gallery(NamedTuple):
     charts: dict[str, list["Drawn"]]  # by rule
     overview: "Drawn | None"
-    left_out: int
+    rules_left_out: int
+    asked_left_out: int
 
 
-def draw_gallery(views: Sequence[View], prefix: str, most: int = MOST_CHARTS, whole: bool = True) -> Gallery:
+def draw_gallery(views: Sequence[View], prefix: str, most: int = _MOST_RULES, whole: bool = True) -> Gallery:
     """The charts asked for, then a first chart for each rule, the most flagged first, then second ones.
 
     Unless `whole`, only first charts."""
     views = sorted((view for view in views if view.has_rows), key=lambda view: -view.own.flagged.offered)
     if not views:
-        return Gallery({}, None, 0)
+        return Gallery({}, None, 0, 0)
     from outlier_checks.report.charts.drawing import Studio
     from outlier_checks.report.charts.svg import chart_style
 
     best = {view: best_charts(view) for view in views[:most]}
     asked = [(view, choice) for view in views for choice in asked_charts(view)] if whole else []
-    usual = [
-        (view, each[turn]) for turn in range(1 + whole) for view, each in best.items() if turn < len(each)
-    ]
-    wanted = list(dict.fromkeys([*asked[:_MOST_ASKED], *usual[:most]]))
-    left_out = len({*asked, *usual} - {*wanted}) + len(views) - len(best)
+    usual = [(view, each[0]) for view, each in best.items()]
+    usual += [(view, each[1]) for view, each in best.items() if len(each) > 1][: _MOST_SECONDS * whole]
+    wanted = list(dict.fromkeys([*asked[:_MOST_ASKED], *usual]))
 
     drawn: dict[View, dict[Choice, Drawn]] = {}
     evidence, size = views[0].evidence, 0
@@ -46,12 +45,12 @@ def draw_gallery(views: Sequence[View], prefix: str, most: int = MOST_CHARTS, wh
         )
         for view, choice in wanted:
             if size > _MOST_BYTES:
-                left_out += 1
-                continue
+                break
             chart = drawn.setdefault(view, {})[choice] = studio.chart(view, *choice)
             size += len(chart.svg) + 6 * len(chart.caption)
     charts = {
         view.rule.name: [own[each] for each in dict.fromkeys([*best.get(view, ()), *own]) if each in own]
         for view, own in drawn.items()
     }
-    return Gallery(charts, overview, left_out)
+    missed = sum(choice not in drawn.get(view, ()) for view, choice in asked)
+    return Gallery(charts, overview, len(views) - len(charts), missed)

@@ -44,6 +44,7 @@ def _template(name: str) -> "Template":
     environment = Environment(
         loader=FunctionLoader(_file),
         autoescape=True,
+        optimized=False,  # folding constants takes longer than it saves
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

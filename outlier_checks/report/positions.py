@@ -2,8 +2,6 @@
 
 import polars as pl
 
-from outlier_checks.report.sample import stacked
-
 _MOST_STRETCHES = 64
 _SCHEMA = {"rule": pl.String, "column": pl.String, "stretch": pl.Int64, "rows": pl.Int64}
 
@@ -11,7 +9,9 @@ _SCHEMA = {"rule": pl.String, "column": pl.String, "stretch": pl.Int64, "rows": 
 class Positions:
     """A stretch is `width` consecutive rows. The width doubles as the batch grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, columns: list[str]) -> None:
+        """`columns` has those of every rule."""
+        self._shares_columns = len(set(columns)) < len(columns)
         self.end, self.width = 0, 1
         self.counts = pl.DataFrame(schema=_SCHEMA)  # a null rule stands for any rule
 
@@ -19,13 +19,10 @@ class Positions:
         self._reach(first_row + rows)
         if findings.is_empty():
             return
-        stretch = (pl.col("row") + first_row) // self.width
-        placed = findings.select("rule", "column", "row", stretch=stretch)
-        own = placed.group_by("rule", "column", "stretch").len("rows")
-        shared = own.select("rule", "column").unique()["column"].is_duplicated().any()
-        overall = (
-            placed.unique(["row", "column"]).group_by("column", "stretch").len("rows") if shared else own
-        )
+        placed = findings.select("rule", "column", "row", stretch=(pl.col("row") + first_row) // self.width)
+        own = overall = placed.group_by("rule", "column", "stretch").len("rows")
+        if self._shares_columns:
+            overall = placed.unique(["row", "column"]).group_by("column", "stretch").len("rows")
         overall = overall.with_columns(rule=pl.lit(None, pl.String))
         self._include(*(each.select(*_SCHEMA).cast({"rows": pl.Int64}) for each in (own, overall)))
 
@@ -50,4 +47,4 @@ class Positions:
             self._include()
 
     def _include(self, *more: pl.DataFrame) -> None:
-        self.counts = stacked(self.counts, *more).group_by("rule", "column", "stretch").sum()
+        self.counts = pl.concat([self.counts, *more]).group_by("rule", "column", "stretch").sum()

@@ -1,9 +1,10 @@
 """What the charts of one rule are drawn from: samples of its rows, and the shapes that it fitted."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,12 +17,21 @@ from outlier_checks.engine.units import Unit
 from outlier_checks.methods import Fence
 from outlier_checks.methods.base import State
 from outlier_checks.methods.scaling import ColumnScale
-from outlier_checks.report.sample import Sample, by_row, highest, shortened, stacked, tickets
-from outlier_checks.report.text import short
+from outlier_checks.report.episode import Episode, around_worst
+from outlier_checks.report.sample import (
+    Records,
+    Sample,
+    by_row,
+    highest,
+    severities,
+    shortened,
+    stacked,
+    tickets,
+)
 from outlier_checks.run.piece import Piece
 
 _MOST_FLAGGED, _WORST = 2_000, 50
-_MOST_SHAPES, _EPISODE_ROWS = 60, 100
+_MOST_SHAPES = 60
 _LONGEST_KEY = 80
 
 
@@ -34,17 +44,28 @@ class Picks(NamedTuple):
     severity: Floats  # NaN for a row that passed
 
 
-class RuleEvidence:
-    """A sampled row has `row`, `severity`, `time`, `score`, `cutoff`, `model`, a `key N` for each `by` column,
-    and `value N`, `lower N`, `upper N` and `hit N` for each judged column."""
+def _record_type(rule: Rule) -> np.dtype[np.void]:
+    """Of a sampled row. `severity` is NaN where it passed; `model` is the group that it was compared with."""
+    each = (len(rule.columns),)
+    fields: list[Any] = [("row", np.int64), ("severity", float), ("time", float), ("hit", bool, each)]
+    fields += [(part, float, each) for part in ("value", "lower", "upper")]
+    if not isinstance(rule.method, Fence):
+        fields += [("score", float), ("cutoff", float), ("model", object)]
+    if rule.by:
+        fields.append(("keys", object, (len(rule.by),)))
+    return np.dtype(fields)
 
+
+class RuleEvidence:
     def __init__(self, rule: Rule, size: int) -> None:
         self.rule = rule
-        self.passed, self.flagged = Sample(size), Sample(min(size, _MOST_FLAGGED))
-        self.worst = pl.DataFrame()
-        self.episode = pl.DataFrame()  # of a window rule: the rows around its worst one, in order
+        self.worst: Records = np.empty(0, _record_type(rule))
+        self.passed = Sample(size, self.worst)  # offered every judged row, so that rules share their draws
+        self.flagged = Sample(min(size, _MOST_FLAGGED), self.worst)
+        self.episode: Episode | None = None
         self.units: dict[str, Unit] = {}
         self.shapes: dict[str, dict[str, Floats]] = {}  # by group, on the rule's scale
+        self._shared_bounds: dict[str, tuple[Floats, Floats]] = {}
 
     def pick(self, piece: Piece, findings: pl.DataFrame, up_to: Callable[[int], Ints]) -> Picks:
         """`up_to` gives the piece's rows with no higher a ticket."""
@@ -52,7 +73,7 @@ class RuleEvidence:
         offered = count(judged, piece.verdict.rows)
         rows = up_to(self.passed.last_ticket(offered))
         rows = rows if judged is None else rows[judged[rows]]
-        flagged, severity = by_row(findings["row"].to_numpy(), findings["severity"].to_numpy())
+        flagged, severity = by_row(findings, severities(findings))
         drawn = tickets(flagged + piece.first_row) <= self.flagged.last_ticket(len(flagged))
         drawn[highest(severity, _WORST)] = True
         if len(flagged):
@@ -65,13 +86,12 @@ class RuleEvidence:
     def add(self, piece: Piece, findings: pl.DataFrame, picks: Picks, times: Floats) -> None:
         rows = self._described(piece, findings, picks, times)
         passed = np.isnan(picks.severity)
-        flagged = rows.filter(~passed)
-        self.passed.extend(picks.judged, rows.filter(passed))
-        drawn = tickets(flagged["row"].to_numpy()) <= self.flagged.last_ticket(picks.flagged)
-        self.flagged.extend(picks.flagged, flagged.filter(drawn))
+        flagged = rows.compress(~passed)
+        self.passed.extend(picks.judged, rows.compress(passed))
+        self.flagged.extend(picks.flagged, flagged)
         self._keep_worst(flagged)
-        if self.rule.window and picks.flagged:
-            self._keep_episode(self._around_worst(piece, flagged))
+        if self.rule.window:
+            self._keep_episode(around_worst(self.rule, piece, flagged, self.episode))
         if self.rule.method.method in _SHAPES and (fit := piece.judgements[self.rule.name].fit):
             origins = np.array([float(fit.columns[name].origin) for name in self.rule.columns])
             for label in self.charted_models():
@@ -87,53 +107,20 @@ class RuleEvidence:
         self.units, self.shapes = other.units | self.units, other.shapes | self.shapes
         self._drop_spare_shapes()
 
-    def _keep_worst(self, more: pl.DataFrame) -> None:
-        if more.height:
-            self.worst = stacked(self.worst, more).sort("severity", "row", descending=[True, False])[:_WORST]
+    def _keep_worst(self, more: Records) -> None:
+        if len(more):
+            rows = stacked(self.worst, more)
+            self.worst = rows.take(np.lexsort([rows["row"], -rows["severity"]])[:_WORST])
 
-    def _keep_episode(self, other: pl.DataFrame) -> None:
-        if other.height and (self.episode.is_empty() or other["peak"][0] > self.episode["peak"][0]):
+    def _keep_episode(self, other: Episode | None) -> None:
+        if other and (not self.episode or other.severity > self.episode.severity):
             self.episode = other
-
-    def _around_worst(self, piece: Piece, flagged: pl.DataFrame) -> pl.DataFrame:
-        """A rule with a window sees the whole run in every piece, so the rows may lie in other pieces."""
-        rule, batch = self.rule, piece.batch
-        assert rule.window
-        flagged = flagged.filter(pl.col("severity").is_finite() & pl.col("time").is_finite())
-        if flagged.is_empty():
-            return flagged
-        worst = flagged.row(flagged["severity"].arg_max() or 0, named=True)
-        if self.episode.height and worst["severity"] <= self.episode["peak"][0]:
-            return flagged.clear()
-        centre = worst["row"] - piece.first_row + piece.offset
-        column = next(name for index, name in enumerate(rule.columns) if worst[f"hit {index}"])
-        order = self._measure(piece, rule.window.order)
-        peers = both(both(order.finite, self._measure(piece, column).finite), batch.scope(rule.where))
-        group = None
-        if rule.by:
-            level = batch.levels(rule.by)[-1]
-            peers = both(peers, level.codes == level.codes[centre])
-            group = short(level.labels[int(level.codes[centre])])
-        rows = np.arange(batch.rows) if peers is None else np.flatnonzero(peers)
-        rows = rows[highest(-np.abs(order.values[rows] - order.values[centre]), _EPISODE_ROWS)]
-        rows = np.union1d(rows, [centre])
-        flags = [each.rows for each in piece.judgements[rule.name].flags if each.measure.name == column]
-        return (
-            piece.details(rule.name, column, rows - piece.offset)
-            .with_columns(
-                time=order.values[rows] + float(order.unit.origin),
-                hit=np.isin(rows, np.concatenate(flags)),
-                group=pl.lit(group, pl.String),
-            )
-            .with_columns(column=pl.lit(column), peak=worst["severity"])
-            .sort("time", maintain_order=True)
-        )
 
     def charted_models(self) -> list[str]:
         """The groups with the worst rows, then the largest."""
-        worst = self.worst["model"].to_list() if self.worst.height else []
-        largest = self.passed.rows["model"].value_counts().sort("count", "model", descending=True)["model"]
-        return [label for label in dict.fromkeys([*worst, *largest[:_MOST_SHAPES]]) if label][:_MOST_SHAPES]
+        sizes = Counter(filter(None, self.passed.rows["model"]))
+        largest = sorted(sizes, key=lambda label: (-sizes[label], label))
+        return list(dict.fromkeys([*filter(None, self.worst["model"]), *largest]))[:_MOST_SHAPES]
 
     def _drop_spare_shapes(self) -> None:
         if len(self.shapes) > _MOST_SHAPES:
@@ -153,33 +140,46 @@ class RuleEvidence:
         if isinstance(rule.method, Fence):
             partial = [reduce(np.logical_or, partial)] if len(partial) == len(finite) else []
         scope = piece.batch.selections[rule.where][here].to_numpy() if rule.where else None
-        if rule.order_column:
-            self._measure(piece, rule.order_column)
         return reduce(both, partial, scope)
 
-    def _described(self, piece: Piece, findings: pl.DataFrame, picks: Picks, times: Floats) -> pl.DataFrame:
-        rule, rows = self.rule, picks.rows
-        if rule.order_column:
-            order = self._measure(piece, rule.order_column)
-            times = order.values.take(rows + piece.offset) + float(order.unit.origin)
-        columns = {"row": rows + piece.first_row, "severity": picks.severity, "time": times}
-        described = pl.DataFrame(columns, nan_to_null=True).get_columns()
-        is_fence = isinstance(rule.method, Fence)
-        several = is_fence and len(rule.columns) > 1
-        hits = findings.select("column", "row").partition_by("column", as_dict=True) if several else {}
+    def _described(self, piece: Piece, findings: pl.DataFrame, picks: Picks, times: Floats) -> Records:
+        rule, rows, is_fence = self.rule, picks.rows, isinstance(self.rule.method, Fence)
+        records = np.empty(len(rows), self.worst.dtype)
+        if not len(rows):
+            return records
+        times = self._values(piece, rule.order_column, rows) if rule.order_column else times
+        records["row"], records["severity"], records["time"] = rows + piece.first_row, picks.severity, times
+        records["hit"] = ~np.isnan(picks.severity)[:, None]
+        if is_fence and len(rule.columns) > 1:
+            hits = findings.select("column", "row").partition_by("column", as_dict=True)
+            for index, name in enumerate(rule.columns):
+                records["hit"][:, index] &= (name,) in hits and np.isin(rows, hits[name,]["row"].to_numpy())
         for index, name in enumerate(rule.columns):
-            details = piece.details(rule.name, name, rows)
-            hit = ~np.isnan(picks.severity)
-            if several:
-                hit &= np.isin(rows, hits[name,]["row"].to_numpy()) if (name,) in hits else False
-            described += [details[part].alias(f"{part} {index}") for part in ("value", "lower", "upper")]
-            described.append(pl.Series(f"hit {index}", hit))
+            records["value"][:, index] = self._values(piece, name, rows)
+            bounds = self._bounds(piece, name, rows) if is_fence else (np.nan, np.nan)
+            records["lower"][:, index], records["upper"][:, index] = bounds
         if not is_fence:
-            described += [details["score"], details["cutoff"], details["group"].alias("model")]
+            details = piece.details(rule.name, rule.columns[0], rows)
+            for field, part in (("score", "score"), ("cutoff", "cutoff"), ("model", "group")):
+                records[field] = details[part].to_numpy()
         for index, name in enumerate(rule.by):
             keys = key_text(piece.batch.keys[name].gather(rows + piece.offset)).fill_null("(missing)")
-            described.append(shortened(keys, _LONGEST_KEY).alias(f"key {index}"))
-        return pl.DataFrame(described)
+            records["keys"][:, index] = shortened(keys, _LONGEST_KEY).to_numpy()
+        return records
+
+    def _bounds(self, piece: Piece, name: str, rows: Ints) -> tuple[Floats, Floats]:
+        if name in self._shared_bounds:
+            return self._shared_bounds[name]
+        varies = self.rule.by or self.rule.window
+        details = piece.details(self.rule.name, name, rows if varies else rows[:1])
+        bounds = details["lower"].to_numpy(), details["upper"].to_numpy()
+        if not varies:
+            self._shared_bounds[name] = bounds
+        return bounds
+
+    def _values(self, piece: Piece, name: str, rows: Ints) -> Floats:
+        measure = self._measure(piece, name)
+        return measure.values.take(rows + piece.offset) + float(measure.unit.origin)
 
 
 def _bag(state: State, origins: Floats) -> dict[str, Floats]:

@@ -1,19 +1,20 @@
 """Samples that stay small, and hold the same rows however a run is cut into pieces."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from outlier_checks.arrays import Floats, Ints
 
+Records = NDArray[np.void]  # a structured array: far quicker than a frame for many small steps
+
 _GOLDEN = np.uint32(2_654_435_769)  # 2**32 over the golden ratio
 _TICKETS = 2**32
+_MOST_PARTS = 32
 
 
 def tickets(rows: NDArray[np.integer]) -> NDArray[np.uint32]:
-    """A number for each row. The lowest are spread evenly over the rows, in step with no daily or weekly cycle."""
+    """A number for each row. The lowest are spread evenly, and in step with no daily or weekly cycle."""
     return rows.astype(np.uint32, copy=False) * _GOLDEN
 
 
@@ -26,41 +27,60 @@ def highest(values: Floats, count: int) -> Ints:
     return np.union1d(above, np.flatnonzero(values == least)[: count - len(above)])
 
 
-def by_row(rows: Ints, severity: Floats) -> tuple[Ints, Floats]:
-    """The distinct rows of findings that are sorted by row, each with its highest severity."""
+def severities(findings: pl.DataFrame) -> Floats:
+    severity = findings["severity"].to_numpy()
+    return np.where(np.isnan(severity), np.inf, severity)
+
+
+def by_row(findings: pl.DataFrame, figures: Floats) -> tuple[Ints, Floats]:
+    """The distinct rows of the findings, each with the highest of its figures."""
+    rows = findings["row"].to_numpy()
     firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-    return rows[firsts], np.maximum.reduceat(np.where(np.isnan(severity), np.inf, severity), firsts)
+    return (
+        (rows, figures) if len(firsts) == len(rows) else (rows[firsts], np.maximum.reduceat(figures, firsts))
+    )
 
 
 def shortened(text: pl.Series, length: int) -> pl.Series:
     """Long texts often differ only at one end, so both ends stay."""
-    too_long = (text.str.len_chars() > length).fill_null(False)
-    if not too_long.any():
+    if int(text.str.len_bytes().max() or 0) <= length:  # type: ignore[arg-type]
         return text
+    too_long = (text.str.len_chars() > length).fill_null(False)
     return (text.str.head(length // 2) + "…" + text.str.tail(length // 2)).zip_with(too_long, text)
 
 
-def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
-    filled = [frame for frame in frames if frame.height]
-    return pl.concat(filled, rechunk=True) if filled else frames[-1]
+def stacked(*parts: Records) -> Records:
+    filled = [part for part in parts if len(part)]
+    return np.concatenate(filled) if len(filled) > 1 else (filled or parts)[0]
 
 
-@dataclass
 class Sample:
     """About `size` of the `offered` rows: those whose ticket is low enough."""
 
-    size: int
-    offered: int = 0
-    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    def __init__(self, size: int, no_rows: Records) -> None:
+        self.size, self.offered = size, 0
+        self._parts, self._is_trimmed = [no_rows], True
 
     def last_ticket(self, more: int = 0) -> int:
         """The highest ticket that gets in, once so many more rows are on offer."""
         return min(_TICKETS * self.size // max(self.offered + more, 1), _TICKETS - 1)
 
-    def extend(self, offered: int, rows: pl.DataFrame) -> None:
+    def extend(self, offered: int, rows: Records) -> None:
         self.offered += offered
-        self.rows = stacked(self.rows, rows)
-        if self.offered > self.size and self.rows.height:
-            drawn = tickets(self.rows["row"].to_numpy())
-            kept = np.flatnonzero(drawn <= self.last_ticket())
-            self.rows = self.rows[kept[highest(-drawn[kept].astype(float), 2 * self.size)]]
+        self._parts.append(rows)
+        self._is_trimmed = False
+        if len(self._parts) > _MOST_PARTS or sum(map(len, self._parts)) > 2 * self.size:
+            self._trim()
+
+    @property
+    def rows(self) -> Records:
+        if not self._is_trimmed:
+            self._trim()
+        return self._parts[0]
+
+    def _trim(self) -> None:
+        last = self.last_ticket()
+        rows = stacked(*(part.compress(tickets(part["row"]) <= last) for part in self._parts))
+        if len(rows) > 2 * self.size:  # only where row numbers repeat, or fall in step with the tickets
+            rows = rows.take(highest(-tickets(rows["row"]).astype(float), 2 * self.size))
+        self._parts, self._is_trimmed = [rows], True

@@ -1,6 +1,7 @@
 """Figures and users' text, short enough for a page or a chart."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +19,7 @@ def short(text: object, length: int = 100) -> str:
     return _NOT_IN_XML.sub(" ", text)
 
 
+@lru_cache(maxsize=256)
 def show(value: float, unit: Unit, side: str | None = None) -> str:
     """A bound is rounded toward the inside, as it is in a reason."""
     if np.isinf(value):

@@ -7,81 +7,82 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Mask
+from outlier_checks.arrays import Floats, Ints, Mask
 from outlier_checks.engine.units import Unit
 from outlier_checks.report.evidence import Evidence
-from outlier_checks.report.sample import stacked
+from outlier_checks.report.sample import Records, stacked
+
+_FEW_MOMENTS = 3
 
 
 class View:
-    """Each sampled row stands for `weight` rows of the batch. The worst rows are there too, with no weight."""
+    """Each sampled row stands for its weight in rows. The worst are there too, with no weight if unsampled."""
 
     def __init__(self, evidence: Evidence, name: str) -> None:
         self.evidence, self.own = evidence, evidence.rules[name]
         self.rule = self.own.rule
-        self.model: str | None = None  # set where the rows are those of one group's model
+        self.model = ""  # set where the rows are those of one group's model
         passed, flagged = self.own.passed, self.own.flagged
         self.is_sampled = passed.offered > passed.size or flagged.offered > flagged.size
-        self.has_rows = bool(passed.rows.height or self.own.worst.height)
+        self.has_rows = bool(len(passed.rows) or len(self.own.worst))
+        extra = self.own.worst[~np.isin(self.own.worst["row"], flagged.rows["row"])]
+        self._parts = (passed.rows, flagged.rows, extra)
 
     @cached_property
-    def rows(self) -> pl.DataFrame:
-        passed, flagged, worst = self.own.passed, self.own.flagged, self.own.worst
-        if not self.has_rows:
-            return pl.DataFrame()
-        if flagged.rows.height:
-            worst = worst.filter(~worst["row"].is_in(flagged.rows["row"].implode()))
-        sizes = np.array([passed.rows.height, flagged.rows.height, worst.height])
-        # The sample of rows that passed was offered every judged row.
-        passing = (
-            max(passed.offered - flagged.offered, sizes[0]) if passed.offered > passed.size else sizes[0]
-        )
-        weights = np.array([passing, flagged.offered, 0]) / np.maximum(sizes, 1)
-        return (
-            stacked(passed.rows, flagged.rows, worst).with_columns(weight=weights.repeat(sizes)).sort("row")
-        )
+    def _order(self) -> Ints:
+        return np.argsort(np.concatenate([part["row"] for part in self._parts]), kind="stable")
+
+    @cached_property
+    def rows(self) -> Records:
+        return stacked(*self._parts).take(self._order)
+
+    @cached_property
+    def weights(self) -> Floats:
+        passed, flagged = self.own.passed, self.own.flagged
+        sizes = np.array([len(part) for part in self._parts])
+        passing = passed.offered - flagged.offered if passed.offered > passed.size else 0
+        stood_for = np.array([max(passing, sizes[0]), flagged.offered, 0])
+        return (stood_for / np.maximum(sizes, 1)).repeat(sizes).take(self._order)
 
     def of_model(self, group: str | None) -> "View":
         """Only the rows that one group's model judged; by default the model with the worst row."""
+        charted = (label for label in self.own.charted_models() if label in self.own.shapes)
         narrowed = copy(self)
-        if self.own.shapes:
-            narrowed.model = group or next(
-                each for each in self.own.charted_models() if each in self.own.shapes
-            )
-            narrowed.rows = self.rows.filter(pl.col("model").fill_null(narrowed.model) == narrowed.model)
-        else:
-            narrowed.rows = self.rows.clear()
+        narrowed.model = group or next(charted, "")
+        own = self.rows["model"] == narrowed.model
+        narrowed.rows, narrowed.weights = self.rows[own], self.weights[own]
         return narrowed
 
     def __getitem__(self, name: str) -> Floats:
-        return self.rows[name].to_numpy()
+        return self.rows[name]
 
     def part(self, part: str, column: str) -> Floats:
         """`value`, `lower` or `upper`."""
-        return self[f"{part} {self.rule.columns.index(column)}"]
+        return np.ascontiguousarray(self.rows[part][:, self.rule.columns.index(column)])
 
     def hits(self, column: str) -> Mask:
         """The rows flagged in this column; under a model, in any."""
-        return self.rows[f"hit {self.rule.columns.index(column)}"].to_numpy()
+        return np.ascontiguousarray(self.rows["hit"][:, self.rule.columns.index(column)])
 
     @property
     def flagged(self) -> Mask:
-        return self.rows["severity"].is_not_null().to_numpy()
+        return ~np.isnan(self["severity"])
 
-    @property
-    def keys(self) -> list[str]:
-        """The names under which `rows` holds the `by` columns."""
-        return [f"key {index}" for index in range(len(self.rule.by))]
+    @cached_property
+    def keys(self) -> pl.DataFrame:
+        """Each row's `by` columns, under plain names."""
+        columns = self.rows["keys"].T.tolist()
+        return pl.DataFrame([pl.Series(f"key {at}", each, pl.String) for at, each in enumerate(columns)])
 
     def unit(self, column: str) -> Unit:
         return self.own.units.get(column, Unit())
 
     def bounds(self, column: str) -> tuple[float, float] | None:
         """The bounds that all rows share, NaN where there is none; None where they vary."""
-        if self.rule.window or (self.rule.by and self.rule.is_fitted) or self.rows.is_empty():
+        if self.rule.window or (self.rule.by and self.rule.is_fitted) or not self.has_rows:
             return None
-        lower, upper = (np.fmax.reduce(self.part(side, column)) for side in ("lower", "upper"))
-        return float(lower), float(upper)
+        row, index = next(part[0] for part in self._parts if len(part)), self.rule.columns.index(column)
+        return float(row["lower"][index]), float(row["upper"][index])
 
     @cached_property
     def flagged_by_column(self) -> dict[str, int]:
@@ -90,32 +91,37 @@ class View:
     @property
     def columns(self) -> list[str]:
         """The most flagged first."""
-        return list(dict.fromkeys([*self.flagged_by_column, *self.rule.columns]))
+        most_flagged = self.flagged_by_column if len(self.rule.columns) > 1 else ()
+        return list(dict.fromkeys([*most_flagged, *self.rule.columns]))
 
     @cached_property
     def sequence(self) -> tuple[str, Unit, Floats]:
         """What rows follow each other in: the rule's order, a timestamp, or else their position."""
+        times, clock = self["time"], self.evidence.clock
         if order := self.rule.order_column:
-            return order, self.unit(order), self["time"]
-        clock = self.evidence.clock
-        if clock and self.rows["time"].n_unique() > 2 and self.rows["time"].count() > 0.9 * self.rows.height:
-            return clock.column, clock.unit, self["time"]
+            return order, self.unit(order), times
+        if clock and len(np.unique(times)) > _FEW_MOMENTS and np.isnan(times).mean() < 0.1:
+            return clock.column, clock.unit, times
         return "row", Unit(), self["row"].astype(float)
 
     def groups(self, column: str) -> pl.DataFrame:
-        """For each group its keys, `flagged`, `rows`, `median`, `lower` and `upper`; the most flagged first."""
-        index, weight = self.rule.columns.index(column), pl.col("weight")
-        value, hit = pl.col(f"value {index}"), pl.col(f"hit {index}")
-        groups = self.rows.group_by(self.keys).agg(
-            flagged=(weight * hit).sum(),
-            rows=weight.sum(),
-            severity=pl.when(hit).then("severity").max(),
-            median=pl.when(~hit).then(value).median(),
-            lower=pl.col(f"lower {index}").median(),
-            upper=pl.col(f"upper {index}").median(),
+        """The keys, `flagged`, `rows`, `median`, `lower` and `upper` of each group, the most flagged first."""
+        hits, keys = self.hits(column), self.keys.columns
+        figures = {
+            "flagged": self.weights * hits,
+            "rows": self.weights,
+            "severity": np.where(hits, self["severity"], np.nan),
+            "median": np.where(hits, np.nan, self.part("value", column)),
+            **{side: self.part(side, column) for side in ("lower", "upper")},
+        }
+        rows = self.keys.hstack([pl.Series(name, each, nan_to_null=True) for name, each in figures.items()])
+        groups = rows.group_by(keys).agg(
+            pl.col("flagged", "rows").sum().round(),
+            pl.col("severity").max(),
+            pl.col("median", "lower", "upper").median(),
         )
-        ranked = [pl.col("flagged").round(), "severity", pl.col("rows").round(), *self.keys]
-        return groups.sort(ranked, descending=[True] * 3 + [False] * len(self.keys), nulls_last=True)
+        descending = [True] * 3 + [False] * len(keys)
+        return groups.sort("flagged", "severity", "rows", *keys, descending=descending, nulls_last=True)
 
     def group_name(self, keys: Sequence[str]) -> str:
         return ", ".join(f"{name}={key}" for name, key in zip(self.rule.by, keys, strict=True))

@@ -120,7 +120,7 @@ def bounds_line(view: View) -> str:
     if not view.has_rows:
         return "none"
     if isinstance(method, Model):
-        cutoffs = view.rows["cutoff"].drop_nulls().unique()
+        cutoffs = np.unique(view["cutoff"][~np.isnan(view["cutoff"])])
         if len(cutoffs) != 1:
             return "each group has its own cut-off" if len(cutoffs) else "none"
         return f"{method.score_name} at most {cutoffs[0]:,.{max(3, len(f'{cutoffs[0]:.0f}'))}g}"
@@ -148,7 +148,7 @@ def bounds_table(view: View) -> Table | None:
         about = "about " * (view.own.flagged.offered > view.own.flagged.size)
         rows = [
             (
-                short(view.group_name([each[key] for key in view.keys])),
+                short(view.group_name([each[key] for key in view.keys.columns])),
                 _bounds(view, column, each["lower"], each["upper"]),
                 f"{about}{each['flagged']:,.0f}",
             )

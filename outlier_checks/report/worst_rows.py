@@ -1,6 +1,5 @@
 """The rows of the report's table: the worst of the run, and the worst of each rule."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import polars as pl
 from outlier_checks.arrays import Floats, Ints
 from outlier_checks.config.config import Config
 from outlier_checks.engine.verdict import Verdict
-from outlier_checks.report.sample import by_row, highest, shortened
+from outlier_checks.report.sample import by_row, highest, severities, shortened
 from outlier_checks.run.piece import Piece
 
 MOST_ROWS = 1_000
@@ -46,8 +45,8 @@ class FlaggedRow(NamedTuple):
 
 
 def _ranks(findings: pl.DataFrame) -> Floats:
-    severity = findings["severity"].fill_null(np.inf).to_numpy()
-    if not findings["decision"].count():
+    severity = severities(findings)
+    if findings["decision"].null_count() == findings.height:
         return severity
     return np.where(findings["decision"].is_null().to_numpy(), severity, -1 / severity.clip(1e-9, 1e300))
 
@@ -64,11 +63,11 @@ class WorstRows:
     def add(self, piece: Piece, findings_by_rule: dict[str, pl.DataFrame]) -> None:
         if not findings_by_rule:
             return
-        rows, ranks = by_row(piece.verdict.findings["row"].to_numpy(), _ranks(piece.verdict.findings))
+        rows, ranks = by_row(piece.verdict.findings, _ranks(piece.verdict.findings))
         self.flagged += len(rows)
         chosen = [self._contenders(None, rows, ranks, MOST_ROWS)]
         for name, findings in findings_by_rule.items():
-            rows, ranks = by_row(findings["row"].to_numpy(), _ranks(findings))
+            rows, ranks = by_row(findings, _ranks(findings))
             chosen.append(self._contenders(self._positions[name], rows, ranks, self._share))
         if len(contenders := np.unique(np.concatenate(chosen))):
             self._keep(self._described(piece, contenders))
@@ -86,32 +85,36 @@ class WorstRows:
         rows = sorted([*self.rows, *more], key=lambda each: (-each.rank, each.row))
         if len(rows) >= MOST_ROWS:
             self._floors[None] = max(rows[MOST_ROWS - 1].rank, self._floors.get(None, -np.inf))
-        taken: Counter[int] = Counter()
-        reserved: dict[int, int] = {}  # for a position in `rows`, its best place in any rule's list
-        claims = {
-            (-reason.rank, at, reason.rule): each.row
-            for at, each in enumerate(rows)
-            for reason in each.reasons
-        }
-        seen = set()
-        for rank, at, rule in sorted(claims, key=lambda claim: (claim[0], claims[claim])):
-            if taken[rule] < self._share and (at, rule) not in seen:
-                seen.add((at, rule))
-                reserved[at] = min(taken[rule], reserved.get(at, self._share))
-                taken[rule] += 1
-                if taken[rule] == self._share:
-                    self._floors[rule] = -rank
-        order = sorted(range(len(rows)), key=lambda at: reserved.get(at, self._share))[:MOST_ROWS]
+        places = self._places(rows)
+        order = sorted(range(len(rows)), key=places.__getitem__)[:MOST_ROWS]
         reasons = np.cumsum([len(rows[at].reasons) for at in order])
         self.rows = [rows[at] for at in order[: np.searchsorted(reasons, _MOST_REASONS, side="right")]]
+
+    def _places(self, rows: list[FlaggedRow]) -> list[int]:
+        """Each row's best place among the rows that a rule reserves; one past them where it has none."""
+        claims: dict[int, list[tuple[float, int, int]]] = {}
+        for at, row in enumerate(rows):
+            for reason in row.reasons:
+                claims.setdefault(reason.rule, []).append((-reason.rank, row.row, at))
+        places = [self._share] * len(rows)
+        for rule, own in claims.items():
+            best: dict[int, float] = {}
+            for rank, _, at in sorted(own):
+                places[at] = min(places[at], len(best))
+                best.setdefault(at, -rank)
+                if len(best) == self._share:
+                    self._floors[rule] = max(-rank, self._floors.get(rule, -np.inf))
+                    break
+        return places
 
     def _described(self, piece: Piece, rows: Ints) -> list[FlaggedRow]:
         from outlier_checks.run.output import located_findings  # which imports the report
 
         verdict = piece.verdict
-        findings = verdict.findings.filter(pl.col("row").is_in(pl.Series(rows).implode()))
-        totals = dict(findings["row"].value_counts().iter_rows())
-        if max(totals.values()) > _MOST_REASONS_IN_ROW:
+        numbers = verdict.findings["row"].to_numpy()
+        totals = np.searchsorted(numbers, rows, side="right") - np.searchsorted(numbers, rows)
+        findings = verdict.findings[np.flatnonzero(np.isin(numbers, rows))]
+        if totals.max() > _MOST_REASONS_IN_ROW:
             place = pl.col("severity").rank("ordinal", descending=True).over("row")
             findings = findings.filter(place <= _MOST_REASONS_IN_ROW)
         located = located_findings(replace(piece, verdict=Verdict(verdict.rows, findings, [])), self._key)
@@ -137,10 +140,10 @@ class WorstRows:
             "kept",
         ).tolist()
         described = []
-        for fate, ((row, key, file, line), found) in zip(
-            fates, groupby(records, lambda record: record[:4]), strict=True
+        for fate, total, ((row, key, file, line), found) in zip(
+            fates, totals.tolist(), groupby(records, lambda record: record[:4]), strict=True
         ):
             reasons = tuple(Reason(self._positions[record[4]], *record[5:]) for record in found)
-            rank, more = max(reason.rank for reason in reasons), totals[row - piece.first_row] - len(reasons)
+            rank, more = max(reason.rank for reason in reasons), total - len(reasons)
             described.append(FlaggedRow(rank, row, key, file, line, fate, reasons, more))
         return described

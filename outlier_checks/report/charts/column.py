@@ -29,7 +29,7 @@ class Column:
             limits = np.quantile(limits, [0.1, 0.9], method="nearest") if len(limits) else limits
         logarithmic = True if view.rule.transform else False if linear else None
         scale = Scale.fit(name, view.unit(name), values, flagged, limits, logarithmic)
-        return cls(values, view["weight"], flagged, bounds, scale)
+        return cls(values, view.weights, flagged, bounds, scale)
 
     @property
     def in_range(self) -> Mask:
@@ -62,4 +62,4 @@ def marking(view: View, column: Column) -> str:
 
 def jitter(view: View) -> Floats:
     """From -1 to 1, to spread marks that would hide each other."""
-    return np.random.default_rng(0).uniform(-1, 1, view.rows.height)
+    return np.random.default_rng(0).uniform(-1, 1, len(view.rows))

@@ -48,7 +48,7 @@ def draw(
     if kind in _OF_ONE_MODEL:
         view = view.of_model(group)
     with np.errstate(all="ignore"):
-        if view.rows.is_empty():
+        if not len(view.rows):
             canvas.labels("x", (0, 1), None)
             canvas.labels("y", (0, 1), None)
             canvas.label(0.5, 0.5, "No rows were checked", (0, 0), ha="center")
@@ -64,8 +64,8 @@ def draw(
             joint.scatter_matrix(canvas, view, columns or most_flagged)
         else:
             _OF_COLUMNS[kind](canvas, view, columns or joint.telling_pair(view))
-    if view.is_sampled and kind not in ("heatmap", "window") and view.rows.height:
-        canvas.chart.caption += f" Drawn from {view.rows.height:,} sampled rows, the worst included."
+    if view.is_sampled and kind not in ("heatmap", "window") and len(view.rows):
+        canvas.chart.caption += f" Drawn from {len(view.rows):,} sampled rows, the worst included."
     return canvas.chart
 
 

@@ -40,7 +40,7 @@ def _loop(bag: Floats, passed: Floats) -> Floats:
 def bagplot(canvas: Canvas, view: View, names: Sequence[str]) -> None:
     names = view.rule.columns
     across, up = plane(canvas, view, names, linear=True)
-    median, bag = (view.own.shapes[view.model or ""][part] for part in ("median", "bag"))
+    median, bag = (view.own.shapes[view.model][part] for part in ("median", "bag"))
     points, scores = _on_rule_scale(view, names), view["score"]
     passed = ~view.flagged & np.isfinite(points).all(axis=1)
     loop = _loop(bag, points[passed])
@@ -72,7 +72,7 @@ def bagplot(canvas: Canvas, view: View, names: Sequence[str]) -> None:
 
 def kmeans(canvas: Canvas, view: View, names: Sequence[str]) -> None:
     across, up = plane(canvas, view, names)
-    centres, spread = (view.own.shapes[view.model or ""][part] for part in ("centres", "spread"))
+    centres, spread = (view.own.shapes[view.model][part] for part in ("centres", "spread"))
     passed = thinned(np.flatnonzero(~view.flagged), 2_000)
     points = _on_rule_scale(view, view.rule.columns)[passed]
     with np.errstate(all="ignore"):

@@ -17,7 +17,7 @@ _MOST_LANES, _MOST_STEPS, _MOST_SERIES, _MOST_BANDS = 11, 60, 7, 170
 
 def groups(canvas: Canvas, view: View, name: str) -> None:
     column, table = Column.of(view, name, every_bound=True), view.groups(name)
-    keys = sorted(view.keys, key=lambda key: -table[key].n_unique())
+    keys = sorted(view.keys.columns, key=lambda key: -table[key].n_unique())
     steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MOST_STEPS else None
     few_series = len(keys) == 1 or (len(keys) == 2 and table[keys[1]].n_unique() <= _MOST_SERIES)
     if steps and few_series and _MOST_LANES < table.height <= _MOST_BANDS:
@@ -58,13 +58,12 @@ def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -
     shown = table.head(_MOST_LANES)
     if table.height <= _MOST_LANES:
         shown = shown.sort(
-            each for key in view.keys for each in (pl.col(key).cast(pl.Float64, strict=False), key)
+            each for key in view.keys.columns for each in (pl.col(key).cast(pl.Float64, strict=False), key)
         )
     lanes = np.arange(shown.height, dtype=float)
-    lane = view.rows.join(
-        shown.select(*view.keys, lane=lanes), on=view.keys, how="left", maintain_order="left"
-    )
-    labels = [fitted(", ".join(keys), 130) for keys in shown.select(view.keys).iter_rows()]
+    keys = view.keys.columns
+    lane = view.keys.join(shown.select(*keys, lane=lanes), on=keys, how="left", maintain_order="left")
+    labels = [fitted(", ".join(each), 130) for each in shown.select(keys).iter_rows()]
     canvas.axis("x", column.scale, most=4)
     canvas.labels("y", (shown.height - 0.4, -0.6), Ticks(lanes, labels), grid=False)
     canvas.bars(_bounds(shown), (lanes - 0.36, lanes + 0.36), facecolor=PALE)
@@ -85,7 +84,7 @@ def _along_steps(
     canvas: Canvas, view: View, column: Column, table: pl.DataFrame, keys: list[str], steps: list[str]
 ) -> None:
     """Such as hours across, with a line for each season."""
-    names = [view.rule.by[view.keys.index(key)] for key in keys]
+    names = [view.rule.by[view.keys.columns.index(key)] for key in keys]
     series = table[keys[-1]].unique().sort() if len(keys) > 1 else pl.Series([""])
     order = _numbers(series) or series.to_list()
     width = 0.8 / len(order)
@@ -111,7 +110,7 @@ def _along_steps(
         at = at[np.argsort(x[at])]
         canvas.line(x[at], medians[at], color=color, linewidth=1.6)
     marked = column.flagged | ~column.in_range
-    canvas.points(placed(view.rows.filter(marked))[0], column.values[marked], column.flagged[marked])
+    canvas.points(placed(view.keys.filter(marked))[0], column.values[marked], column.flagged[marked])
     how = f"Lines join the medians of the rows that passed. {_how(view, column, 'bar')}"
     title = f"{column.scale.name} by {listed(names)}"
     if len(keys) == 1:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from outlier_checks.arrays import Floats
 from outlier_checks.engine.units import Unit
 from outlier_checks.methods import Fence, Model
 from outlier_checks.report.charts.canvas import FLAGGED, PASSED, WIDTH, Canvas, Panel, thinned
@@ -11,7 +12,7 @@ from outlier_checks.report.charts.column import Column
 from outlier_checks.report.charts.distribution import bins, draw_bars
 from outlier_checks.report.charts.scale import Scale
 from outlier_checks.report.charts.svg import fitted
-from outlier_checks.report.text import listed, show
+from outlier_checks.report.text import listed
 from outlier_checks.report.view import View
 
 MOST_IN_MATRIX = 4
@@ -22,12 +23,15 @@ def telling_pair(view: View) -> list[str]:
     """The most flagged column and, for a model, the one that moves most closely with it."""
     first, *others = view.columns[:20]
     if len(others) > 1 and isinstance(view.rule.method, Model):
-        ranks = np.array(
-            [np.argsort(np.argsort(view.part("value", name), kind="stable")) for name in [first, *others]]
-        )
-        closeness = np.abs((ranks[1:] - ranks.mean()) @ (ranks[0] - ranks.mean()))
-        others = [others[closeness.argmax()]]
+        ranks = np.array([_ranks(view.part("value", name)) for name in [first, *others]])
+        others = [others[np.abs(ranks[1:] @ ranks[0]).argmax()]]
     return [name for name in view.rule.columns if name in (first, *others[:1])]
+
+
+def _ranks(values: Floats) -> Floats:
+    """Centred, and equal for equal values."""
+    ranks = np.searchsorted(np.sort(values), values)
+    return ranks - ranks.mean()
 
 
 def score_column(view: View) -> Column:
@@ -40,7 +44,7 @@ def score_column(view: View) -> Column:
     scale = Scale.fit(name, Unit(), scores, view.flagged, [cutoff], logarithmic=False)
     if scale.high < cutoff < np.inf:  # a chart of scores without its cut-off would say nothing
         scale = Scale(name, Unit(), scale.low, 1.25 * cutoff)
-    return Column(scores, view["weight"], view.flagged, (np.nan, cutoff), scale)
+    return Column(scores, view.weights, view.flagged, (np.nan, cutoff), scale)
 
 
 def plane(canvas: Canvas, view: View, names: Sequence[str], linear: bool = False) -> tuple[Column, Column]:
@@ -103,7 +107,7 @@ def lof(canvas: Canvas, view: View, names: Sequence[str]) -> None:
         canvas.marks(
             across.values[at], up.values[at], "o", size, color, markerfacecolor="none", markeredgewidth=0.8
         )
-    highest = show(round(float(view["score"][circled[0]]), 2), Unit()) if relative.any() else ""
+    highest = f"{view['score'][circled[0]]:.3g}" if relative.any() else ""
     how = f"Circles grow with the local outlier factor of the {len(circled)} highest-scoring rows"
     how += f", up to {highest}" * bool(highest) + ". Red ones are flagged."
     canvas.finish("Local outlier factors", how + unseen(view, names), off_scale(across, up))

@@ -38,12 +38,9 @@ def time(canvas: Canvas, view: View, name: str) -> None:
 def window(canvas: Canvas, view: View) -> None:
     """Close up, since over a whole batch the bounds of single windows are a blur."""
     episode = view.own.episode
-    if episode.is_empty():
+    if not episode:
         return time(canvas, view, view.columns[0])
-    name, group, (label, unit, _) = episode["column"][0], episode["group"][0], view.sequence
-    places, values, lower, upper, hits = (
-        episode[each].to_numpy() for each in ("time", "value", "lower", "upper", "hit")
-    )
+    (_, name, group, places, values, lower, upper, hits), (label, unit, _) = episode, view.sequence
     bounds = np.concatenate([lower, upper])
     scale = Scale.fit(name, view.unit(name), values, hits, bounds, bool(view.rule.transform))
     column = Column(values, np.ones(len(values)), hits, None, scale)

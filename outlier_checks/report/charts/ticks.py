@@ -34,7 +34,9 @@ def ticks(low: float, high: float, unit: Unit, logarithmic: bool, most: int, who
     else:
         places = _round_places(low / size, high / size, most, whole and not suffix)
         is_fine = len(places) > 1 and np.abs(places).max() > 10**_MOST_DIGITS * (places[1] - places[0])
-        labels = _labels(places - places[0] * is_fine)
+        labels = _labels(
+            np.arange(len(places)) * float(f"{places[1] - places[0]:.1g}") if is_fine else places
+        )
         remark = f"above {places[0]:,.15g}" if is_fine else ""
     remark = ", ".join(filter(None, [remark, "log scale" * logarithmic]))
     return Ticks(places * size, [f"{label} {suffix}".strip() for label in labels], remark)
