@@ -1,16 +1,19 @@
-"""Applies the ledger's decisions to a run."""
+"""The run's way to the ledger. With no ledger file it costs nothing, and imports nothing more."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from outlier_checks.config.config import Config
-from outlier_checks.engine.verdict import Verdict
 from outlier_checks.files.source import Source
-from outlier_checks.run.piece import Piece
+
+if TYPE_CHECKING:
+    from outlier_checks.review.applying import Decisions
 
 
-class Decisions(Protocol):
-    def apply(self, piece: Piece) -> Verdict: ...
+def decisions_for(config: Config, source: Source) -> "Decisions | None":
+    if config.ledger is None or not (path := config.ledger.expanduser()).exists():
+        return None
+    from outlier_checks.review.applying import Decisions
+    from outlier_checks.review.ledger import Ledger, in_force
 
-
-def decisions_for(config: Config, source: Source) -> Decisions | None:
-    return None
+    decisions = in_force(Ledger(path).read())
+    return Decisions(config, source, decisions) if len(decisions) else None

@@ -8,16 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from outlier_checks.engine.keys import key_text
 from outlier_checks.engine.verdict import our_column_names
 from outlier_checks.files import output_extension
 from outlier_checks.files.run_folder import replacing_folder
 from outlier_checks.report import Evidence, render_report
+from outlier_checks.review.record import BASELINE, FINDINGS, KEPT_ROWS, Record, shown_keys
 from outlier_checks.run.piece import Piece
 from outlier_checks.run.runner import Run
 from outlier_checks.run.summary import summarise, write_summary
 
-FINDINGS = "findings.parquet"
 REPORT = "report.html"
 
 
@@ -27,11 +26,16 @@ def write_run(
     """Returns the summary."""
     source, extension = run.source, output_extension(run.source, format)
     evidence = Evidence(run.config) if report else None
+    record = Record(run.config, source)
+    record.check_place(path)
     with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(1) as background:
         digest = background.submit(source.digest)
-        _write_rows(run, pieces, folder, extension, evidence)
+        _write_rows(run, pieces, folder, extension, evidence, record)
         summary = summarise(run.tally, [str(each) for each in source.paths], digest.result())
         summary |= {"extension": extension, "our_columns": our_column_names(source.names())}
+        summary["review"] = record.as_mapping(folder, extension)
+        if baseline := run.engine.baseline:  # the declared file may be refitted before anyone asks why
+            (folder / BASELINE).write_bytes(baseline.to_json().encode())
         if not run.tally.passed:
             (folder / f"clean.{extension}").unlink()
         if evidence:
@@ -41,9 +45,9 @@ def write_run(
 
 
 def _write_rows(
-    run: Run, pieces: Iterable[Piece], folder: Path, extension: str, evidence: Evidence | None
+    run: Run, pieces: Iterable[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
 ) -> None:
-    parts, dropped = [], None
+    findings, kept_rows, dropped = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS), None
     with ExitStack() as files:
 
         def writer(name: str) -> Any:
@@ -57,31 +61,41 @@ def _write_rows(
             if len(verdict.dropped_rows):
                 dropped = dropped or writer("dropped")
                 dropped.write(verdict.dropped(table))
-            parts.append(folder / f"{FINDINGS}.{len(parts)}")
-            with parts[-1].open("wb") as file:
-                located_findings(piece, run.config.key).write_parquet(file, compression="lz4")
+            findings.add(located_findings(piece, run.config.key))
+            kept_rows.add(record.rows_of(piece))
             if evidence:
                 evidence.add(piece)
-    _merge(parts, folder / FINDINGS)
+    findings.merge()
+    kept_rows.merge()
 
 
 def located_findings(piece: Piece, key: tuple[str, ...]) -> pl.DataFrame:
     """The findings, each with its row's `key`, `file` and `line`."""
     rows = piece.verdict.findings["row"].to_numpy()
-    keys = pl.lit(None, pl.String)
-    if key:
-        keys = pl.concat_str(
-            [pl.lit(key_text(column).fill_null("")) for column in piece.table.select(key)[rows]],
-            separator=", ",
-        )
+    keys = shown_keys(piece.table.select(key)[rows]) if key else pl.lit(None, pl.String)
     return piece.findings().with_columns(key=keys).hstack(piece.table.locate(rows))
 
 
-def _merge(parts: list[Path], path: Path) -> None:
-    if len(parts) == 1:
-        parts[0].rename(path)
-        return
-    with path.open("wb") as file:
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file, compression="lz4")
-    for part in parts:
-        part.unlink()
+class _Parts:
+    """A Parquet file that is written piece by piece."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._parts: list[Path] = []
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if self._parts and frame.is_empty():
+            return
+        self._parts.append(self._path.with_name(f"{self._path.name}.{len(self._parts)}"))
+        with self._parts[-1].open("wb") as file:
+            frame.write_parquet(file, compression="lz4")
+
+    def merge(self) -> None:
+        if len(self._parts) == 1:
+            self._parts[0].rename(self._path)
+            return
+        with self._path.open("wb") as file:
+            parts = pl.scan_parquet(self._parts, glob=False, hive_partitioning=False)
+            parts.sink_parquet(file, compression="lz4")
+        for part in self._parts:
+            part.unlink()

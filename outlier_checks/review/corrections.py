@@ -1,0 +1,152 @@
+"""Corrected values: checked as they are entered, kept in a plain spelling, written as their column is."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.units import standard
+from outlier_checks.errors import DataError
+from outlier_checks.expressions.evaluate import kind_of
+from outlier_checks.files.values import text_of
+from outlier_checks.notation import Kind, Notation
+from outlier_checks.review.spelling import Spelling
+
+_EXAMPLES = {"number": "1234.5", "timestamp": "2024-01-31 18:30", "duration": "1:30:00"}
+_TRUTHS = {"true": True, "false": False}
+_LONGEST = 32_767  # what a worksheet cell holds
+
+
+class Change(NamedTuple):
+    column: str
+    kind: str  # number, timestamp, duration (in seconds) or text
+    value: str | None  # None blanks the cell
+
+
+def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | None) -> Change:
+    """What `entered` means in the column of `cells`. Raises DataError unless the column can hold it."""
+    name, kind = cells.name, spelling.kind(cells)
+    if hasattr(entered, "item"):  # NumPy's scalars
+        entered = entered.item()
+    if entered is None or entered != entered or not str(entered).strip():
+        return Change(name, kind or "text", None)
+    if len(text := text_of(entered) or "") > _LONGEST:
+        raise DataError(f"The value for {name!r} is over {_LONGEST:,} characters long. Shorten it.")
+    change = Change(name, "text", text.encode(errors="replace").decode())
+    if kind:
+        # Typed text is read as the column's own cells are, and failing that as plain.
+        own = [spelling.notation] if isinstance(entered, str) and cells.dtype in TEXT_TYPES else []
+        readings = (_read(notation, name, text, kind) for notation in [*own, _plain()])
+        values = next((each for each in readings if each is not None), None)
+        if values is None:
+            raise DataError(
+                f"{text!r:.80} is not a {kind}, as column {name!r} needs. Write one such as {_EXAMPLES[kind]}."
+            )
+        change = Change(name, kind, _plain_text(values, getattr(cells.dtype, "time_zone", None) or zone))
+    in_column(change, cells, spelling)
+    return change
+
+
+def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """The one new value, in the type or format of `cells`. Raises DataError where it would not be exact."""
+    dtype = cells.dtype
+    if change.value is None:
+        return pl.Series([None], dtype=dtype)
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise DataError(
+            f"Column {cells.name!r} holds {dtype}, which cannot be corrected here. Reject the row."
+        )
+    values = _typed(change)
+    if dtype in TEXT_TYPES:
+        return values if change.kind == "text" else _written(change, values, cells, spelling)
+    with suppress(pl.exceptions.PolarsError, KeyError):
+        if (fitted := _fitted(change, values, dtype)) is not None:
+            return fitted
+    holds = "whole numbers" if dtype.is_integer() else "dates" if dtype == pl.Date else "values"
+    raise DataError(
+        f"{change.value!r:.80} does not fit column {cells.name!r}, which holds {holds} of type {dtype}. "
+        "Give a value that it can hold."
+    )
+
+
+def _plain() -> Notation:
+    return Notation(ReadOptions(decimal="."), decimal_hint=".")
+
+
+def _read(notation: Notation, name: str, text: str, kind: Kind) -> pl.Series | None:
+    with suppress(DataError):
+        values = notation.parse(pl.Series(name, [text]), kind).values.alias("")
+        is_value = values.count() and kind_of(values.dtype) == kind
+        if is_value and (not values.dtype.is_float() or values.is_finite().all()):
+            return values
+    return None
+
+
+def _plain_text(values: pl.Series, zone: str | None) -> str:
+    """A time with no offset is on the column's clock."""
+    values = standard(values)
+    if values.dtype == pl.Datetime:
+        if zone and not getattr(values.dtype, "time_zone", None):
+            values = values.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+        if (moment := values.item()) is None:
+            raise DataError(f"The clocks in {zone} skip or repeat that time. Add its offset, such as +01:00.")
+        return moment.isoformat(" ")
+    value = values.item()
+    return str(value.total_seconds() if isinstance(value, timedelta) else value).removesuffix(".0")
+
+
+def _typed(change: Change) -> pl.Series:
+    assert change.value is not None
+    if change.kind == "timestamp":
+        return pl.Series([datetime.fromisoformat(change.value)])
+    if change.kind == "duration":
+        return pl.Series([timedelta(seconds=float(change.value))])
+    text = pl.Series([change.value])
+    if change.kind == "text":
+        return text
+    return standard(text.cast(pl.Int128 if change.value.lstrip("-").isdecimal() else pl.Float64))
+
+
+def _fitted(change: Change, values: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    assert change.value is not None
+    if dtype == pl.Null:
+        return None
+    if dtype == pl.Boolean:
+        return pl.Series([_TRUTHS[change.value.strip().lower()]])
+    if change.kind == "text":  # a code such as 007, where this batch has numbers
+        return values.cast(dtype)
+    if kind_of(dtype) != change.kind:
+        return None
+    if dtype.is_float():
+        return fitted if (fitted := values.cast(dtype)).is_finite().all() else None
+    if dtype.is_numeric():
+        exact = Decimal(change.value)
+        fitted = pl.Series([f"{exact:f}"]).cast(dtype)
+        return fitted if fitted.item() == exact else None
+    if dtype == pl.Time:
+        return (values.to_physical() * 1000).cast(pl.Time)
+    if getattr(dtype, "time_zone", None) and not getattr(values.dtype, "time_zone", None):
+        values = values.dt.replace_time_zone(dtype.time_zone)  # type: ignore[attr-defined]
+    fitted = values.cast(dtype)
+    return fitted if fitted.cast(values.dtype).equals(values) else None
+
+
+def _written(change: Change, values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """In the column's format, unless that would round what the reviewer gave."""
+    notation, name = spelling.notation, cells.name
+    plain = text_of(values.item()) if change.kind == "duration" else change.value
+    assert plain is not None
+    if (kind := spelling.kind(cells)) is None:
+        return pl.Series([plain])
+    for text in (notation.format(values.alias(name)).item(), plain, plain.replace(".", ",")):
+        read = _read(notation, name, text, kind) if text else None
+        if read is not None and standard(read).to_physical().item() == values.to_physical().item():
+            return pl.Series([text])
+    raise DataError(
+        f"{change.value!r:.80} cannot be written the way that column {name!r} writes its {kind}s. "
+        "Give a value like the column's own."
+    )

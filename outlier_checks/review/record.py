@@ -1,0 +1,90 @@
+"""What a run leaves in its folder for the review. Nothing is worked out here that can wait until then."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.config.config import Config
+from outlier_checks.engine.keys import key_text
+from outlier_checks.engine.units import Unit
+from outlier_checks.engine.verdict import our_column_names
+from outlier_checks.errors import ConfigError
+from outlier_checks.files.rows import Rows
+from outlier_checks.files.source import Source
+from outlier_checks.run.piece import Piece
+from outlier_checks.table import Table
+
+FINDINGS = "findings.parquet"
+KEPT_ROWS = "review.parquet"
+BASELINE = "baseline.json"
+SET_ASIDE = ("quarantine", "dropped")
+
+_SAMPLE_ROWS = 1000
+
+
+def sample_rows(rows: int) -> Ints:
+    """Rows of a run's first piece that show how each column writes its numbers and dates."""
+    return np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS)).round().astype(np.intp)
+
+
+def own_names(table: Table, config: Config) -> dict[str, str]:
+    """The table's own name for each column that the rules name."""
+    return {name: table.columns.find(name) if isinstance(table, Rows) else name for name in config.run_inputs}
+
+
+def shown_keys(columns: pl.DataFrame) -> pl.Series:
+    """Each row's key as people read and type it."""
+    parts = [pl.lit(key_text(column).fill_null("")) for column in columns]
+    return pl.select(pl.concat_str(parts, separator=", ")).to_series()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_outside(ledger: Path, folder: Path) -> None:
+    if ledger.resolve().is_relative_to(folder.resolve()):
+        raise ConfigError(
+            f"The ledger {ledger} is inside the run folder {folder}, which each run replaces. "
+            "Keep the ledger, or write the run, somewhere else."
+        )
+
+
+class Record:
+    def __init__(self, config: Config, source: Source) -> None:
+        self._config, self._source = config, source
+        self._first: dict[str, Any] = {}
+        self._units: dict[str, Unit] = {}
+
+    def check_place(self, folder: Path) -> None:
+        if self._config.ledger:
+            check_outside(self._config.ledger, folder)
+
+    def rows_of(self, piece: Piece) -> pl.DataFrame:
+        """The flagged rows as they came, and the sample, each with its number in the last column."""
+        rows = piece.verdict.findings["row"].set_sorted().unique().to_numpy()
+        if not piece.first_row:
+            rows = np.union1d(rows, sample_rows(len(piece.table)))
+            self._first = {"first_piece": len(piece.table), "columns": own_names(piece.table, self._config)}
+        for name, values in piece.batch.values.items():
+            if values.dtype.is_temporal():
+                self._units[name] = Unit.of(values)
+        cells = piece.table.take(rows).cells()
+        return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + piece.first_row, pl.Int64)])
+
+    def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
+        ledger, files = self._config.ledger, [folder / f"{name}.{extension}" for name in SET_ASIDE]
+        return {
+            "ledger": ledger and str(ledger.expanduser().absolute()),
+            "input_files": [str(path.absolute()) for path in self._source.paths],
+            "input_extension": self._source.extension,
+            "decimal_hint": self._source.notation.decimal_hint,
+            **self._first,
+            "units": {name: {"kind": unit.kind, "zone": unit.zone} for name, unit in self._units.items()},
+            "sha256": {file.name: file_digest(file) for file in files if file.exists()},
+        }

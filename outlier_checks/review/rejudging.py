@@ -1,0 +1,120 @@
+"""Judges rows of a finished run again, to say why a rule let them pass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.arrays import Ints
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine import figures
+from outlier_checks.engine.baseline import Baseline
+from outlier_checks.engine.batch import Batch
+from outlier_checks.engine.core import Engine
+from outlier_checks.engine.flags import Judgement
+from outlier_checks.engine.units import Unit
+from outlier_checks.errors import DataError
+from outlier_checks.methods import Model
+from outlier_checks.review.folder import RunFolder
+from outlier_checks.review.record import BASELINE, file_digest
+
+
+def why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list[dict[str, str]]:
+    """For each row, a sentence for each rule that the folder can tell about."""
+    told: list[dict[str, str]] = [{} for _ in rows]
+    for engine, batch, places in _batches(folder, rows, cells):
+        for name, judgement in engine.judge(batch).items():
+            for sentences, place in zip(told, places, strict=True):
+                sentences[name] = _sentence(engine.config.rules[name], batch, judgement, place)
+    return told
+
+
+def shown(unit: Unit, value: float, rounding: figures.Rounding = np.rint) -> str:
+    return unit.show(np.array([value], float), rounding).item()
+
+
+def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tuple[Engine, Batch, Ints]]:
+    """Each with the places of `rows` in it. The whole batch is read only for rules that look at other rows."""
+    config, baseline = folder.config, _baseline(folder)
+    flagging = folder.findings.filter(pl.col("row").is_in(rows.tolist())).unique(["row", "rule"])["rule"]
+    rules = [rule for name, rule in config.rules.items() if (flagging == name).sum() < len(rows)]
+
+    def named(frame: pl.DataFrame, engine: Engine) -> pl.DataFrame:
+        return pl.DataFrame({name: frame[folder.own_names[name]] for name in engine.config.rule_inputs})
+
+    def is_alone(rule: Rule) -> bool:
+        return not rule.window and (baseline is not None or not rule.is_fitted)
+
+    if alone := [rule for rule in rules if is_alone(rule)]:
+        engine, notation = Engine(config.with_rules(alone), baseline), folder.notation()
+        engine.prepare(named(folder.sample, engine), notation, later_piece=True)  # teaches the notation
+        yield engine, engine.prepare(named(cells, engine), notation, later_piece=True), np.arange(len(rows))
+    if (together := [rule for rule in rules if not is_alone(rule)]) and folder.has_every_row:
+        engine = Engine(config.with_rules(together), baseline)
+        names = list(dict.fromkeys(folder.own_names[name] for name in engine.config.rule_inputs))
+        pieces = (named(piece, engine) for _, piece in folder.pieces(names))
+        yield engine, engine.prepare_pieces(pieces, folder.notation()), rows
+
+
+def _baseline(folder: RunFolder) -> Baseline | None:
+    if not (used := folder.summary["baseline"]):
+        return None
+    path = folder.path / BASELINE
+    if not path.is_file() or file_digest(path) != used["sha256"]:
+        folder.check_current()
+        raise DataError(f"{path} was changed or removed after the run. Run the check again.")
+    return Baseline.load(path)
+
+
+def _sentence(rule: Rule, batch: Batch, judgement: Judgement, place: int) -> str:
+    if (scope := batch.scope(rule.where)) is not None and not scope[place]:
+        return f"skipped: the row is outside where ({rule.where})"
+    if rule.window and np.isnan(batch.measure(rule.window.order).values[place]):
+        return f"skipped: with no {rule.window.order} the row has no place in a window"
+    details = {name: judgement.details[name](np.array([place])).row(0, named=True) for name in rule.columns}
+    units = {name: Unit.of(batch.values[name].clear()) for name in rule.columns}
+    missing = [name for name, each in details.items() if each["value"] is None]
+    if len(missing) == len(details) or (missing and isinstance(rule.method, Model)):
+        return f"skipped: {' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing"
+    if all(
+        each["score"] is None and each["lower"] is None and each["upper"] is None for each in details.values()
+    ):
+        return "skipped: there are too few rows to compare it with"
+    group = next((each["group"] for each in details.values() if each["group"]), None)
+    compared = f" for {group}" if rule.by and group else ""
+    if rule.by and group and not rule.window and group != _own_group(batch, rule, place):
+        compared += f" ({_own_group(batch, rule, place)} has too few rows)"
+    if rule.window:
+        compared += f" among the rows around it by {rule.window.order}"
+    if isinstance(rule.method, Model):
+        values = ", ".join(f"{name} {shown(units[name], each['value'])}" for name, each in details.items())
+        score, cutoff = (shown(Unit(), details[rule.columns[0]][name]) for name in ("score", "cutoff"))
+        name = f"{rule.method.method} {rule.method.score_name}"
+        return f"passed: {values}: {name} {score} is not above {cutoff}{compared}"
+    clauses = "; ".join(_against_bounds(name, units[name], each) for name, each in details.items())
+    votes = f". It takes {rule.votes} columns outside to flag a row" * (rule.votes > 1)
+    return f"passed: {clauses}{compared}{votes}"
+
+
+def _own_group(batch: Batch, rule: Rule, place: int) -> str:
+    level = batch.levels(rule.by)[-1]
+    return level.labels[int(level.codes[place])]
+
+
+def _against_bounds(name: str, unit: Unit, details: dict[str, Any]) -> str:
+    value, lower, upper = details["value"], details["lower"], details["upper"]
+    if value is None:
+        return f"{name} is missing"
+    start = f"{name} {shown(unit, value)}"
+    if lower is None and upper is None:
+        return f"{start} has too few rows to compare with"
+    if lower is not None and value < lower:
+        return f"{start} is below the lower bound {shown(unit, lower, figures.up)}"
+    if upper is not None and value > upper:
+        return f"{start} is above the upper bound {shown(unit, upper, figures.down)}"
+    if lower is None:
+        return f"{start} is not above the upper bound {shown(unit, upper)}"
+    if upper is None:
+        return f"{start} is not below the lower bound {shown(unit, lower)}"
+    return f"{start} is within the bounds {shown(unit, lower)} to {shown(unit, upper)}"

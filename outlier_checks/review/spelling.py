@@ -1,0 +1,92 @@
+"""One spelling for each cell, whatever the format, the library and the notation that it came in."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.engine import figures
+from outlier_checks.engine.keys import key_text
+from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.units import standard
+from outlier_checks.errors import DataError
+from outlier_checks.expressions.evaluate import kind_of
+from outlier_checks.files.values import as_text
+from outlier_checks.notation import MISSING, Kind, Notation
+
+_CODE = r"^0\d+$"  # 007 is not 7
+# Spreadsheets and CSV readers disturb the last digits of a float.
+_SIGNIFICANT, _FEWEST_DECIMALS = 12, 6
+
+
+def literal_text(cells: pl.Series) -> pl.Series:
+    """Each cell on its own, with no regard to its column's notation."""
+    return key_text(
+        as_text(cells.alias("")) if cells.dtype.is_nested() or cells.dtype == pl.Object else cells
+    )
+
+
+def value_text(values: pl.Series) -> pl.Series:
+    """Of typed values."""
+    if values.dtype.is_float() or values.dtype == pl.Decimal:
+        values = standard(values.alias(""))
+    if values.dtype == pl.Float64:
+        numbers = values.to_numpy()
+        with np.errstate(all="ignore"):
+            scale = figures.decimal_scale(numbers, _SIGNIFICANT, _FEWEST_DECIMALS)
+            rounded = np.where(numbers % 1 == 0, numbers, figures.round_at(numbers, scale))
+        values = pl.Series(rounded)
+    return literal_text(values)
+
+
+class Spelling:
+    """For one batch. Its `sample` settles each text column's notation, which a few odd rows could not."""
+
+    def __init__(self, notation: Notation, sample: pl.DataFrame, judged: Iterable[str]) -> None:
+        self.notation = Notation(notation.options, decimal_hint=notation.decimal_hint)
+        self._sample, self._judged = sample, set(judged)
+        self._kinds: dict[str, Kind | None] = {}
+
+    def kind(self, cells: pl.Series) -> Kind | None:
+        """What the column of these cells holds; None for words and codes."""
+        if cells.dtype not in TEXT_TYPES:
+            return kind_of(cells.dtype) if cells.dtype.is_numeric() or cells.dtype.is_temporal() else None
+        if cells.name not in self._kinds:
+            sample = self._sample[cells.name].alias("").cast(pl.String)
+            if _blanked(sample).is_null().all():
+                sample = cells.alias("").cast(pl.String)
+            if _blanked(sample).is_null().all():
+                return None
+            self._kinds[cells.name] = self._kind_of_text(cells.name, sample)
+        return self._kinds[cells.name]
+
+    def _kind_of_text(self, name: str, sample: pl.Series) -> Kind | None:
+        if name not in self._judged and sample.str.contains(_CODE).any():
+            return None
+        try:
+            values, unreadable = self.notation.parse(sample.alias(name))
+        except DataError:  # ambiguous, so it stays as it is written
+            return None
+        strays = 0 if unreadable is None else unreadable.sum()
+        return kind_of(values.dtype) if values.count() >= max(strays, 1) else None
+
+    def text(self, cells: pl.Series) -> pl.Series:
+        """Null where a cell is missing."""
+        if cells.dtype not in TEXT_TYPES:
+            return value_text(cells)
+        written = cells.alias("").cast(pl.String)
+        text = key_text(_blanked(written))
+        if kind := self.kind(cells):
+            with suppress(DataError):
+                values = value_text(self.notation.parse(written.alias(cells.name), kind).values)
+                is_value = values.is_not_null()
+                if cells.name not in self._judged:
+                    is_value &= ~written.str.contains(_CODE).fill_null(False)
+                return values.zip_with(is_value, text)
+        return text
+
+
+def _blanked(text: pl.Series) -> pl.Series:
+    is_missing = text.str.strip_chars().str.to_lowercase().is_in(list(MISSING))
+    return pl.select(pl.when(~is_missing).then(text)).to_series()
