@@ -27,7 +27,7 @@ class Bagplot(Model):
 
     fewest_columns: ClassVar[int] = 2
     most_columns: ClassVar[int | None] = 2
-    score_name: ClassVar[str] = "bag factor"
+    score_name: ClassVar[str] = "factor"
 
     def fewest_rows(self, columns: int) -> int:
         return 10
