@@ -118,6 +118,7 @@ def _mean_paths(columns: Ints, values: Floats, by_column: _Singles) -> Floats:
     """
     points = list(by_column)
     total, trees = np.zeros(by_column.shape[1]), 0
+    positions, lengths = np.empty(len(total), dtype=np.intp), np.empty_like(total)
     paths: list[float] = []
     waiting: list[list] = []  # cuts with a branch still to read, each with its left answer once known
     for column, value in zip(columns.tolist(), values.tolist(), strict=True):
@@ -126,7 +127,7 @@ def _mean_paths(columns: Ints, values: Floats, by_column: _Singles) -> Floats:
             continue
         if len(paths) == _TREE_ROWS:
             raise ValueError("a tree has too many leaves")
-        leaves = np.uint8(len(paths))
+        leaves = np.full(len(total), len(paths), dtype=np.uint8)  # maximum is slow against a scalar
         paths.append(value)
         while waiting and len(waiting[-1]) == 3:
             column, cut, left = waiting.pop()
@@ -136,7 +137,8 @@ def _mean_paths(columns: Ints, values: Floats, by_column: _Singles) -> Floats:
         if waiting:
             waiting[-1].append(leaves)
         else:
-            total += np.take(paths, leaves)
+            positions[:] = leaves
+            total += np.take(paths, positions, out=lengths, mode="clip")
             trees, paths = trees + 1, []
     if waiting or not trees:
         raise ValueError("a tree is cut short")

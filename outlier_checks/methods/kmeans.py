@@ -1,8 +1,9 @@
 """Distance to the nearest k-means centre that holds a fair share of the rows."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import State
@@ -22,7 +23,7 @@ class KMeans(DistanceModel):
     """A centre that holds few rows does not count, so outliers cannot hide in a cluster of their own."""
 
     method: Literal["kmeans"] = "kmeans"
-    clusters: Count | None = None  # by default 8, or one for every 25 rows where that is fewer
+    clusters: Annotated[Count, Field(le=1_000)] | None = None  # by default 8, and fewer in a small table
 
     score_name: ClassVar[str] = "distance"
 

@@ -1,18 +1,16 @@
 """Mean distance to the nearest ordinary rows."""
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
 from outlier_checks.arrays import Floats, blocks
 from outlier_checks.methods.base import State
-from outlier_checks.methods.neighbours import Neighbours
+from outlier_checks.methods.neighbours import NeighbourCount, Neighbours
 from outlier_checks.methods.sampling import Copies, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
 from outlier_checks.methods.trimming import ordinary_rows
-from outlier_checks.settings import Count
 
 _NEIGHBORS = 10
 _CANDIDATE_ROWS, _CUTOFF_ROWS = 2_000, 4_000
@@ -20,14 +18,15 @@ _FEWEST_SCALING_ROWS = 30  # fewer trimmed rows give too unsteady a spread
 # Scaled values grow ever more slowly beyond about 3, so that one long tail does not drown other columns.
 _SOFTENING, _KEPT = 3.0, 0.2
 _RIDGE_WIDTH, _LEAST_RIDGE = 12, 0.02
-_MOST_WHITENED_COLUMNS = 64  # the ridge leaves next to nothing to whiten in wider tables
+_FLAT = 1e-9  # a scaled column with no more range than this is related to no other
+_WIDE = 64  # wider tables keep fewer rows, and the ridge leaves next to nothing to whiten in them
 
 
 class Knn(DistanceModel):
     """How far a row is from its nearest neighbours in a sample with the outliers trimmed away."""
 
     method: Literal["knn"] = "knn"
-    neighbors: Annotated[Count, Field(le=500)] | None = None  # by default 10, and fewer in a small table
+    neighbors: NeighbourCount | None = None  # by default 10, and fewer in a small table
 
     score_name: ClassVar[str] = "distance"
 
@@ -36,7 +35,7 @@ class Knn(DistanceModel):
 
     def fit(self, points: Floats) -> State:
         sample = seeded_sample(points, SAMPLE_ROWS)
-        reference = sample[:_CANDIDATE_ROWS]
+        reference = sample[: _CANDIDATE_ROWS if points.shape[1] <= _WIDE else _CANDIDATE_ROWS // 2]
         scale = self.column_scale(sample)
         ordinary = reference[ordinary_rows(scale.apply(reference))]
         if len(ordinary) > (self.neighbors or 0):
@@ -68,7 +67,7 @@ class Knn(DistanceModel):
             scaled = np.ascontiguousarray(scale.apply(points))
             return _KEPT * scaled + (1 - _KEPT) * _SOFTENING * np.arcsinh(scaled / _SOFTENING)
 
-        if len(scale.centre) > _MOST_WHITENED_COLUMNS:
+        if len(scale.centre) > _WIDE:
             return softened
         axes = _whitening(softened(state["reference"]))
         # Unlike a matrix product, einsum gives a row the same last digits in every batch.
@@ -79,7 +78,7 @@ def _whitening(points: Floats) -> Floats:
     """Axes that stretch the directions in which related columns rarely part from each other."""
     centred = points - points.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
-    centred /= np.where(np.ptp(points, axis=0) > 0, lengths, np.inf)
+    centred /= np.where(np.ptp(points, axis=0) > _FLAT, lengths, np.inf)
     correlations = centred.T @ centred
     np.fill_diagonal(correlations, 1)
     variances, axes = np.linalg.eigh(correlations)

@@ -7,10 +7,10 @@ import numpy as np
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import State
 from outlier_checks.methods.cutoffs import tail_cutoff, varying_columns
-from outlier_checks.methods.neighbours import Neighbours
+from outlier_checks.methods.neighbours import NeighbourCount, Neighbours
 from outlier_checks.methods.sampling import Copies, row_hashes, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
-from outlier_checks.settings import Count, Percent
+from outlier_checks.settings import Percent
 
 _NEIGHBORS = 20
 _REFERENCE_CELLS, _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS = 25_000, 1_000, 5_000
@@ -63,7 +63,7 @@ class Lof(DistanceModel):
     """How much denser a row's neighbours lie than the row itself: about 1 inside a cluster."""
 
     method: Literal["lof"] = "lof"
-    neighbors: Count | None = None  # by default 20, or a third of the rows where that is fewer
+    neighbors: NeighbourCount | None = None  # by default 20, or a third of the rows where that is fewer
 
     @property
     def needs_fitted_scores(self) -> bool:
@@ -89,8 +89,7 @@ class Lof(DistanceModel):
 
     def _fit(self, points: Floats) -> tuple[State, Floats]:
         rows = int(np.clip(_REFERENCE_CELLS // points.shape[1], _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS))
-        rows = max(rows, 4 * (self.neighbors or 0))
-        sample = seeded_sample(points, max(rows, SAMPLE_ROWS))
+        sample = seeded_sample(points, SAMPLE_ROWS)
         state: State = {
             **self.column_scale(sample)._asdict(),
             "unit": self.unit(sample),

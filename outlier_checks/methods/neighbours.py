@@ -1,8 +1,14 @@
 """Exact nearest neighbours. A row's answer never depends on the rows that are asked about with it."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 from outlier_checks.arrays import Floats, Ints, blocks
+from outlier_checks.settings import Count
+
+NeighbourCount = Annotated[Count, Field(le=500)]  # well under the rows that a baseline keeps
 
 _TREE_COLUMNS = 7  # a k-d tree beats comparing all pairs up to this width,
 _TREE_COLUMNS_WHEN_LONG, _LONG = 15, 20_000  # or up to this one among many rows

@@ -48,4 +48,11 @@ class Copies(NamedTuple):
 def seeded_sample(points: Floats, size: int) -> Floats:
     """At most `size` rows, shuffled, and the same however `points` is ordered. Every row is as likely."""
     ranks = np.random.default_rng(SEED).choice(len(points), min(size, len(points)), replace=False)
-    return points[np.argsort(row_hashes(points))[ranks]] + 0.0
+    hashes = row_hashes(points)
+    drawn = np.sort(hashes)[ranks]
+    # Sorting positions is several times slower than sorting numbers, so only likely rows are sorted so.
+    is_likely = np.zeros(1 << 16, dtype=bool)
+    is_likely[drawn.astype(np.uint16)] = True
+    likely = np.flatnonzero(is_likely[hashes.astype(np.uint16)])
+    likely = likely[np.argsort(hashes[likely])]
+    return points[likely[np.searchsorted(hashes[likely], drawn)]] + 0.0

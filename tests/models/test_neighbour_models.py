@@ -77,7 +77,7 @@ def test_a_stray_in_a_constant_column_is_flagged(model, rows):
     column = np.zeros((rows, 1))
     column[7] = 500
     assert flagged(model, column) == [7]
-    assert flagged(model, np.hstack([column, normal(rows, 1)])) == [7]
+    assert flagged(model, np.column_stack([column, np.arange(rows)])) == [7]
 
 
 def test_few_distinct_values_do_not_hide_an_outlier(model):
