@@ -15,7 +15,7 @@ rules:
     votes: 2
     action: warn
 
-  humidity: auto
+  humidity: {method: range, min: 1, max: 100}  # the sensor reports 0 when it is off
 
   # Each temperature looks ordinary alone; together they show a day of stuck readings.
   feels_like: {method: knn, columns: [temp, atemp]}

@@ -46,7 +46,7 @@ def test_the_temperature_spike_is_interpolated(tmp_path):
 @pytest.mark.parametrize(
     ("name", "row", "pattern"),
     [
-        ("cars", 51, r"Disp\. 305 is high for Weight 3,320 \(about \d+ is typical\)"),
+        ("cars", 13, r"Disp\. 305 is high for Weight 3,320 \(about \d+ is typical\)"),
         ("bike", 9000, r"^atemp 12\.12 is low for temp .*likely a stuck value: 24 rows in a row"),
         ("diamonds", 14635, r"^z 1\.07 is low for .*about 4\.\d+ is typical"),
     ],

@@ -32,6 +32,7 @@ _SHORTEST_RUN = 5
 _CHANCE_OF_RUN = 1e-3
 
 
+@np.errstate(all="ignore")
 def likely_causes(flags: Flags, profile: Profile, groups: Ints | None) -> Causes | None:
     """`groups` has the group of every row of the batch, where the rule has groups."""
     values, unit = flags.values, flags.measure.unit

@@ -10,6 +10,7 @@ from outlier_checks.engine.batch import NO_ROWS, Measure, both
 from outlier_checks.engine.flags import Flags, unjudgeable
 from outlier_checks.engine.groups import NO_SLOT
 from outlier_checks.engine.limits import Limits
+from outlier_checks.engine.phrases import Crossings
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,9 @@ class Comparison:
                 limits.upper.take(slots),
                 limits.centre.take(slots),
             )
-            phrases, phrase = limits.phrases(slots, values > upper, self.fell_back.take(codes))
+            wording = Crossings(limits, slots, values > upper, self.fell_back.take(codes))
             score = limits.scores(values, slots)
-            found.append(
-                Flags(limits.rule, self.measure, rows, lower, upper, centre, score, score, phrases, phrase)
-            )
+            found.append(Flags(limits.rule, self.measure, rows, lower, upper, centre, score, score, wording))
         return found
 
     def scores(self, rows: Ints) -> Floats:

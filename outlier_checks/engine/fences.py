@@ -39,8 +39,8 @@ class Scanned:
 
 
 class FenceJudge:
-    def __init__(self, rule: Rule, frozen: RuleFit | None) -> None:
-        self.rule, self._frozen = rule, frozen
+    def __init__(self, rule: Rule, frozen: RuleFit | None, rows_name: str) -> None:
+        self.rule, self._frozen, self._rows_name = rule, frozen, rows_name
         self._limits: dict[tuple[str, Unit], Limits] = {}  # fixed and frozen ones serve many batches
 
     def fit_column(self, batch: Batch, name: str, shared: SharedSamples) -> ColumnFit:
@@ -63,7 +63,7 @@ class FenceJudge:
         measure = batch.measure_as(name, fit.kind, fit.origin, "its baseline was fitted on")
         if (name, measure.unit) not in self._limits:
             assert fit.groups is not None
-            self._limits[name, measure.unit] = Limits(rule, fit.groups, measure.unit, "baseline rows")
+            self._limits[name, measure.unit] = Limits(rule, fit.groups, measure.unit, self._rows_name)
         return self._placed(batch, measure, self._limits[name, measure.unit], rule.by), fit
 
     def _self_fitted(
@@ -73,7 +73,9 @@ class FenceJudge:
         measure = batch.measure(name, 0 if rule.transform else None)
         usable = fit_rows(rule, measure, batch.scope(rule.where))
         groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
-        comparison = self._placed(batch, measure, Limits(rule, groups, measure.unit, "batch rows"), rule.by)
+        comparison = self._placed(
+            batch, measure, Limits(rule, groups, measure.unit, self._rows_name), rule.by
+        )
         return comparison, ColumnFit(
             measure.unit.kind, measure.unit.origin, fence_profile(comparison), groups
         )

@@ -1,6 +1,8 @@
 """Numbers, timestamps and durations as a reason shows them, for many values at once."""
 
 from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ _POWERS = 10.0 ** np.arange(23)  # all exact
 _SIGNIFICANT = 6
 _FEWEST_DECIMALS = 2
 _LONGEST_PLAIN = 1e16  # from here on, Polars writes an exponent
+_PLAIN_TEXT = pl.col("value").cast(pl.String).str.strip_suffix(".0")
 _NOISE = 1e-7
 _YEAR_1, _YEAR_9999 = -62_135_000_000.0, 253_402_000_000.0
 
@@ -54,18 +57,30 @@ def round_seconds(values: Floats, rounding: Rounding = np.rint) -> Floats:
 
 
 def number_text(values: Floats) -> pl.Series:
-    text = pl.Series(values).cast(pl.String).str.strip_suffix(".0")
+    """The shortest text that reads back as each value, with commas between thousands."""
+    frame = pl.Series("value", values).to_frame().select_seq(_PLAIN_TEXT)
     sizes = np.abs(values)
-    if not (sizes >= 1000).any():
-        return text
-    digits = np.where(sizes < _LONGEST_PLAIN, np.searchsorted(_POWERS[:17], sizes, side="right"), 0)
-    for trailing in range(3, digits.max(), 3):
-        cut = pl.Series(np.where(digits > trailing, digits - trailing + (values < 0), 99))
-        comma = pl.Series(["", ","]).gather((digits > trailing).astype(np.uint32))
-        text = pl.select(
-            pl.concat_str(pl.lit(text).str.head(cut), comma, pl.lit(text).str.slice(cut))
-        ).to_series()
-    return text
+    digits = np.ones(len(values), np.int8)
+    for power in _POWERS[1:16]:
+        if not (reaches := (sizes >= power) & (sizes < _LONGEST_PLAIN)).any():
+            break
+        digits += reaches
+    if not (commas := (int(digits.max(initial=1)) - 1) // 3):
+        return frame.to_series()
+    shape = [pl.Series("digits", digits), pl.Series("sign", (values < 0).view(np.int8))]
+    return frame.hstack(shape).select_seq(_with_commas(commas)).to_series()
+
+
+@cache
+def _with_commas(most: int) -> pl.Expr:
+    text, digits = pl.col("value"), pl.col("digits")
+    # Where each piece starts. One that a shorter number lacks starts at 0, and is left out.
+    starts = [
+        pl.when(digits > 3 * n).then(digits - 3 * n + pl.col("sign")).otherwise(0) for n in range(most, 0, -1)
+    ]
+    pieces = [text.str.slice(start, end - start) for start, end in pairwise([pl.lit(0), *starts])]
+    present = [pl.when(end > 0).then(piece) for piece, end in zip(pieces, starts, strict=True)]
+    return pl.concat_str(*present, text.str.slice(starts[-1]), separator=",", ignore_nulls=True)
 
 
 def _microseconds(seconds: Floats) -> pl.Series:

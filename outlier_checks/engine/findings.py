@@ -1,13 +1,15 @@
 """Flags of all rules -> one table of findings, each with a plain sentence."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.arrays import Floats, Ints, parallel_map, shares
 from outlier_checks.engine import figures
 from outlier_checks.engine.flags import Flags
+from outlier_checks.engine.phrases import in_words
 
 SCHEMA = pl.Schema(
     {
@@ -29,142 +31,130 @@ SCHEMA = pl.Schema(
         "decision": pl.String,
     }
 )
+_NO_FINDINGS = SCHEMA.to_frame()
 _LONGEST_QUOTE = 60
 _UNREPAIRABLE = "; it cannot be repaired, so it is quarantined"
-
-_Sparse = list[tuple[Ints, pl.Series]]
-"""Text for a few of the findings, by their positions."""
 
 
 def assemble(found: Sequence[Flags]) -> pl.DataFrame:
     """Sorted by row, then in the order of the rules. All rules go through each step together."""
     if not found:
-        return SCHEMA.to_frame()
-    rows = np.concatenate([flags.rows for flags in found])
-    order = np.argsort(rows, kind="stable")
-    sizes = [len(flags.rows) for flags in found]
-    starts, owner = (
-        np.cumsum([0, *sizes[:-1]]),
-        np.repeat(np.arange(len(found), dtype=np.uint32), sizes).take(order),
-    )
+        return _NO_FINDINGS.clone()
+    stack = _Stack(found)
+    order = np.argsort(stack.rows, kind="stable")
+    return pl.concat(parallel_map(stack.findings, [order[share] for share in shares(len(order))], len(order)))
 
-    def column(name: str) -> Floats:
-        return np.concatenate([getattr(flags, name) for flags in found]).take(order)
 
-    def spread(sparse: _Sparse) -> pl.Expr:
-        if not sparse:
-            return pl.lit(None, pl.String)
-        source = np.zeros(len(rows), np.uint32)
-        positions = np.concatenate([at for at, _ in sparse])
-        source[positions] = np.arange(1, len(positions) + 1)
-        return pl.lit(
-            pl.concat([pl.Series([None], dtype=pl.String), *(text for _, text in sparse)]).gather(
-                source.take(order)
-            )
+class _Stack:
+    """The flags of all rules, end to end."""
+
+    def __init__(self, found: Sequence[Flags]) -> None:
+        sizes = [len(flags.rows) for flags in found]
+        self.rows = np.concatenate([flags.rows for flags in found])
+        self._owner = np.repeat(np.arange(len(found), dtype=np.uint32), sizes)
+        self._origins = np.array([float(flags.measure.unit.origin) for flags in found])
+        self._names = pl.DataFrame(
+            {
+                "rule": [flags.rule.name for flags in found],
+                "column": [flags.measure.name for flags in found],
+                "action": [flags.rule.action for flags in found],
+            }
+        )
+        fields = {
+            "value": "values",
+            "lower": "lower",
+            "upper": "upper",
+            "score": "score",
+            "severity": "severity",
+        }
+        self._figures = {
+            name: np.concatenate([getattr(flags, field) for flags in found]) for name, field in fields.items()
+        }
+
+        phrases = in_words([flags.wording for flags in found])
+        firsts = np.cumsum([0, *(len(each.table) for each in phrases[:-1])])
+        self._phrases = pl.concat([each.table for each in phrases], rechunk=True)
+        self._phrase = np.concatenate(
+            [each.index + first for each, first in zip(phrases, firsts, strict=True)]
         )
 
-    value, lower, upper, score = column("values"), column("lower"), column("upper"), column("score")
-    shown = _shown(value, lower, upper)
-    extras = _Extras(found, starts, len(rows))
-    suggested = extras.suggested.take(order) if extras.causes else None
-    if any(flags.measure.unit.origin for flags in found):
-        origins = np.array([float(flags.measure.unit.origin) for flags in found]).take(owner)
-        value, lower, upper = value + origins, lower + origins, upper + origins
-    phrase_starts = np.cumsum([0, *(len(flags.phrases) for flags in found[:-1])])
-    phrases = pl.concat([flags.phrases for flags in found], rechunk=True)[
-        column("phrase") + phrase_starts.take(owner)
-    ]
-    names = pl.DataFrame(
-        {
-            "rule": [flags.rule.name for flags in found],
-            "column": [flags.measure.name for flags in found],
-            "action": [flags.rule.action for flags in found],
-        }
-    )[owner]
-    severity = score if all(flags.severity is flags.score for flags in found) else column("severity")
-    numbers = {
-        "row": rows.take(order),
-        "value": value,
-        "lower": lower,
-        "upper": upper,
-        "score": score,
-        "severity": severity,
-    }
-    frame = pl.DataFrame(numbers, nan_to_null=True).hstack([*names, *phrases, shown.alias("shown")])
+        parts = defaultdict(list)
+        for flags, start in zip(found, np.cumsum([0, *sizes[:-1]]), strict=True):
+            for name, at, values in _rarities(flags):
+                parts[name].append((start + at, values))
+        self._rarities = {name: self._spread(each) for name, each in parts.items()}
 
-    words = [
-        pl.col("column"),
-        pl.lit(" "),
-        pl.coalesce(spread(extras.quoted), "shown") if extras.quoted else pl.col("shown"),
-        pl.col("tail"),
-    ]
-    words += [spread(sparse).fill_null("") for sparse in (extras.remarks, extras.unrepaired) if sparse]
-    computed = {
-        "reason": pl.concat_str(words),
-        "action": pl.when(spread(extras.unrepaired).is_null()).then("action").otherwise(pl.lit("quarantine"))
-        if extras.unrepaired
-        else pl.col("action"),
-        "cause": spread(extras.causes),
-        "suggested": pl.lit(None, pl.Float64)
-        if suggested is None
-        else pl.lit(pl.Series(suggested, nan_to_null=True)),
-        "original": spread(extras.originals),
-        "replacement": spread(extras.replacements),
-        "decision": pl.lit(None, pl.String),
-    }
-    return frame.select(computed[name].alias(name) if name in computed else name for name in SCHEMA)
+    def _spread(self, parts: list[tuple[Ints, pl.Series]]) -> tuple[pl.Series, np.ndarray]:
+        """The values, after a null, and which of them each flag takes."""
+        positions = np.concatenate([at for at, _ in parts])
+        sources = np.zeros(len(self.rows), np.uint32)
+        sources[positions] = np.arange(1, len(positions) + 1)
+        return pl.concat([parts[0][1].clear(1), *(values for _, values in parts)], rechunk=True), sources
+
+    def findings(self, order: Ints) -> pl.DataFrame:
+        owner = self._owner.take(order)
+        numbers = {name: values.take(order) for name, values in self._figures.items()}
+        shown = _shown(numbers["value"], numbers["lower"], numbers["upper"])
+        if self._origins.any():
+            numbers |= {
+                name: numbers[name] + self._origins.take(owner) for name in ("value", "lower", "upper")
+            }
+        frame = pl.DataFrame(
+            [
+                pl.Series("row", self.rows.take(order)),
+                *(pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()),
+                *self._names[owner],
+                *self._phrases[self._phrase.take(order)],
+                shown.alias("shown"),
+                *(
+                    values.gather(sources.take(order)).alias(name)
+                    for name, (values, sources) in self._rarities.items()
+                ),
+            ]
+        )
+        present = set(frame.columns)
+        value = pl.coalesce("quoted", "shown") if "quoted" in present else pl.col("shown")
+        remarks = [pl.col(name).fill_null("") for name in ("remark", "unrepaired") if name in present]
+        computed = {name: pl.lit(None, dtype) for name, dtype in SCHEMA.items() if name not in present}
+        computed["reason"] = pl.concat_str("column", pl.lit(" "), value, "tail", *remarks)
+        if "unrepaired" in present:
+            computed["action"] = (
+                pl.when(pl.col("unrepaired").is_null()).then("action").otherwise(pl.lit("quarantine"))
+            )
+        return frame.select_seq(computed[name].alias(name) if name in computed else name for name in SCHEMA)
 
 
 def _shown(value: Floats, lower: Floats, upper: Floats) -> pl.Series:
     """Rounded, unless that would make "66 is above 66"."""
     rounded = figures.round_number(value)
-    return figures.number_text(
-        np.where(
-            (rounded <= upper) == (value <= upper),
-            np.where((rounded >= lower) == (value >= lower), rounded, value),
-            value,
+    crosses = ((rounded <= upper) != (value <= upper)) | ((rounded >= lower) != (value >= lower))
+    return figures.number_text(np.where(crosses, value, rounded))
+
+
+def _rarities(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
+    """What only some findings have: its name, their positions among the flags, and its values."""
+    measure, everywhere = flags.measure, np.arange(len(flags.rows))
+    if not measure.unit.is_plain:
+        exact = measure.unit.text(flags.values)
+        yield "original", everywhere, exact
+        yield "quoted", everywhere, exact
+    if measure.unreadable is not None and len(at := np.flatnonzero(np.isnan(flags.values))):
+        text = measure.unreadable.gather(flags.rows[at])
+        yield "original", at, text
+        yield "quoted", at, "'" + text.str.head(_LONGEST_QUOTE).str.replace_all(r"\p{Cc}", " ") + "'"
+    if causes := flags.causes:
+        yield "cause", causes.at, causes.name
+        yield "remark", causes.at, causes.remark
+        yield (
+            "suggested",
+            causes.at,
+            pl.Series(causes.suggested + float(measure.unit.origin), nan_to_null=True),
         )
-    )
-
-
-class _Extras:
-    """What only some findings have."""
-
-    def __init__(self, found: Sequence[Flags], starts: Ints, total: int) -> None:
-        self.originals: _Sparse = []
-        self.quoted: _Sparse = []
-        self.causes: _Sparse = []
-        self.remarks: _Sparse = []
-        self.replacements: _Sparse = []
-        self.unrepaired: _Sparse = []
-        self.suggested = np.full(total if any(flags.causes for flags in found) else 0, np.nan)
-        for flags, start in zip(found, starts, strict=True):
-            self._add_originals(flags, start)
-            if flags.causes:
-                at = start + flags.causes.at
-                self.causes.append((at, flags.causes.name))
-                self.remarks.append((at, flags.causes.remark))
-                self.suggested[at] = flags.causes.suggested + float(flags.measure.unit.origin)
-            if flags.replacement is not None:
-                replacement = flags.replacement
-                text = (
-                    replacement.dt.to_string("polars" if replacement.dtype == pl.Duration else "iso")
-                    if replacement.dtype.is_temporal()
-                    else replacement.cast(pl.String)
-                )
-                self.replacements.append((start + np.arange(len(text)), text))
-                if flags.rule.action != "blank" and len(at := replacement.is_null().arg_true().to_numpy()):
-                    self.unrepaired.append((start + at, pl.repeat(_UNREPAIRABLE, len(at), eager=True)))
-
-    def _add_originals(self, flags: Flags, start: int) -> None:
-        measure = flags.measure
-        if not measure.unit.is_plain:
-            exact = (start + np.arange(len(flags.rows)), measure.unit.text(flags.values))
-            self.originals.append(exact)
-            self.quoted.append(exact)
-        if measure.unreadable is not None and len(at := np.flatnonzero(np.isnan(flags.values))):
-            text = measure.unreadable.gather(flags.rows[at])
-            self.originals.append((start + at, text))
-            self.quoted.append(
-                (start + at, "'" + text.str.head(_LONGEST_QUOTE).str.replace_all(r"\p{Cc}", " ") + "'")
-            )
+    if (new := flags.replacement) is not None and flags.rule.action != "blank":
+        yield (
+            "replacement",
+            everywhere,
+            new.dt.to_string("polars") if new.dtype == pl.Duration else new.cast(pl.String),
+        )
+        if len(at := new.is_null().arg_true().to_numpy()):
+            yield "unrepaired", at, pl.repeat(_UNREPAIRABLE, len(at), eager=True)

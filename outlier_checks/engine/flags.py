@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Measure
 from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import RuleFit
+from outlier_checks.engine.phrases import Crossings, Phrases
 
 
 class Causes(NamedTuple):
@@ -35,12 +37,11 @@ class Flags:
     centre: Floats  # what is typical for the row
     score: Floats
     severity: Floats  # the score over its cut-off, comparable between rules
-    phrases: pl.DataFrame  # `group`, and `tail`: the reason after the column's name and value
-    phrase: Ints  # for each flag, a row of `phrases`
+    wording: Phrases | Crossings
     causes: Causes | None = None
     replacement: pl.Series | None = None  # set by a repair; null where it cannot be made
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         return self.measure.values.take(self.rows)
 
@@ -55,7 +56,9 @@ def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: 
     values, worst = measure.values.take(rows), np.full(len(rows), np.inf)
     phrases = pl.DataFrame({"group": pl.Series([None] * len(tails), dtype=pl.String), "tail": tails})
     phrase = np.select([np.isnan(values), np.isinf(values)], [0, 1], 2)
-    return Flags(rule, measure, rows, lower, upper, np.full(len(rows), np.nan), worst, worst, phrases, phrase)
+    return Flags(
+        rule, measure, rows, lower, upper, np.full(len(rows), np.nan), worst, worst, Phrases(phrases, phrase)
+    )
 
 
 @dataclass

@@ -12,7 +12,7 @@ from outlier_checks.engine import figures
 from outlier_checks.engine.batch import Measure
 from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.flags import Flags
-from outlier_checks.engine.limits import FELL_BACK, compared_with
+from outlier_checks.engine.phrases import FELL_BACK, Phrases, compared_with
 from outlier_checks.methods import Model
 from outlier_checks.methods.typical import contrast
 
@@ -45,7 +45,7 @@ def joint_flags(
     with np.errstate(divide="ignore"):
         severity = found.scores / found.cutoffs
 
-    place, sample = compared_with(rule, source)
+    place, sample = compared_with(bool(rule.by), source)
     tail = pl.concat_str(
         pl.when("is_high").then(pl.lit(" is high")).otherwise(pl.lit(" is low")),
         "given",
@@ -90,8 +90,7 @@ def joint_flags(
                 usual,
                 found.scores[at],
                 severity[at],
-                phrases,
-                np.arange(len(at)),
+                Phrases(phrases, np.arange(len(at))),
             )
         )
     return flags

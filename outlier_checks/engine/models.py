@@ -39,9 +39,9 @@ def _members(codes: Ints, groups: int) -> list[Ints]:
 
 
 class ModelJudge:
-    def __init__(self, rule: Rule, frozen: RuleFit | None) -> None:
+    def __init__(self, rule: Rule, frozen: RuleFit | None, rows_name: str) -> None:
         assert isinstance(rule.method, Model)
-        self.rule, self.model, self._frozen = rule, rule.method, frozen
+        self.rule, self.model, self._frozen, self._rows_name = rule, rule.method, frozen, rows_name
         self.fewest_rows = rule.method.fewest_rows(len(rule.columns))
 
     def fit(self, batch: Batch) -> RuleFit:
@@ -93,9 +93,7 @@ class ModelJudge:
             labels.gather(slots[odd]),
             fell_back[odd],
         )
-        flags = joint_flags(
-            self.rule, points.measures, fit, found, "baseline rows" if self._frozen else "batch rows"
-        )
+        flags = joint_flags(self.rule, points.measures, fit, found, self._rows_name)
         hopeless = list(self._hopeless(points))
         for each in [*flags, *hopeless]:
             profile = fit.columns[each.measure.name].profile

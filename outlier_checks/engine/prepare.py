@@ -51,6 +51,7 @@ def prepare(
     zones: Mapping[str, str],
     later_piece: bool,
 ) -> Batch:
+    notation.survey(frame)
     if config.timezone:
         zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
     columns = _Columns(

@@ -50,9 +50,9 @@ def parse_expression(text: str) -> Node:
     try:
         # Only expressions: as a statement, a column named `comment` or `update` would be a keyword.
         tree = _convert(sqlglot.condition(text, dialect="postgres"), 0)
-    except RecursionError:
-        raise ValueError(f"cannot read the expression: {_TOO_DEEP}") from None
-    except sqlglot.errors.SqlglotError:
+    except (sqlglot.errors.SqlglotError, RecursionError) as error:
+        if isinstance(error.__cause__ or error, RecursionError):
+            raise ValueError(f"cannot read the expression: {_TOO_DEEP}") from None
         raise ValueError(
             f"{text[:200]!r} is not a SQL expression. Put text in 'single quotes', and column names that "
             'hold spaces or signs, or are SQL words, in "double quotes".'
