@@ -13,7 +13,7 @@ from outlier_checks.engine.repairs import Repair
 from outlier_checks.engine.verdict import Verdict
 from outlier_checks.files.source import Source
 from outlier_checks.files.values import as_text
-from outlier_checks.review.identity import Identities, judged_inputs, repeated_keys
+from outlier_checks.review.identity import Identities, judged_inputs
 from outlier_checks.review.matching import Matches, match
 from outlier_checks.review.record import own_names, sample_rows
 from outlier_checks.review.repairing import corrections
@@ -58,7 +58,7 @@ class Decisions:
         return Verdict(verdict.rows, self._with_replacements(findings, repairs), [*kept, *repairs])
 
     def _candidates(self, piece: Piece) -> Ints:
-        """Rows with a value that was decided on. A known error counts even where a refit no longer flags it."""
+        """Rows with a value that was decided on. A known error counts even if a refit lets it pass."""
         found = np.zeros(len(piece.table), bool)
         flagged = np.zeros(len(piece.table), bool)
         flagged[piece.verdict.findings["row"].to_numpy()] = True
@@ -77,9 +77,11 @@ class Decisions:
 
     @cached_property
     def _repeated_keys(self) -> pl.Series:
-        key = self._config.key
-        pieces = (pl.DataFrame([columns[name] for name in key]) for columns in self._source.columns())
-        return repeated_keys(pieces, self._decisions["key"])
+        batch = self._batch
+        assert batch
+        own = {name: str(batch.own_name(name)) for name in self._config.key}
+        pieces = (pl.DataFrame({own[name]: piece[name] for name in own}) for piece in self._source.columns())
+        return batch.repeated_keys(pieces, self._decisions["key"])
 
     def _marked(self, piece: Piece, matches: Matches) -> pl.DataFrame:
         """A settled finding stays, with its decision and with the action that now applies."""
@@ -114,7 +116,7 @@ class Decisions:
         )
 
     def _unflagged_errors(self, piece: Piece, matches: Matches, findings: pl.DataFrame) -> pl.DataFrame:
-        """A finding for each rejected or corrected row that its rule now lets pass, so that it has a reason."""
+        """A finding, and so a reason, for each rejected or corrected row that its rule now lets pass."""
         asked = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
         errors = (
             matches.latest.filter(pl.col("decision") != "approved")

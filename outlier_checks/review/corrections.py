@@ -44,7 +44,7 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
         values = next((each for each in readings if each is not None), None)
         if values is None:
             raise DataError(
-                f"{text!r:.80} is not a {kind}, as column {name!r} needs. Write one such as {_EXAMPLES[kind]}."
+                f"{text!r:.80} is not a {kind}, as {name!r} needs. Write one such as {_EXAMPLES[kind]}."
             )
         change = Change(name, kind, _plain_text(values, getattr(cells.dtype, "time_zone", None) or zone))
     in_column(change, cells, spelling)

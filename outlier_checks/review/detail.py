@@ -34,6 +34,7 @@ def row_detail(review: Review, row: int) -> dict[str, Any]:
         for inputs in standing.findings.filter(row=row)["inputs"]
         for name in inputs.split(APART)
     }
+    named = {own_name(finding["column"]) for finding in findings}
     changes = {
         own_name(each["column"]): Change(**each) for entry in latest for each in entry["changes"] or []
     }
@@ -45,7 +46,9 @@ def row_detail(review: Review, row: int) -> dict[str, Any]:
         "findings": [_finding(folder, finding, cells) for finding in findings],
         "cells": [
             _cell(folder, column, column.name in judged, changes.get(column.name))
-            for column in sorted(cells, key=lambda column: column.name not in judged)
+            for column in sorted(
+                cells, key=lambda column: (column.name not in named, column.name not in judged)
+            )
         ],
         "history": [entry_text(entry) for entry in standing.history(pl.Series([row])).to_dicts()],
     }
@@ -76,7 +79,7 @@ def _finding(folder: RunFolder, finding: dict[str, Any], cells: pl.DataFrame) ->
     return {
         "rule": rule.name,
         "index": list(folder.config.rules).index(rule.name),
-        "how": f"{rule.method.method}, {finding['decision'] or finding['action']}",
+        "how": f"({rule.method.method}, {finding['decision'] or finding['action']})",
         "reason": finding["reason"],
         "gauge": _gauge(finding, folder.unit(finding["column"])),
         "suggestion": _suggestion(folder, finding, cells),

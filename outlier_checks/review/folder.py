@@ -17,7 +17,7 @@ from outlier_checks.files import Source, open_source
 from outlier_checks.files.run_folder import SUMMARY, read_summary
 from outlier_checks.files.values import as_text
 from outlier_checks.notation import Notation
-from outlier_checks.review.identity import Identified, Identities, repeated_keys
+from outlier_checks.review.identity import Identified, Identities
 from outlier_checks.review.record import FINDINGS, KEPT_ROWS, file_digest, sample_rows
 
 _AGAIN = "Run the check again; the decisions are safe in the ledger."
@@ -83,8 +83,7 @@ class RunFolder:
         if not key:
             return pl.Series(dtype=pl.String)
         pieces = (cells for _, cells in self.pieces([self.own_names[name] for name in key]))
-        named = (pl.DataFrame(dict(zip(key, piece, strict=False))) for piece in pieces)
-        return repeated_keys(named, self.identified.rows["key"])
+        return self.identities.repeated_keys(pieces, self.identified.rows["key"])
 
     def output(self, name: str) -> Source:
         """One of the folder's files of rows."""
@@ -112,7 +111,7 @@ class RunFolder:
         return None
 
     def pieces(self, names: Sequence[str]) -> Iterator[tuple[Ints, pl.DataFrame]]:
-        """The batch as it came, with its row numbers. Unless `has_every_row`, only the rows that were kept."""
+        """The batch as it came, with its row numbers. Only the kept rows unless `has_every_row`."""
         kept = pl.DataFrame([self._kept[name] for name in names])
         if len(kept) == self.size or not self.has_every_row:
             yield self._kept_rows, kept

@@ -27,21 +27,6 @@ def judged_inputs(config: Config) -> pl.DataFrame:
     return pl.DataFrame(subjects, ["rule", "column", "inputs"], orient="row")
 
 
-def row_keys(columns: pl.DataFrame) -> pl.Series:
-    """Such as order_id="7". Null where a part is missing, since that names no row."""
-    if not columns.width:
-        return pl.Series(dtype=pl.String).clear(len(columns))
-    parts = [_named(column.name, key_text(column)) for column in sorted(columns, key=_by_name)]
-    return pl.select(pl.concat_str(parts, separator=" ")).to_series()
-
-
-def repeated_keys(pieces: Iterable[pl.DataFrame], among: pl.Series) -> pl.Series:
-    """Which of the keys `among` stand on more than one row. `pieces` have the key's columns."""
-    wanted = among.drop_nulls().unique().implode()
-    found = pl.concat([(keys := row_keys(piece)).filter(keys.is_in(wanted)) for piece in pieces])
-    return found.filter(found.is_duplicated()).unique()
-
-
 def find_column(name: str, names: Sequence[str]) -> str | None:
     if name in names:
         return name
@@ -64,8 +49,21 @@ class Identities:
         return self._own_names.get(name) or find_column(name, self._names)
 
     def keys(self, cells: pl.DataFrame) -> pl.Series:
-        key = {name: cells[self._own_names[name]] for name in self._config.key}
-        return row_keys(pl.DataFrame(key, height=len(cells)))
+        """Such as order_id="7". Null where a part is missing, since that names no row."""
+        if not self._config.key:
+            return pl.Series(dtype=pl.String).clear(len(cells))
+        parts = []
+        for name in sorted(self._config.key, key=fold):
+            column = cells[self._own_names[name]]
+            is_time = self.spelling.kind(column) == "timestamp"  # numbers in a key are codes
+            parts.append(_named(name, self.spelling.text(column) if is_time else key_text(column)))
+        return pl.select(pl.concat_str(parts, separator=" ")).to_series()
+
+    def repeated_keys(self, pieces: Iterable[pl.DataFrame], among: pl.Series) -> pl.Series:
+        """Which of the keys `among` stand on more than one row of the pieces."""
+        wanted = among.drop_nulls().unique().implode()
+        found = pl.concat([keys.filter(keys.is_in(wanted)) for keys in map(self.keys, pieces)])
+        return found.filter(found.is_duplicated()).unique()
 
     def identify(self, rows: pl.Series, cells: pl.DataFrame) -> "Identified":
         """Each row only once, since identical rows are told apart by counting them."""
@@ -96,7 +94,7 @@ class Identified:
         parts = [places.clear().with_columns(cell=pl.lit(None, pl.String))]
         for (name,), part in places.group_by("column", maintain_order=True):
             own, at = self._batch.own_name(name), self.rows["row"].search_sorted(part["row"])
-            cells = pl.lit(None, pl.String) if own is None else self._spelt[own].gather(at)
+            cells = pl.lit(None, pl.String) if own is None else self._spelt[own].alias("").gather(at)
             parts.append(part.with_columns(cell=cells))
         return pl.concat(parts)
 

@@ -15,9 +15,9 @@ _WAIT_SECONDS = 60
 
 _FINDING = pl.Struct({"rule": pl.String, "inputs": pl.String, "column": pl.String, "value": pl.Float64})
 _SEEN = pl.Struct({"column": pl.String, "value": pl.String})
-CHANGE = pl.Struct({"column": pl.String, "kind": pl.String, "value": pl.String})
+_CHANGE = pl.Struct({"column": pl.String, "kind": pl.String, "value": pl.String})
 SCHEMA = pl.Schema(
-    {
+    {  # type: ignore[arg-type]
         "id": pl.Int64,
         "time": pl.String,
         "name": pl.String,
@@ -32,7 +32,7 @@ SCHEMA = pl.Schema(
         "copy": pl.Int64,
         "findings": pl.List(_FINDING),
         "seen": pl.List(_SEEN),  # the judged and the corrected cells, as they came
-        "changes": pl.List(CHANGE),
+        "changes": pl.List(_CHANGE),
     }
 )
 _LISTS = [name for name, dtype in SCHEMA.items() if dtype.is_nested()]

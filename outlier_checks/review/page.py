@@ -166,7 +166,8 @@ def _guard(app: Flask, token: str) -> None:
 
     @app.errorhandler(OutlierChecksError)
     def ours(error: OutlierChecksError) -> Response:
-        return refusal(str(error), {RunReplaced: 410, Overtaken: 409}.get(type(error), 400))
+        status = 410 if isinstance(error, RunReplaced) else 409 if isinstance(error, Overtaken) else 400
+        return refusal(str(error), status)
 
     @app.errorhandler(ValidationError)
     def malformed(error: ValidationError) -> Response:

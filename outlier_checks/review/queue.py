@@ -25,10 +25,9 @@ class Filter(BaseModel):
 class Queue:
     def __init__(self, review: Review) -> None:
         self._review, folder = review, review.folder
-        worst = pl.col("reason").sort_by("severity", descending=True, nulls_last=True, maintain_order=True)
         self._rows = (
             folder.findings.group_by("row", maintain_order=True)
-            .agg(pl.first("key"), pl.max("severity"), reason=worst.first(), findings=pl.len())
+            .agg(pl.first("key"), pl.max("severity"), findings=pl.len())
             .with_columns(fate=pl.Series(folder.fates(folder.flagged), dtype=pl.String))
         )
 
@@ -61,13 +60,22 @@ class Queue:
             rows = rows.sort("severity", descending=True, nulls_last=True, maintain_order=True)
         page = min(chosen.page, max(len(rows) - 1, 0) // PAGE_ROWS)
         return {
-            "rows": rows.slice(page * PAGE_ROWS, PAGE_ROWS).drop("severity").to_dicts(),
+            "rows": self._with_reasons(rows.slice(page * PAGE_ROWS, PAGE_ROWS), chosen.rule).to_dicts(),
             "page": page,
             "page_rows": PAGE_ROWS,
             "total": len(rows),
             "counts": counts,
             "version": self._review.standing.version,
         }
+
+    def _with_reasons(self, rows: pl.DataFrame, rule: str) -> pl.DataFrame:
+        """That of the rule asked for, or else the worst of those that did more than warn."""
+        findings = self._review.folder.findings.join(rows, on="row", how="semi", maintain_order="left")
+        rank = [pl.col("rule") == rule, pl.col("action") != "warn", "severity"]
+        first = findings.sort(rank, descending=True, nulls_last=True, maintain_order=True).unique(
+            "row", keep="first"
+        )
+        return rows.drop("severity").join(first.select("row", "reason"), on="row", maintain_order="left")
 
     def _of_any_status(self, chosen: Filter) -> pl.DataFrame:
         rows, standing = self._rows, self._review.standing

@@ -35,7 +35,7 @@ def shown(unit: Unit, value: float, rounding: figures.Rounding = np.rint) -> str
 
 
 def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tuple[Engine, Batch, Ints]]:
-    """Each with the places of `rows` in it. The whole batch is read only for rules that look at other rows."""
+    """Each with the places of `rows` in it. Only rules that look at other rows get the whole batch."""
     config, baseline = folder.config, _baseline(folder)
     flagging = folder.findings.filter(pl.col("row").is_in(rows.tolist())).unique(["row", "rule"])["rule"]
     rules = [rule for name, rule in config.rules.items() if (flagging == name).sum() < len(rows)]

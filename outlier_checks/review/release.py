@@ -32,7 +32,8 @@ class Released:
         return self.approved + self.corrected
 
     def __str__(self) -> str:
-        text = f"Released {_rows(self.rows)} ({self.approved:,} approved, {self.corrected:,} corrected) to {self.path}."
+        parts = f"{self.approved:,} approved, {self.corrected:,} corrected"
+        text = f"Released {_rows(self.rows)} ({parts}) to {self.path}."
         if self.already_clean:
             text += f" Left out {_rows(self.already_clean)} that the clean file already has."
         if self.undecided:
@@ -44,8 +45,8 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
     folder.check_current()
     if not folder.summary["passed"]:
         raise ChecksFailed(
-            f"The run failed ({'; '.join(folder.summary['failures'])}), so it handed over no rows to add these "
-            "to. Run the check again: it applies the decisions first, and its clean file will have these rows."
+            f"The run failed ({'; '.join(folder.summary['failures'])}), so it has no clean rows to add to. "
+            "Run the check again: it applies the decisions first, and its clean file will have these rows."
         )
     quarantined, dropped = folder.verdict.quarantined_rows, folder.verdict.dropped_rows
     passing = settled.filter(pl.col("decision") != "rejected")

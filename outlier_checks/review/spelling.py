@@ -29,7 +29,7 @@ def literal_text(cells: pl.Series) -> pl.Series:
 
 def value_text(values: pl.Series) -> pl.Series:
     """Of typed values."""
-    if values.dtype.is_float() or values.dtype == pl.Decimal:
+    if values.dtype.is_float() or values.dtype.is_temporal() or values.dtype == pl.Decimal:
         values = standard(values.alias(""))
     if values.dtype == pl.Float64:
         numbers = values.to_numpy()
@@ -62,7 +62,8 @@ class Spelling:
         return self._kinds[cells.name]
 
     def _kind_of_text(self, name: str, sample: pl.Series) -> Kind | None:
-        if name not in self._judged and sample.str.contains(_CODE).any():
+        has_codes = name not in self._judged and sample.str.contains(_CODE).any()
+        if has_codes or not sample.str.contains(r"\d").any():  # true and false would parse as numbers
             return None
         try:
             values, unreadable = self.notation.parse(sample.alias(name))

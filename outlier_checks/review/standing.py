@@ -11,7 +11,7 @@ _PAIRS = pl.Schema({"row": pl.Int64, "id": pl.Int64})
 
 
 class Standing:
-    """`latest` has the entry that counts for each decided `row`, and `open` where a new finding still asks."""
+    """`latest` has the entry that counts for each decided `row`, `open` if a new finding still asks."""
 
     def __init__(self, folder: RunFolder, ledger: Ledger | None) -> None:
         self._folder, self._ledger = folder, ledger
@@ -40,11 +40,11 @@ class Standing:
         if self._ledger is None:
             return
         new = self._ledger.read(after=self.version - 1)
-        if len(self.entries):
-            if not new.head(1).equals(self.entries.tail(1)):  # another file has taken its place
-                self._forget()
-                return self.refresh()
+        if new.head(1).equals(self.entries.tail(1)):
             new = new.slice(1)
+        elif len(self.entries):  # another file has taken its place
+            self._forget()
+            new = self._ledger.read()
         if new.is_empty():
             return
         found = self._match(new.filter(pl.col("undoes").is_null())).pairs

@@ -41,10 +41,10 @@ function findingView(finding) {
   return make(
     "article",
     { className: "finding" },
-    make("h3", {}, finding.rule, " ", make("small", {}, finding.how)),
+    make("h3", {}, make("small", {}, "Rule "), finding.rule, " ", make("small", {}, finding.how)),
     make("p", { className: "reason" }, finding.reason),
     finding.gauge && gauge(finding.gauge),
-    suggestion && make("button", { className: "suggestion", onclick: use }, `Use ${suggestion.text}`),
+    suggestion && make("button", { className: "suggestion", onclick: use }, `Fill in ${suggestion.text}`),
   );
 }
 

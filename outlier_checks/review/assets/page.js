@@ -131,10 +131,11 @@ async function record(decision, rows, seen, values) {
     $("name").focus();
     throw new Error("Give your name first, so that the ledger can say who decided.");
   }
-  const done = await ask(address("/decisions"), { decision, rows, values, seen, by, note: $("note").value });
+  const [note, focused] = [$("note").value, document.activeElement];
+  const done = await ask(address("/decisions"), { decision, rows, values, seen, by, note });
   state.last = decision === "undo" ? null : done;
-  $("note").value = "";
-  document.activeElement.blur();
+  if ($("note").value === note) $("note").value = "";
+  focused.blur();
   pickOnly([]);
   await load();
   tell(done.message, done.has_notes ? "lasting" : "brief", decision !== "undo");
@@ -200,6 +201,8 @@ const SHORTCUTS = {
   Escape: () => pickOnly([]),
 };
 const DECIDING = ["a", "r", "u"];
+const OPENING_A_FIELD = ["c", "n", "/"];
+let awaitsField = false; // text that is typed ahead must not be taken for shortcuts
 
 document.onkeydown = (event) => {
   const { key, target } = event;
@@ -210,7 +213,12 @@ document.onkeydown = (event) => {
     else if (key === "Escape" || (key === "Enter" && target.matches("input"))) leaveField(target);
   } else if (Object.hasOwn(SHORTCUTS, key)) {
     event.preventDefault();
-    if (!(event.repeat && DECIDING.includes(key))) step(SHORTCUTS[key])();
+    if (awaitsField || (event.repeat && DECIDING.includes(key))) return;
+    const done = step(SHORTCUTS[key])();
+    if (OPENING_A_FIELD.includes(key)) {
+      awaitsField = true;
+      done.then(() => (awaitsField = false));
+    }
   }
 };
 
@@ -229,10 +237,12 @@ $("pick-page").onchange = (event) => {
 $("name").value = localStorage.getItem("name") ?? $("name").value;
 $("name").onchange = () => localStorage.setItem("name", $("name").value);
 
+// The second half of a double click would decide the next row, unseen.
+const deciding = (decision) => (event) => event.detail < 2 && step(() => decide(decision))();
 const CLICKS = {
-  approve: step(() => decide("approve")),
-  reject: step(() => decide("reject")),
-  undo: step(() => decide("undo")),
+  approve: deciding("approve"),
+  reject: deciding("reject"),
+  undo: deciding("undo"),
   correct: step(correct),
   previous: step(() => turn(-1)),
   next: step(() => turn(1)),
