@@ -44,7 +44,7 @@ class IsolationForest(Model):
             "values": values,
             "usual_path": float(_usual_path(np.array(min(len(sample), _TREE_ROWS)))),
             "middle": (low + high) / 2,
-            "width": np.maximum(high - low, 4),
+            "width": np.maximum(high - low, max(4, 60 / len(sample))),  # few rows understate a spread
         }
         # Scores crowd towards 1, so the cut-off is found on the inverse of the path, which has no end.
         shortness, varying = 1 / _relative_paths(state, sample), varying_columns(sample)
