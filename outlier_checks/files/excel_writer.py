@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import polars as pl
 from openpyxl import Workbook
@@ -28,6 +28,7 @@ _MAX_COLUMNS = 16_384
 _MAX_TEXT = 32_767
 _SHOWN_DIGITS = 15  # Excel zeroes the digits after these
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+_NO_DATE = datetime(1980, 1, 1)  # so that the same rows give the same bytes
 _OTHER_FORMAT = "Choose another format, such as `--format csv`."
 
 
@@ -35,15 +36,23 @@ _OTHER_FORMAT = "Choose another format, such as `--format csv`."
 def excel_writer(path: Path, parts: Sequence[Part], options: ReadOptions) -> Iterator[Writer]:
     model = parts[0] if isinstance(parts[0], WorkbookFile) else None
     book = Workbook(write_only=True)
+    book.properties.created = book.properties.modified = _NO_DATE
     sheet = book.create_sheet(model.title if model else options.sheet or "Sheet1")
     try:
         yield _SheetWriter(sheet, model)
-        with ZipFile(path, "w", ZIP_DEFLATED) as package:  # `book.save` leaves it open after a failure
+        with _UndatedZip(path, "w", ZIP_DEFLATED) as package:  # `book.save` leaves it open after a failure
             ExcelWriter(book, package).save()
     except BaseException:
         with suppress(Exception):
             sheet.close()
         raise
+
+
+class _UndatedZip(ZipFile):
+    def open(self, name: Any, mode: Any = "r", *rest: Any, **options: Any) -> Any:
+        if isinstance(name, ZipInfo):
+            name.date_time = _NO_DATE.timetuple()[:6]
+        return super().open(name, mode, *rest, **options)
 
 
 class _SheetWriter:

@@ -23,6 +23,7 @@ from outlier_checks.files.rows import CHUNK_ROWS, Rows, join_parts
 from outlier_checks.files.values import text_of
 
 _CHUNK_BYTES = 32 << 20
+_SAMPLE_ROWS = 1024
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -108,13 +109,9 @@ class ParquetFile:
             self.int96_unit = "us"
             with self._opened() as file:
                 self.stored = file.schema_arrow
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        self.compression = groups[0].column(0).compression if groups and metadata.num_columns else "SNAPPY"
+        has_data = metadata.num_row_groups and metadata.num_columns
+        self.compression = metadata.row_group(0).column(0).compression if has_data else "SNAPPY"
         self._rows = metadata.num_rows
-        # Stored sizes understate encoded columns, hence at least 12 bytes a cell.
-        self._row_bytes = max(
-            sum(group.total_byte_size for group in groups) / max(self._rows, 1), 12 * metadata.num_columns, 1
-        )
         stored = set(map(fold, self.stored.names))
         self.partition = {key: at for key, at in _partition(found, wanted).items() if fold(key) not in stored}
         self.columns: Columns
@@ -144,9 +141,9 @@ class ParquetFile:
                 self.stored.names[at] for at in sources if at is not None and at < len(self.stored)
             ]
         schema = pa.schema([self.schema.field(at) for at in positions], self.schema.metadata)
-        size, done = int(min(CHUNK_ROWS, max(_CHUNK_BYTES // self._row_bytes, 1))), 0
+        done = 0
         with self._opened() as file:
-            for batch in file.iter_batches(size, columns=stored_names):
+            for batch in file.iter_batches(_chunk_rows(file, stored_names), columns=stored_names):
                 done += batch.num_rows
                 arrays = [self._array(batch, at, by_name=stored_names is not None) for at in positions]
                 table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
@@ -167,6 +164,18 @@ class ParquetFile:
             return array if array.type == field.type else array.cast(field.type)
         except pa.ArrowException as error:
             raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
+
+
+def _chunk_rows(file: pq.ParquetFile, names: list[str] | None) -> int:
+    """From a sample too, since stored sizes understate encoded columns."""
+    metadata = file.metadata
+    if metadata.num_rows <= _SAMPLE_ROWS:
+        return _SAMPLE_ROWS
+    sample = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    stored = 0 if names is not None else sum(group.total_byte_size for group in groups) // metadata.num_rows
+    row_bytes = max(sample.get_total_buffer_size() // sample.num_rows, stored, 1)
+    return max(1, min(CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
 
 
 def _declares_nanoseconds(metadata: pq.FileMetaData) -> bool:

@@ -80,7 +80,7 @@ class Rows(ABC):
                 return read[at[own]]
             return self.ours[own] if own in self.ours else self._absent(own)
 
-        return pl.DataFrame({name: column(own) for name, own in own_names.items()}, height=len(self))
+        return pl.DataFrame({name: column(own) for name, own in own_names.items()} or None, height=len(self))
 
     def _absent(self, name: str) -> pl.Series:
         """A column that only other files of the batch have."""

@@ -13,7 +13,10 @@ import polars as pl
 from outlier_checks.files.header import fold
 
 _EXACT_IN_FLOAT = 2**53
-_DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?![\d.,])|\d[. \xa0\u202f']\d{3},\d")
+# A line that starts with a number whose comma cannot be a thousands separator.
+_DECIMAL_COMMA = re.compile(
+    r"(?m)^[^\w\n]{0,4}(\d+,(\d{1,2}|\d{4,})(?![\d.,])|\d{1,3}([. \xa0\u202f']\d{3})+,\d)"
+)
 
 
 def as_text(column: pl.Series) -> pl.Series:

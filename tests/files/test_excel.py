@@ -65,6 +65,14 @@ def test_cells_keep_their_types_and_formats_through_release(tmp_path):
     assert openpyxl.load_workbook(clean).sheetnames == ["Sales"]
 
 
+def test_a_workbook_does_not_note_when_it_was_written(tmp_path):
+    out = write(opened(saved(tmp_path / "in.xlsx", Sheet=TABLE)), tmp_path / "out.xlsx")
+    with zipfile.ZipFile(out) as package:
+        assert {member.date_time[0] for member in package.infolist()} == {1980}
+    properties = openpyxl.load_workbook(out).properties
+    assert (properties.created.year, properties.modified.year) == (1980, 1980)
+
+
 def test_text_is_never_a_formula(tmp_path):
     source = opened(save(tmp_path / "in.csv", "=name,amount\n=1+1,#N/A\n{=A1},\x1b[0m\n"))
     out = write(source, tmp_path / "out.xlsx", lambda chunk: with_ours(chunk, "=HYPERLINK(A1)"))

@@ -55,6 +55,14 @@ def test_numbers_among_text_take_its_decimal_mark_and_stay_numbers(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("typed", "number"), [("-2,5", "1,125"), ("1.234,500", "1,125"), ("1,234", "1.125"), ("see 2,5", "1.125")]
+)
+def test_without_a_setting_the_text_decides_the_mark(tmp_path, typed, number):
+    path = save(tmp_path / "in.jsonl", f'{{"amount":1.125}}\n{{"amount":"{typed}"}}\n')
+    assert cells(path)["amount"].to_list() == [number, typed]
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("\n\n", "is empty"),

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import parquet, parquet_writer
+from outlier_checks.files import batch, parquet, parquet_writer
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, write
 
 STAMPS = [datetime(2024, 1, day, 12, 0, 0, 5000, UTC) for day in (1, 2, 3)]
@@ -88,7 +88,7 @@ def test_typed_cells_in_other_formats(tmp_path):
 
 
 def test_blanking_a_required_column_late_makes_it_optional(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(parquet, "_chunk_rows", lambda *_: 2)
     monkeypatch.setattr(parquet_writer, "_ROW_GROUP_BYTES", 1)
     schema = pa.schema([pa.field("amount", pa.int64(), nullable=False)])
     source = opened(stored(tmp_path / "in.parquet", pa.table({"amount": [1, 2, 3]}, schema)))
@@ -153,6 +153,34 @@ def test_nested_view_types_of_other_writers(tmp_path):
         writer.add_key_value_metadata({"ARROW:schema": b64encode(schema(pa.string_view()).serialize())})
     clean, _ = split(opened(tmp_path / "in.parquet"), tmp_path, [True, False, False])
     assert pq.read_table(clean).to_pylist() == table.to_pylist()[1:]
+
+
+def test_long_repeated_text_makes_smaller_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_CHUNK_BYTES", 1 << 20)
+    source = opened(stored(tmp_path / "in.parquet", {"amount": [1] * 5000, "text": ["x" * 1000] * 5000}))
+    assert max(map(len, source.chunks())) < 1100
+
+
+@pytest.mark.parametrize("wanted", [["month"], ["a.b", "month"], []])
+def test_reading_only_the_wanted_columns(tmp_path, monkeypatch, wanted):
+    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
+    stored(tmp_path / "month=3" / "part.parquet", {"a": [{"b": 0}] * 2000, "a.b": [3] * 2000})
+    [columns] = opened(tmp_path, wanted).columns()
+    assert (len(columns), columns.to_dict(as_series=False)) == (2000, dict.fromkeys(wanted, [3] * 2000))
+
+
+def test_categories_keep_their_order_through_a_correction(tmp_path):
+    sizes = pd.Categorical(["L", "S", "L"], ["S", "M", "L"], ordered=True)
+    pd.DataFrame({"amount": [1, 2, 3], "size": sizes}).to_parquet(tmp_path / "in.parquet")
+    out = write(opened(tmp_path / "in.parquet"), tmp_path / "out.parquet", setting("size", [0], ["M"]))
+    sizes[0] = "M"
+    pd.testing.assert_extension_array_equal(pd.read_parquet(out)["size"].array, sizes)
+
+
+def test_a_polars_frame_comes_back_with_its_types(tmp_path):
+    frame = pl.DataFrame({"amount": [1.5], "size": pl.Series(["S"], dtype=pl.Enum(["S", "M"]))})
+    frame.write_parquet(tmp_path / "in.parquet")
+    assert cells(write(opened(tmp_path / "in.parquet"), tmp_path / "out.parquet")).schema == frame.schema
 
 
 def test_no_rows(tmp_path):
