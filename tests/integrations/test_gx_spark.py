@@ -1,0 +1,55 @@
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+import outlier_checks as oc
+from tests.integrations.helpers import exception_of, gx_findings, new_context, orders, run_findings
+from tests.support import require
+
+SETTINGS = {
+    "spark.master": "local[2]",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+
+
+@pytest.fixture
+def spark(monkeypatch, tmp_path):
+    require(shutil.which("java"), "needs Java")
+    from pyspark.sql import SparkSession
+
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    session = SparkSession.builder.config(map=SETTINGS).getOrCreate()
+    yield session
+    session.stop()
+
+
+def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark):
+    history = orders().rename(columns={"weight": "net.weight"})
+    data = history.copy()
+    data.loc[[20, 21], "shop"], data.loc[[20, 21], "amount"] = ["new", None], 9000
+    data.loc[30, "net.weight"] = float("nan")
+    rules = {
+        "amount": {"method": "iqr", "by": "shop"},
+        "net.weight": "iqr",
+        "size": {"method": "knn", "columns": ["amount", "net.weight"]},
+    }
+    checks = oc.load({"key": "id", "rules": rules})
+    baseline = checks.fit(history)
+    rows = [(i, None if pd.isna(s) else s, a, w) for i, s, a, w in data.itertuples(index=False)]
+    frame = spark.createDataFrame(rows, "id long, shop string, amount double, `net.weight` double")
+    asset = new_context().data_sources.add_spark("spark").add_dataframe_asset("orders")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+
+    result = batch.validate(checks.to_gx(baseline), result_format="COMPLETE")
+    assert gx_findings(result, lambda each: each["key"]["id"] - 1000) == run_findings(checks, data, baseline)
+    assert result.results[1].result["missing_count"] == 1
+
+    refused = batch.validate(checks.to_gx())
+    assert not refused.success
+    assert "Rule 'amount' cannot run. On GX's Spark engine" in exception_of(refused.results[0])

@@ -1,0 +1,230 @@
+"""GX's SQL engine against `run`, on SQLite and on a real PostgreSQL."""
+
+import json
+import uuid
+
+import great_expectations as gx
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+
+import outlier_checks as oc
+from outlier_checks.gx import WriteRunFolder
+from outlier_checks.integrations import outcome
+from outlier_checks.integrations.gx import pushdown, sql
+from outlier_checks.methods import METHODS, Fence
+from tests.integrations.helpers import exception_of, gx_findings, new_context, orders, run_findings
+from tests.support import shared_path
+
+FENCES = [name for name, method in METHODS.items() if issubclass(method, Fence)]
+
+
+class Database:
+    def __init__(self, address):
+        self.engine, self.context = sa.create_engine(address), new_context()
+        self.is_sqlite = address.startswith("sqlite")
+        add = (
+            self.context.data_sources.add_sqlite if self.is_sqlite else self.context.data_sources.add_postgres
+        )
+        self.source = add("database", connection_string=address)
+
+    def table(self, frame, types=None, then=None):
+        """Rows get their position as `n`."""
+        name = f"t{uuid.uuid4().hex[:8]}"
+        frame.assign(n=range(len(frame))).to_sql(name, self.engine, index=False, dtype=types)
+        if then:
+            with self.engine.begin() as connection:
+                connection.execute(sa.text(then.format(name)))
+        return self.source.add_table_asset(name, table_name=name).add_batch_definition_whole_table("all")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def database(request, tmp_path_factory):
+    if request.param == "sqlite":
+        return Database(f"sqlite:///{tmp_path_factory.mktemp('sql')}/rows.db")
+    return Database(request.getfixturevalue("postgresql"))
+
+
+def findings(table, suite):
+    form = {"result_format": "COMPLETE", "unexpected_index_column_names": ["n"]}
+    return gx_findings(table.get_batch().validate(suite, result_format=form), lambda each: each["key"]["n"])
+
+
+@pytest.fixture(scope="module")
+def flights(database):
+    columns = ["air_time", "distance", "dep_delay", "origin", "dest", "month"]
+    rows = pd.read_parquet(shared_path("tables/flights.parquet"), columns=columns).sample(
+        24_000, random_state=0
+    )
+    rows.iloc[::40, 4] = None
+    history, batch = rows.iloc[4000:].query("dest != 'ATL' and origin != 'JFK'"), rows.iloc[:4000]
+    return history, batch, database.table(batch)
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    counts, judged = [], outcome.Judged
+    monkeypatch.setattr(
+        outcome, "Judged", lambda e, part, *a, **k: counts.append(len(part)) or judged(e, part, *a, **k)
+    )
+    return counts
+
+
+@pytest.mark.parametrize("method", FENCES)
+def test_frozen_fences_agree_with_null_and_unseen_groups(flights, method):
+    history, batch, table = flights
+    own = {"method": method} | ({"max": 300} if method == "range" else {})
+    rules = {
+        "air_time": own,
+        "route": own | {"column": "air_time", "by": ["origin", "dest"]},
+        "late": own | {"column": "dep_delay", "by": "month", "side": "upper", "where": "origin <> 'EWR'"},
+        "voted": own | {"columns": ["air_time", "dep_delay"], "by": "dest", "votes": 2},
+        "speed": own | {"by": "origin"},
+        "seasonal": own | {"column": "air_time", "by": "is_summer", "transform": "log"},
+    }
+    derive = {"speed": "distance / air_time", "is_summer": "month between 6 and 8"}
+    checks = oc.load({"derive": derive, "rules": rules})
+    baseline = checks.fit(history)
+    expected = run_findings(checks, batch, baseline)
+    assert expected
+    assert findings(table, checks.to_gx(baseline)) == expected
+
+
+@pytest.mark.parametrize("by", [[], ["origin", "dest"]])
+def test_only_suspect_rows_leave_the_database(flights, rows_read, by):
+    history, batch, table = flights
+    checks = oc.load({"rules": {"air_time": {"method": "iqr", "by": by}}})
+    baseline = checks.fit(history)
+    result = table.get_batch().validate(checks.to_gx(baseline)).results[0].result
+    coverage = checks.run(batch, baseline).coverage.iloc[0]
+    assert (result["element_count"], result["missing_count"]) == (4000, coverage["missing"])
+    assert coverage["flagged"] == result["unexpected_count"] <= sum(rows_read) < 1.3 * coverage["flagged"]
+
+
+def test_groups_past_the_limit_of_parameters_are_still_judged(flights, monkeypatch):
+    history, batch, table = flights
+    monkeypatch.setattr(pushdown, "_MOST_PARAMETERS", 20)
+    monkeypatch.setattr(sql, "_PART_ROWS", 700)
+    checks = oc.load({"rules": {"air_time": {"method": "iqr", "by": "dest"}}})
+    baseline = checks.fit(history)
+    assert findings(table, checks.to_gx(baseline)) == run_findings(checks, batch, baseline)
+
+
+def test_names_and_keys_never_become_sql(database):
+    name, key = 'amo"unt; --', "x'); DROP TABLE t; -- %s :k ?"
+    data = orders().rename(columns={"amount": name, "shop": "Select"}).replace({"north": key})
+    checks = oc.load({"rules": {name: {"method": "iqr", "by": "Select"}}})
+    baseline = checks.fit(data)
+    found = findings(database.table(data), checks.to_gx(baseline))
+    assert found == run_findings(checks, data, baseline)
+    assert [row for row, _, _ in found] == [3]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda north: np.where(north, 1.0, 2.5),
+        lambda north: np.where(north, " 1.0", "N/A"),
+        lambda north: north,
+        lambda north: pd.to_datetime(np.where(north, "2026-01-01", "2026-01-02")),
+        lambda north: pd.to_datetime(np.where(north, "2026-01-01", "2026-01-02")).date,
+    ],
+    ids=["float", "text", "boolean", "timestamp", "date"],
+)
+def test_keys_of_any_type_find_their_group(database, spell):
+    data = orders().assign(shop=lambda rows: spell((rows["shop"] == "north").to_numpy()))
+    checks = oc.load({"rules": {"amount": {"method": "iqr", "by": "shop"}}})
+    baseline = checks.fit(data)
+    expected = run_findings(checks, data, baseline)
+    assert [row for row, _, _ in expected] == [3]
+    assert findings(database.table(data), checks.to_gx(baseline)) == expected
+
+
+def test_values_that_databases_compare_in_their_own_way(database):
+    odd = "'oops'" if database.is_sqlite else "'NaN'"
+    data = pd.DataFrame({"x": [0.1, 0.2, None, np.inf, -np.inf, 0.0], "cents": [0.1, 0.11, 0, 0, 0, None]})
+    types = {"x": sa.REAL, "cents": sa.Numeric(6, 2)}
+    table = database.table(data, types, f"UPDATE {{}} SET x = {odd} WHERE n = 5")
+    checks = oc.load({"defaults": {"method": "range", "max": 0.1}, "rules": {"x": None, "cents": None}})
+    found = [(row, rule) for row, rule, _ in findings(table, checks.to_gx())]
+    assert found == [(1, "cents"), (1, "x"), (3, "x"), (4, "x"), *[(5, "x")] * database.is_sqlite]
+
+
+def test_timestamps_and_numbers_kept_as_text(database):
+    data = pd.DataFrame({"at": pd.to_datetime(["2026-01-05", "1970-01-01"]), "x": ["100", "2"]})
+    checks = oc.load(
+        {
+            "rules": {
+                "at": {"method": "range", "min": "2020-01-01"},
+                "x": {"method": "range", "min": 1, "max": 20},
+            }
+        }
+    )
+    assert findings(database.table(data), checks.to_gx()) == run_findings(checks, data)
+
+
+def test_models_and_self_fitted_rules_run_up_to_a_limit_and_are_then_refused_by_name(database, monkeypatch):
+    data = orders()
+    checks, table = (
+        oc.load({"rules": {"weight": "iqr", "size": {"method": "knn", "columns": ["amount", "weight"]}}}),
+        database.table(data),
+    )
+    assert findings(table, checks.to_gx()) == run_findings(checks, data)
+    monkeypatch.setattr(sql, "MOST_ROWS_READ_WHOLE", 100)
+    refused = table.get_batch().validate(checks.to_gx())
+    assert not refused.success
+    assert "Rule 'weight' cannot run. It needs all rows at once" in exception_of(refused.results[0])
+    baseline = checks.fit(data)
+    assert findings(table, checks.to_gx(baseline)) == run_findings(checks, data, baseline)
+
+
+def test_a_missing_column_is_named(database):
+    result = database.table(orders()).get_batch().validate(oc.load({"rules": {"wieght": "iqr"}}).to_gx())
+    assert "has no column 'wieght'. Did you mean 'weight'?" in exception_of(result.results[0])
+
+
+def test_a_query_asset_and_an_empty_batch(database):
+    name = database.table(orders()).data_asset.table_name
+    checks = oc.load({"key": "id", "rules": {"amount": {"method": "iqr", "by": "shop"}}})
+    suite = checks.to_gx(checks.fit(orders()))
+    for last, expected in ((10, [{"id": 1003, "amount": 500}]), (0, [])):
+        asset = database.source.add_query_asset(
+            f"first_{last}", query=f"SELECT * FROM {name} WHERE n < {last}"
+        )
+        result = (
+            asset.add_batch_definition_whole_table("all")
+            .get_batch()
+            .validate(suite, result_format="COMPLETE")
+        )
+        assert (result.success, result.results[0].result["unexpected_index_list"]) == (not expected, expected)
+
+
+@pytest.mark.parametrize(("max_removed", "passes"), [(2, True), (1, False)])
+def test_the_gate_and_the_run_folder(database, tmp_path, max_removed, passes):
+    checks = oc.load(
+        {"max_removed": max_removed, "rules": {"amount": {"method": "iqr", "by": "shop"}, "weight": "iqr"}}
+    )
+    context, name = database.context, f"gate{max_removed}"
+    suite = context.suites.add(checks.to_gx(checks.fit(orders()), name=name, gate=True))
+    definition = context.validation_definitions.add(
+        gx.ValidationDefinition(name=name, data=database.table(orders()), suite=suite)
+    )
+    nightly = gx.Checkpoint(
+        name=name, validation_definitions=[definition], actions=[WriteRunFolder(folder=tmp_path)]
+    )
+    assert context.checkpoints.add(nightly).run().success == passes
+    assert json.loads((tmp_path / "summary.json").read_text())["passed"] == passes
+    assert pd.read_parquet(tmp_path / "quarantine.parquet")["id"].to_list() == [1003, 1007]
+
+
+def test_a_partitioned_batch(database):
+    data = orders().assign(
+        day=pd.to_datetime(["2026-01-01"] * 5 + ["2026-01-02"] * 395),
+        shop=lambda rows: rows["shop"] == "north",
+    )
+    checks = oc.load({"rules": {"amount": {"method": "iqr", "by": "shop"}, "weight": "iqr"}})
+    daily = database.table(data).data_asset.add_batch_definition_daily("daily", column="day")
+    batch = daily.get_batch({"year": 2026, "month": 1, "day": 1})
+    amount, weight, _ = (each.result for each in batch.validate(checks.to_gx(checks.fit(data))).results)
+    assert (amount["element_count"], amount["unexpected_count"], weight["unexpected_count"]) == (5, 1, 0)
