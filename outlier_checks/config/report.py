@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from outlier_checks.config.rule import Rule
 from outlier_checks.errors import did_you_mean
@@ -62,7 +62,7 @@ def _parse_kinds(value: Any) -> tuple[str, ...]:
 _KIND = {"enum": [*KINDS, *_OTHER_NAMES]}
 Kinds = Annotated[
     tuple[str, ...],
-    PlainValidator(_parse_kinds),
+    BeforeValidator(_parse_kinds),
     WithJsonSchema({"anyOf": [_KIND, {"type": "array", "items": _KIND}]}),
 ]
 

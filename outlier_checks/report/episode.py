@@ -6,7 +6,7 @@ import numpy as np
 
 from outlier_checks.arrays import Floats, Mask
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import both
+from outlier_checks.engine.batch import NO_ROWS, both
 from outlier_checks.report.sample import Records, highest
 from outlier_checks.report.text import short
 from outlier_checks.run.piece import Piece
@@ -45,5 +45,8 @@ def around_worst(rule: Rule, piece: Piece, flagged: Records, to_beat: Episode | 
     details = piece.details(rule.name, column, rows - piece.offset)
     values, lower, upper = (details[part].to_numpy() for part in ("value", "lower", "upper"))
     flags = [each.rows for each in piece.judgements[rule.name].flags if each.measure.name == column]
-    places, hits = order.values[rows] + float(order.unit.origin), np.isin(rows, np.concatenate(flags))
+    places, hits = (
+        order.values[rows] + float(order.unit.origin),
+        np.isin(rows, np.concatenate([NO_ROWS, *flags])),
+    )
     return Episode(float(worst["severity"]), column, group, places, values, lower, upper, hits)

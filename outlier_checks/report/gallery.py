@@ -1,5 +1,6 @@
 """Draws a report's charts, within limits of time and size."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,7 @@ class Gallery(NamedTuple):
     overview: "Drawn | None"
     rules_left_out: int
     asked_left_out: int
+    broken: int
 
 
 def draw_gallery(views: Sequence[View], prefix: str, most: int = _MOST_RULES, whole: bool = True) -> Gallery:
@@ -26,7 +28,7 @@ def draw_gallery(views: Sequence[View], prefix: str, most: int = _MOST_RULES, wh
     Unless `whole`, only first charts."""
     views = sorted((view for view in views if view.has_rows), key=lambda view: -view.own.flagged.offered)
     if not views:
-        return Gallery({}, None, 0, 0)
+        return Gallery({}, None, 0, 0, 0)
     from outlier_checks.report.charts.drawing import Studio
     from outlier_checks.report.charts.svg import chart_style
 
@@ -37,6 +39,7 @@ def draw_gallery(views: Sequence[View], prefix: str, most: int = _MOST_RULES, wh
     wanted = list(dict.fromkeys([*asked[:_MOST_ASKED], *usual]))
 
     drawn: dict[View, dict[Choice, Drawn]] = {}
+    broken: set[tuple[View, Choice]] = set()
     evidence, size = views[0].evidence, 0
     with chart_style():
         studio = Studio(prefix)
@@ -46,11 +49,20 @@ def draw_gallery(views: Sequence[View], prefix: str, most: int = _MOST_RULES, wh
         for view, choice in wanted:
             if size > _MOST_BYTES:
                 break
-            chart = drawn.setdefault(view, {})[choice] = studio.chart(view, *choice)
+            try:
+                chart = studio.chart(view, *choice)
+            except (ValueError, ArithmeticError) as error:  # a picture must not cost a run its clean rows
+                message = f"Cannot draw the {choice.kind} chart of rule {view.rule.name!r}: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                broken.add((view, choice))
+                continue
+            drawn.setdefault(view, {})[choice] = chart
             size += len(chart.svg) + 6 * len(chart.caption)
     charts = {
         view.rule.name: [own[each] for each in dict.fromkeys([*best.get(view, ()), *own]) if each in own]
         for view, own in drawn.items()
     }
-    missed = sum(choice not in drawn.get(view, ()) for view, choice in asked)
-    return Gallery(charts, overview, len(views) - len(charts), missed)
+    missed = sum(choice not in drawn.get(view, ()) for view, choice in {*asked} - broken)
+    return Gallery(
+        charts, overview, len({*views} - {*drawn} - {view for view, _ in broken}), missed, len(broken)
+    )

@@ -15,7 +15,6 @@ from outlier_checks.report.evidence import Evidence
 from outlier_checks.report.gallery import draw_gallery
 from outlier_checks.report.text import counted, share, short
 from outlier_checks.report.view import View
-from outlier_checks.report.worst_rows import FlaggedRow
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -88,10 +87,6 @@ def _entries(evidence: Evidence, summary: dict[str, Any]) -> list[RuleEntry]:
     )
 
 
-def _worst_first(rows: Iterable[FlaggedRow]) -> list[FlaggedRow]:
-    return sorted(rows, key=lambda each: (-each.rank, each.row))
-
-
 def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
     files = summary["input"]["files"]
     if evidence.config.report.title or not files:
@@ -118,7 +113,7 @@ def render_report(evidence: Evidence, summary: dict[str, Any]) -> str:
     has_lines, several_files = any(each.line for each in kept), len(summary["input"]["files"]) > 1
     layout = {"key": bool(key), "line": has_lines or several_files, "file": several_files}
     rows = _within(_ROW_BYTES, kept, lambda row: parts.flagged_row(row, names, layout))
-    rows.sort(key=lambda each: (-each[0].rank, each[0].row))
+    rows.sort(key=lambda each: each[0].order)
 
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     rules_text = yaml.dump(
@@ -154,6 +149,6 @@ def render_for_notebook(evidence: Evidence, summary: dict[str, Any]) -> str:
         config=evidence.config,
         rules=entries[:_NOTEBOOK_RULES],
         charts=[chart for charts in gallery.charts.values() for chart in charts],
-        rows=_worst_first(evidence.worst_rows.rows)[:_NOTEBOOK_ROWS],
+        rows=sorted(evidence.worst_rows.rows, key=lambda row: row.order)[:_NOTEBOOK_ROWS],
         flagged_rows=evidence.worst_rows.flagged,
     )

@@ -56,9 +56,8 @@ def plot(
 
 def _require(what: str, name: str, known: Sequence[str], owner: str) -> None:
     if name not in known:
-        raise ConfigError(
-            f"{owner} has no {what} {name!r}.{did_you_mean(name, known)} It has: {listed(list(known), 40) or 'none'}."
-        )
+        hint, names = did_you_mean(name, known), listed(list(known), 40) or "none"
+        raise ConfigError(f"{owner} has no {what} {name!r}.{hint} It has: {names}.")
 
 
 def _column_counts(kind: str, view: View) -> range:

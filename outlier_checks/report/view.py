@@ -16,7 +16,7 @@ _FEW_MOMENTS = 3
 
 
 class View:
-    """Each sampled row stands for its weight in rows. The worst are there too, with no weight if unsampled."""
+    """Each sampled row stands for its weight in rows. The worst are added, with no weight."""
 
     def __init__(self, evidence: Evidence, name: str) -> None:
         self.evidence, self.own = evidence, evidence.rules[name]
@@ -49,7 +49,7 @@ class View:
         charted = (label for label in self.own.charted_models() if label in self.own.shapes)
         narrowed = copy(self)
         narrowed.model = group or next(charted, "")
-        own = self.rows["model"] == narrowed.model
+        own = (self.rows["model"] == narrowed.model) | bool(narrowed.model and not self.rule.by)
         narrowed.rows, narrowed.weights = self.rows[own], self.weights[own]
         return narrowed
 
@@ -105,7 +105,7 @@ class View:
         return "row", Unit(), self["row"].astype(float)
 
     def groups(self, column: str) -> pl.DataFrame:
-        """The keys, `flagged`, `rows`, `median`, `lower` and `upper` of each group, the most flagged first."""
+        """The keys, `flagged`, `rows`, `median`, `lower` and `upper` of each group, most flagged first."""
         hits, keys = self.hits(column), self.keys.columns
         figures = {
             "flagged": self.weights * hits,

@@ -7,6 +7,7 @@ import numpy as np
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.coverage import SKIP_REASONS
+from outlier_checks.engine.units import Unit
 from outlier_checks.methods import Fence, Model
 from outlier_checks.methods.fences import Range
 from outlier_checks.report.text import counted, listed, share, short, show
@@ -40,7 +41,7 @@ _MOST_COLUMNS, _MOST_GROUPS = 12, 25
 class Table(NamedTuple):
     title: str
     headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: list[tuple[str, str, str]]
 
 
 def verdict(config: Config, summary: dict[str, Any]) -> list[str]:
@@ -63,31 +64,40 @@ def verdict(config: Config, summary: dict[str, Any]) -> list[str]:
     ]
 
 
+def kept_line(summary: dict[str, Any], flagged_rows: int) -> str:
+    """Of flagged rows that no count of the summary shows."""
+    kept = flagged_rows - summary["rows"]["quarantined"] - summary["rows"]["dropped"] - summary["repaired"]
+    if kept <= 0:
+        return ""
+    how = "with a warning or a reviewer's approval" if summary["decisions"] else "with a warning"
+    return f"{counted(kept, 'flagged row')} {'is' if kept == 1 else 'are'} among the clean, {how}."
+
+
 def rule_sentence(rule: Rule, has_baseline: bool) -> str:
     settings = {key: _setting(value) for key, value in rule.method.model_dump(exclude_none=True).items()}
     method, columns = settings.pop("method"), listed(rule.columns)
     if isinstance(rule.method, Model):
-        named = ", ".join(f"{key} {value}" for key, value in settings.items() if value != "robust")
+        stated = rule.method.model_dump(exclude_defaults=True)
+        named = ", ".join(f"{key} {value}" for key, value in settings.items() if key in stated)
         together = "are unusual together" if len(rule.columns) > 1 else "is unusual"
-        test = f"{columns} {together}, by {method}{f' ({named})' * bool(named)}"
+        test = f"{columns} {together} under {method}{f' ({named})' * bool(named)}"
     else:
         outside, away = _SIDES[rule.side]
         test = _FENCES.get(method, f"{{outside}} the bounds of {method}").format(
             outside=outside, away=away, **settings
         )
-        if len(rule.columns) == 1:
-            test = f"{columns} is {test}"
-        else:
-            test = f"{'any' if rule.votes == 1 else f'at least {rule.votes}'} of {columns} {'is' if rule.votes == 1 else 'are'} {test}"
-    parts = [f"Flags a row when {test}{' on a log scale' * bool(rule.transform and method != 'range')}."]
+        voters = f"at least {rule.votes} of {columns} are" if rule.votes > 1 else f"any of {columns} is"
+        test = f"{voters} {test}" if len(rule.columns) > 1 else f"{columns} is {test}"
+    test += " on a log scale" * bool(rule.transform and method != "range")
     same = f" with the same {listed(rule.by)}" if rule.by else ""
     if rule.window:
         size = rule.window.size
         span = f"the {size:,} rows" if isinstance(size, int) else f"the rows in the {as_written(size)}"
-        parts.append(f"The bounds come from {span} around it by {short(rule.window.order)}{same}.")
+        test += f", judged by {span} around it in order of {short(rule.window.order)}{same}"
     elif rule.is_fitted:
         source = "the baseline" if has_baseline else "this batch"
-        parts.append(f"What is usual comes from {f'the rows{same} in ' * bool(same)}{source}.")
+        test += f", judged by {f'the rows{same} in ' * bool(same)}{source}"
+    parts = [f"Flags a row when {test}."]
     if rule.where:
         parts.append(f"Only rows where {short(rule.where, 200)} are checked.")
     return " ".join([*parts, _ACTIONS[rule.action]])
@@ -123,7 +133,7 @@ def bounds_line(view: View) -> str:
         cutoffs = np.unique(view["cutoff"][~np.isnan(view["cutoff"])])
         if len(cutoffs) != 1:
             return "each group has its own cut-off" if len(cutoffs) else "none"
-        return f"{method.score_name} at most {cutoffs[0]:,.{max(3, len(f'{cutoffs[0]:.0f}'))}g}"
+        return f"{method.score_name} at most {show(cutoffs[0], Unit(), 'upper')}"
     if rule.window or rule.by:
         return f"each {'window' if rule.window else 'group'} has its own"
     if len(rule.columns) > 1:

@@ -40,6 +40,10 @@ class FlaggedRow(NamedTuple):
     more_reasons: int
 
     @property
+    def order(self) -> tuple[float, int]:
+        return -self.rank, self.row
+
+    @property
     def severity(self) -> float:
         return -1 / self.rank if self.rank < 0 else self.rank
 
@@ -82,13 +86,14 @@ class WorstRows:
         return rows[better][highest(ranks[better], most)]
 
     def _keep(self, more: list[FlaggedRow]) -> None:
-        rows = sorted([*self.rows, *more], key=lambda each: (-each.rank, each.row))
-        if len(rows) >= MOST_ROWS:
-            self._floors[None] = max(rows[MOST_ROWS - 1].rank, self._floors.get(None, -np.inf))
+        rows = sorted([*self.rows, *more], key=lambda each: each.order)
         places = self._places(rows)
-        order = sorted(range(len(rows)), key=places.__getitem__)[:MOST_ROWS]
-        reasons = np.cumsum([len(rows[at].reasons) for at in order])
-        self.rows = [rows[at] for at in order[: np.searchsorted(reasons, _MOST_REASONS, side="right")]]
+        order = sorted(range(len(rows)), key=places.__getitem__)
+        reasons = np.cumsum([len(rows[at].reasons) for at in order[:MOST_ROWS]])
+        kept = np.searchsorted(reasons, _MOST_REASONS, side="right")
+        self.rows = [rows[at] for at in order[:kept]]
+        if kept < len(rows):  # what is no worse than a row that was left out needs a rule's place to get in
+            self._floors[None] = max(rows[min(order[kept:])].rank, self._floors.get(None, -np.inf))
 
     def _places(self, rows: list[FlaggedRow]) -> list[int]:
         """Each row's best place among the rows that a rule reserves; one past them where it has none."""

@@ -17,12 +17,12 @@ from outlier_checks.arrays import Floats, Mask
 from outlier_checks.report.charts.scale import Scale
 from outlier_checks.report.charts.svg import FONT_SIZE, INK, MUTED, POINTS_PER_INCH, Chart, fitted, text_width
 from outlier_checks.report.charts.ticks import Ticks, ticks
-from outlier_checks.report.text import show
+from outlier_checks.report.text import short, show
 
 WIDTH, HEIGHT = 440, 260
 PASSED, PALE, FLAGGED, BOUND = "#6b8fbf", "#d5e1f0", "#d1302f", "#1c2430"
 SERIES = ("#2f6db3", "#2a9d8f", "#c99700", "#8a5fbf", "#5c677d", "#7cb342", "#4fb3d9", "#8d6e63")
-DASHED = {"color": BOUND, "linewidth": 1.1, "linestyle": (0, (4, 2.5))}
+DASHED: dict[str, Any] = {"color": BOUND, "linewidth": 1.1, "linestyle": (0, (4, 2.5))}
 _TOP, _BOTTOM, _RIGHT = 42, 40, 16.0
 _SMALL = 10.5
 _MOST_ARROWS = 24
@@ -41,15 +41,16 @@ class Panel:
         self.axes: Axes = chart.add_axes((0, 0, 1, 1))
         self.scales: dict[Side, Scale] = {}
         self.label_width, self.right_margin = 0.0, _RIGHT
+        self.is_thinned = False
         self._drawn: list[Artist] = []
         self._named_up_to = -np.inf
 
     def clear(self) -> None:
         while self._drawn:
             self._drawn.pop().remove()
-        self.scales, self.right_margin = {}, _RIGHT
+        self.scales, self.right_margin, self.is_thinned = {}, _RIGHT, False
 
-    def axis(self, side: Side, scale: Scale, most: int = 5, named: bool = True) -> None:
+    def axis(self, side: Side, scale: Scale, most: int = 6, named: bool = True) -> None:
         self.scales[side] = scale
         low, high = scale.limits
         marks = ticks(low, high, scale.unit, scale.logarithmic, most, scale.whole) if most else None
@@ -147,6 +148,7 @@ class Panel:
         """Rows that passed, then flagged ones on top."""
         x, y = np.broadcast_arrays(x, y)
         passed = thinned(np.flatnonzero(~flagged), most, x, y)
+        self.is_thinned = len(passed) + flagged.sum() < len(flagged)
         self.dots(x[passed], y[passed], PASSED, shrink * (4.5 if len(passed) < 300 else 2.4))
         self.dots(x[flagged], y[flagged], FLAGGED, shrink * (5.5 if flagged.sum() < 100 else 3.6))
 
@@ -188,7 +190,7 @@ class Panel:
         self.right_margin = max(self.right_margin, *(text_width(line, _SMALL) + 8 for line in lines))
 
     def _name_upright(self, scale: Scale, x: float, top: float, text: str, is_upper: bool) -> None:
-        """On the outer side of its line where there is room, and under the other name where they might meet."""
+        """Outside its line where there is room, and under the other name where they might meet."""
         share = _share(scale, x)
         before, after, width = (
             (0.05 + share) * _NARROWEST,
@@ -240,6 +242,11 @@ class Canvas(Panel):
     def finish(self, title: str, caption: str, note: str = "") -> None:
         self.chart.title, self.chart.caption = fitted(title, WIDTH - 30, FONT_SIZE + 1), caption
         self._title.set_text(self.chart.title)
-        self._note.set_text(fitted(note, WIDTH, _SMALL))
+        if self.is_thinned:
+            self.chart.caption += " Not every row that passed is drawn."
+        if text_width(note, _SMALL) > WIDTH:
+            self.chart.caption += f" {short(note, 400)}."
+            note = "Arrowheads are values off the scale"
+        self._note.set_text(short(note))
         left = max(self.label_width + (26 if self.axes.get_ylabel() else 12), 20)
         self.place((left, _BOTTOM, WIDTH - left - self.right_margin, self.height - _TOP - _BOTTOM))

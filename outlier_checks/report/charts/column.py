@@ -20,7 +20,7 @@ class Column:
 
     @classmethod
     def of(cls, view: View, name: str, linear: bool = False, every_bound: bool = False) -> "Column":
-        """`linear` rules out a log scale that the rule does not have. `every_bound` makes room for varying ones."""
+        """`linear` allows no log scale but the rule's own. `every_bound` makes room for bounds that vary."""
         values, flagged, bounds = view.part("value", name), view.hits(name), view.bounds(name)
         limits = np.array(bounds or ())
         if every_bound and bounds is None:

@@ -60,12 +60,12 @@ def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats
     # No bar straddles a bound, and a value on one stays inside.
     cuts = scale.forward(np.array(column.bounds or (np.nan, np.nan)))
     cuts[1] = np.nextafter(cuts[1], np.inf)
-    if len(gaps) and cuts[1] - cuts[0] > width:
+    if len(gaps) and not cuts[1] - cuts[0] <= width:
         edges = np.union1d(edges, cuts[(cuts > edges[0]) & (cuts < edges[-1])])
     slots = (np.searchsorted(edges, values, side="right") - 1).clip(0, max(len(edges) - 2, 0))
     flagged, weights = column.flagged[inside], column.weights[inside]
     passed, odd = (np.bincount(slots, weights * each, len(edges) - 1) for each in (~flagged, flagged))
-    return scale.back(edges), passed, odd
+    return scale.back(edges), passed.astype(float), odd.astype(float)
 
 
 def _smoothed(column: Column) -> tuple[Floats, Floats]:
@@ -81,8 +81,9 @@ def _smoothed(column: Column) -> tuple[Floats, Floats]:
     grid = np.linspace(0, 1, _CURVE_POINTS + 1)
     counts = np.bincount(np.rint(places * _CURVE_POINTS).astype(np.intp), weights, len(grid))
     heights = (np.exp(-0.5 * ((grid[:, None] - grid) / bandwidth) ** 2) * counts).sum(axis=1)
-    filled = np.flatnonzero(heights > 1e-5 * heights.max())
-    shown = slice(filled[0], filled[-1] + 1)
+    filled = np.flatnonzero(counts)  # no curve where no value can be, such as below a count of 0
+    room = 5 * (len(filled) == 1)
+    shown = slice(max(filled[0] - room, 0), filled[-1] + room + 1)
     return scale.between(grid)[shown], heights[shown] / heights.max()
 
 

@@ -11,7 +11,7 @@ from outlier_checks.report.charts.joint import off_scale, plane, unseen
 from outlier_checks.report.text import short
 from outlier_checks.report.view import View
 
-_MOST_WHISKERS = 250
+_MOST_WHISKERS = 200
 
 
 def _on_rule_scale(view: View, names: Sequence[str]) -> Floats:
@@ -48,10 +48,9 @@ def bagplot(canvas: Canvas, view: View, names: Sequence[str]) -> None:
     canvas.shapes(
         [_as_values(view, loop)], clipped=True, facecolor="#e3ecf7", edgecolor=PASSED, linewidth=0.6
     )
-    canvas.shapes(
-        [_as_values(view, bag)], clipped=True, facecolor="#a9c3e4", edgecolor=SERIES[0], linewidth=1.1
-    )
-    canvas.line(*_as_values(view, fence).T, clipped=True, **DASHED)
+    canvas.shapes([_as_values(view, bag)], clipped=True, facecolor="#a9c3e4")
+    fence, middle = _as_values(view, fence), _as_values(view, median)
+    canvas.line(fence[:, 0], fence[:, 1], clipped=True, **DASHED)
     # A score is the distance from the median in units of the bag, so a whisker starts at 1 / score.
     outside = thinned(np.flatnonzero(passed & (scores > 1)), _MOST_WHISKERS)
     starts = _as_values(view, median + (points[outside] - median) / scores[outside, None])
@@ -61,11 +60,16 @@ def bagplot(canvas: Canvas, view: View, names: Sequence[str]) -> None:
         color=PASSED,
         linewidth=0.5,
     )
-    canvas.points(across.values, up.values, view.flagged, most=1_200, shrink=0.9)
-    canvas.marks(*_as_values(view, median), "P", 10, BOUND, markeredgecolor="white", markeredgewidth=0.8)
+    shown = np.concatenate([outside, thinned(np.flatnonzero(passed & (scores <= 1)), _MOST_WHISKERS)])
+    shown = np.concatenate([shown, np.flatnonzero(view.flagged)])
+    canvas.points(across.values[shown], up.values[shown], view.flagged[shown], shrink=0.9)
+    canvas.is_thinned = len(shown) < len(points)
+    canvas.shapes([_as_values(view, bag)], clipped=True, fill=False, edgecolor=SERIES[0], linewidth=1.3)
+    canvas.marks(middle[0], middle[1], "P", 10, BOUND, markeredgecolor="white", markeredgewidth=0.8)
     how = (
-        "The dark bag holds the deepest half of the rows, around the depth median (+). Whiskers run to the other "
-        "rows that passed, within the light loop. Red marks beyond the dashed fence are flagged."
+        "The dark bag holds the deepest half of the rows, around the depth median (+). "
+        "Whiskers run to the other rows that passed, within the light loop. "
+        "Red marks beyond the dashed fence are flagged."
     )
     canvas.finish(f"Bagplot of {names[1]} against {names[0]}", how + _whose(view), off_scale(across, up))
 

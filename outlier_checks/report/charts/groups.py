@@ -64,7 +64,7 @@ def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -
     keys = view.keys.columns
     lane = view.keys.join(shown.select(*keys, lane=lanes), on=keys, how="left", maintain_order="left")
     labels = [fitted(", ".join(each), 130) for each in shown.select(keys).iter_rows()]
-    canvas.axis("x", column.scale, most=4)
+    canvas.axis("x", column.scale, most=5)
     canvas.labels("y", (shown.height - 0.4, -0.6), Ticks(lanes, labels), grid=False)
     canvas.bars(_bounds(shown), (lanes - 0.36, lanes + 0.36), facecolor=PALE)
     heights = lane["lane"].to_numpy() + 0.24 * jitter(view)
@@ -74,7 +74,7 @@ def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -
     canvas.segments((medians, medians), (lanes - 0.36, lanes + 0.36), color=BOUND, linewidth=1.3)
     how = f"{_how(view, column, 'band')} Black strokes are medians of the rows that passed."
     if table.height > shown.height:
-        how = f"Only {shown.height} groups show: the most flagged, then the largest. {how}"
+        how = f"Only {shown.height} groups are shown: the most flagged, then the largest. {how}"
     farthest = column.scale.farthest(column.values[here])
     title = f"{column.scale.name} by {listed(view.rule.by)}"
     canvas.finish(title, how.strip(), f"Off the scale: values {farthest}" * bool(farthest))

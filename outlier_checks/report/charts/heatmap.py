@@ -31,7 +31,7 @@ def heatmap(canvas: Canvas, positions: Positions, rule: str | None, columns: lis
         starts = counts["stretch"].to_numpy() * positions.width
         ends = np.minimum(starts + positions.width, positions.end)
         shares = counts["rows"].to_numpy() / np.maximum(ends - starts, positions.width / 2)
-        shades = np.ceil(len(_SHADES) * shares / shares.max()).clip(1, len(_SHADES)) - 1
+        shades = np.ceil(len(_SHADES) * np.sqrt(shares / shares.max())).clip(1, len(_SHADES)) - 1
         for shade, color in enumerate(_SHADES):
             at = shades == shade
             canvas.bars((starts[at], ends[at]), (lane[at] - 0.44, lane[at] + 0.44), facecolor=color)
@@ -41,7 +41,7 @@ def heatmap(canvas: Canvas, positions: Positions, rule: str | None, columns: lis
         if positions.width == 1
         else f"Each cell covers {positions.width:,} consecutive rows"
     )
-    how += "; the darker, the more were flagged." if positions.width > 1 else "; red ones were flagged."
+    how += "; darker is more flagged." if positions.width > 1 else "; red ones were flagged."
     if len(columns) > len(names):
-        how += f" Only the {len(names)} most flagged of {len(columns):,} columns show."
+        how += f" Only the {len(names)} most flagged of {len(columns):,} columns are shown."
     canvas.finish("Flagged rows by column", how, note)

@@ -42,8 +42,9 @@ def score_column(view: View) -> Column:
         with np.errstate(all="ignore"):
             name, scores, cutoff = "score ÷ its group's cut-off", scores / view["cutoff"], 1.0
     scale = Scale.fit(name, Unit(), scores, view.flagged, [cutoff], logarithmic=False)
-    if scale.high < cutoff < np.inf:  # a chart of scores without its cut-off would say nothing
-        scale = Scale(name, Unit(), scale.low, 1.25 * cutoff)
+    if np.isfinite(cutoff):  # a chart of scores without its cut-off would say nothing
+        nearby = scores[scores <= 3 * cutoff].max(initial=1.1 * cutoff)
+        scale = Scale(name, Unit(), scale.low, max(scale.high, float(nearby)))
     return Column(scores, view.weights, view.flagged, (np.nan, cutoff), scale)
 
 
@@ -123,7 +124,7 @@ def scatter_matrix(canvas: Canvas, view: View, names: Sequence[str]) -> None:
         for place, across in enumerate(columns):
             panel = Panel(canvas.chart)
             panel.axes.set_facecolor("#f6f8fa")
-            panel.axis("x", across.scale, most=2 * (row == last), named=False)
+            panel.axis("x", across.scale, most=3 * (row == last), named=False)
             panel.axis("y", up.scale, most=3 * (place == 0), named=False)
             panel.axes.grid(False)
             panel.axes.set_xlabel(fitted(names[place], width - gap) * (row == last))

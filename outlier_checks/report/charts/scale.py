@@ -11,6 +11,7 @@ from outlier_checks.report.text import show
 
 _TAIL = 0.02
 _REACH, _REACH_OF_BOUNDS, _PAST_BOUND = 2.0, 3.0, 0.5  # beyond the bulk, in widths of the bulk
+_WIDEST = 5.0
 _MARGIN = 0.05
 _LARGEST = 1e300
 _VERY_SKEWED = 15  # the top of the bulk over the median
@@ -18,7 +19,7 @@ _VERY_SKEWED = 15  # the top of the bulk over the median
 
 @dataclass(frozen=True)
 class Scale:
-    """`low` and `high` are logarithms on a logarithmic scale. What lies beyond them is drawn in the margin."""
+    """`low` and `high` are logarithms on a log scale. What lies beyond them is drawn in the margin."""
 
     name: str
     unit: Unit
@@ -115,6 +116,11 @@ def _extent(bulk: Floats, values: Floats, bounds: Floats) -> tuple[float, float]
     most = max(high + _REACH * width, near.max(initial=-np.inf) + _PAST_BOUND * width)
     inside = np.concatenate([[low, high], near, values[(values >= least) & (values <= most)]])
     low, high = float(inside.min()), float(inside.max())
+    if len(values):  # a little more room is better than arrowheads for values that nearly fit
+        for share in (0, _TAIL):
+            least, most = np.quantile(values, [share, 1 - share])
+            low = min(low, least) if high - least <= _WIDEST * width else low
+            high = max(high, most) if most - low <= _WIDEST * width else high
     if high - low <= max(1e-13 * abs(middle), 1e-280):
         room = max(1e-12 * abs(middle), 1.0)
         return low - room, high + room

@@ -31,7 +31,9 @@ def time(canvas: Canvas, view: View, name: str) -> None:
         canvas.segments(
             (places[hits], places[hits]), (crossed, column.values[hits]), color=BOUND, linewidth=0.8
         )
-        how += " A stroke joins each to the bound that it crossed." * bool(np.isfinite(crossed).any())
+        how += " A stroke joins each flagged row to the bound that it crossed." * bool(
+            np.isfinite(crossed).any()
+        )
     canvas.finish(f"{name} over time" if unit.kind == "timestamp" else f"{name} by {label}", how, column.note)
 
 
@@ -48,7 +50,8 @@ def window(canvas: Canvas, view: View) -> None:
     _band(canvas, places, lower, upper)
     canvas.line(places, values, color=PASSED, linewidth=0.8)
     canvas.points(places, values, hits, shrink=0.85)
-    how = f"The {len(places)} nearest rows{f' of {group}' if group else ''}. {_BAND} Red marks are flagged rows."
+    whose = f" of {group}" if group else ""
+    how = f"The {len(places)} nearest rows{whose}. {_BAND} Red marks are flagged rows."
     return canvas.finish(f"{name} around its worst row", how, column.note)
 
 

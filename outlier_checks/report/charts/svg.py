@@ -98,7 +98,8 @@ class _Renderer(RendererSVG):
         self, gc: Any, marker_path: Any, marker_trans: Any, path: Any, trans: Any, rgbFace: Any = None
     ) -> None:
         if marker_path is not Path.unit_circle() or gc.get_linewidth() or rgbFace is None:
-            return RendererBase.draw_markers(self, gc, marker_path, marker_trans, path, trans, rgbFace)
+            RendererBase.draw_markers(self, gc, marker_path, marker_trans, path, trans, rgbFace)
+            return
         # Dots as one path of empty strokes with round ends: a tenth of the time and size of an element each.
         diameter = 2 * marker_trans.get_matrix()[0, 0]
         points = trans.transform(path.vertices)
@@ -110,7 +111,8 @@ class _Renderer(RendererSVG):
         gc.set_foreground(rgbFace)
         gc.set_linewidth(diameter)
         gc.set_capstyle("round")
-        return self.draw_path(gc, strokes, IdentityTransform()) if len(points) else None
+        if len(points):
+            self.draw_path(gc, strokes, IdentityTransform())
 
 
 class Chart(Figure):

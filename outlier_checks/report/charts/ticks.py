@@ -34,9 +34,8 @@ def ticks(low: float, high: float, unit: Unit, logarithmic: bool, most: int, who
     else:
         places = _round_places(low / size, high / size, most, whole and not suffix)
         is_fine = len(places) > 1 and np.abs(places).max() > 10**_MOST_DIGITS * (places[1] - places[0])
-        labels = _labels(
-            np.arange(len(places)) * float(f"{places[1] - places[0]:.1g}") if is_fine else places
-        )
+        step = float(f"{places[1] - places[0]:.1g}") if is_fine else 0.0
+        labels = _labels(np.arange(len(places), dtype=float) * step if is_fine else places)
         remark = f"above {places[0]:,.15g}" if is_fine else ""
     remark = ", ".join(filter(None, [remark, "log scale" * logarithmic]))
     return Ticks(places * size, [f"{label} {suffix}".strip() for label in labels], remark)
@@ -50,9 +49,9 @@ def _round_places(low: float, high: float, most: int, whole: bool = False) -> Fl
 
 
 def _powers(low: float, high: float, most: int) -> Floats:
-    powers = 10 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)))
+    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)))
     for factors in ([1, 2, 5], [1, 3], [1]):
-        places = np.outer(powers, factors).ravel()
+        places = np.outer(powers, factors).ravel().astype(float)
         places = places[(places >= low) & (places <= high)]
         if len(places) <= most + 1:
             return places

@@ -57,5 +57,5 @@ if (table) {
 }
 
 addEventListener("beforeprint", () => {
-  for (const details of document.querySelectorAll("#provenance details")) details.open = true;
+  for (const details of document.querySelectorAll("#verdict details, #provenance details")) details.open = true;
 });

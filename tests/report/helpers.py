@@ -1,0 +1,44 @@
+import html
+import re
+import xml.etree.ElementTree as ElementTree
+
+import numpy as np
+import polars as pl
+
+import outlier_checks as oc
+
+
+def measurements(rows=600, seed=0):
+    """`x` is about 50 and `y` about twice that, but for row 7, where `x` is 120."""
+    random = np.random.default_rng(seed)
+    x = random.uniform(40, 60, rows).round(2)
+    y = (2 * x + random.uniform(-5, 5, rows)).round(2)
+    x[7] = 120
+    at = np.datetime64("2024-01-01", "us") + np.arange(rows) * np.timedelta64(1, "h")
+    return pl.DataFrame(
+        {"at": at, "x": x, "y": y, "hour": np.arange(rows) % 24, "shop": np.arange(rows) // 24 % 3}
+    )
+
+
+def report_of(rules, data, folder, **settings):
+    result = oc.load({"rules": rules, **settings}).run(data)
+    return (result.write(folder / "run") / "report.html").read_text(encoding="utf-8")
+
+
+def visible_text(page):
+    page = re.sub(r"<(style|script)>.*?</\1>", "", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def svg_texts(svg):
+    return [element.text for element in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")]
+
+
+def table_rows(page):
+    return [int(row) for row in re.findall(r'<tr data-row="(\d+)"', page)]
+
+
+def kinds_in(page):
+    return [
+        (int(rule), kind) for rule, kind in re.findall(r'<figure data-rule="(\d+)" data-kind="(\w+)"', page)
+    ]

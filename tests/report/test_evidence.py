@@ -1,0 +1,108 @@
+import pickle
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+
+import outlier_checks as oc
+from outlier_checks.engine.core import decide
+from outlier_checks.frames import as_frame
+from outlier_checks.report import Evidence, plot
+from outlier_checks.report.view import View
+from outlier_checks.run.piece import Piece
+from tests.report.helpers import kinds_in, measurements, report_of, table_rows, visible_text
+
+pytestmark = pytest.mark.filterwarnings("error:Cannot draw")
+FIVE_MB = 5_000_000
+RULES = {
+    "x": {"method": "percentile", "lower": "4%", "upper": "96%", "by": "shop"},
+    "rare": {"column": "y", "method": "iqr", "threshold": 0.55, "where": "hour = 3"},
+    "joint": {"method": "kmeans", "columns": ["x", "y"], "threshold": "99%"},
+}
+
+
+def evidence_of(checks, baseline, data, cuts):
+    """One Evidence for each stretch between the cuts, through a pickle as from an executor."""
+    for start, end in pairwise(cuts):
+        evidence = Evidence(checks.config)
+        for piece in pieces(checks, baseline, data, [start, end]):
+            evidence.add(piece)
+        yield pickle.loads(pickle.dumps(evidence))
+
+
+def pieces(checks, baseline, data, cuts):
+    engine = checks.engine(baseline)
+    for start, end in pairwise(cuts):
+        batch = engine.prepare(data[start:end])
+        judgements = engine.judge(batch)
+        yield Piece(start, as_frame(data[start:end]), decide(batch, judgements), batch, judgements, 0)
+
+
+def contents(evidence):
+    views = [View(evidence, name) for name in RULES]
+    return (
+        [(view["row"].tolist(), view.weights.tolist(), view["time"].tolist()) for view in views],
+        sorted(evidence.worst_rows.rows, key=lambda row: row.order),
+        evidence.worst_rows.flagged,
+        evidence.positions.counts.sort(pl.all()).rows(),
+        plot(evidence, "joint").caption,
+    )
+
+
+def test_evidence_is_the_same_whole_streamed_or_merged_in_any_order():
+    data, checks = measurements(40_000), oc.load({"key": "at", "rules": RULES})
+    baseline, cuts = checks.fit(data), [0, 1, 900, 900, 17_000, 33_333, 40_000]
+    (whole,) = evidence_of(checks, baseline, data, [0, 40_000])
+    streamed, merged = Evidence(checks.config), Evidence(checks.config)
+    for piece in pieces(checks, baseline, data, cuts):
+        streamed.add(piece)
+    for part in reversed(list(evidence_of(checks, baseline, data, cuts))):
+        merged.merge(part)
+    assert contents(streamed) == contents(whole)
+    assert contents(merged) == contents(whole)
+
+
+def test_a_sample_stands_for_the_batch_and_does_not_grow_with_it():
+    checks, sizes = oc.load({"rules": {"x": RULES["x"] | {"by": "hour"}}}), []
+    for rows in (50_000, 500_000):
+        data = measurements(rows)
+        (evidence,) = evidence_of(checks, None, data, [0, rows])
+        view = View(evidence, "x")
+        assert view.weights.sum() == pytest.approx(rows)
+        assert view.weights[view.flagged].sum() == pytest.approx(evidence.worst_rows.flagged)
+        assert view.groups("x")["rows"].to_numpy() == pytest.approx(np.full(24, rows / 24), rel=0.05)
+        assert 7 in view["row"]
+        sizes.append(len(pickle.dumps(evidence)))
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_a_cut_table_says_so_and_keeps_the_worst_of_a_quiet_rule(tmp_path):
+    loud, quiet = np.arange(5000.0) + 100, np.zeros(5000)
+    loud[:10], quiet[3] = 0, 1.01
+    rules = {name: {"method": "range", "min": -1, "max": 1} for name in ("loud", "quiet")}
+    page = report_of(rules, pl.DataFrame({"loud": loud, "quiet": quiet}), tmp_path)
+    assert table_rows(page) == [*range(4999, 4000, -1), 3]
+    assert "only the worst 1,000 of 4,991 flagged rows" in page
+    assert pl.read_parquet(tmp_path / "run" / "findings.parquet").height == 4991
+
+
+def test_hundreds_of_rules_with_long_markup_for_names_stay_under_5_mb(tmp_path):
+    names = [f"{index}" + "\"'<&>" * 60 for index in range(520)]
+    data = pl.DataFrame(np.random.default_rng(0).normal(size=(150, len(names))), names)
+    data = data.with_columns(key=pl.lit('"' * 5000) + pl.int_range(150).cast(pl.String))
+    page = report_of({name: {"method": "range", "max": 0} for name in names}, data, tmp_path, key="key")
+    assert len(page.encode()) < FIVE_MB
+    assert len({rule for rule, _ in kinds_in(page)}) == 24
+    text = visible_text(page)
+    assert "there is no chart for the 496 rules that flagged least" in text
+    assert "most flagged of 520 rules" in text and "lesser reasons in findings.parquet" in text
+
+
+def test_100_000_groups_show_the_one_with_the_worst_row(tmp_path):
+    values = np.tile([1.0, 2, 3, 4, 5], 100_000)
+    values[5 * 77_777] = 900
+    data = pl.DataFrame({"x": values, "sku": np.arange(500_000) // 5})
+    page = report_of({"x": {"method": "iqr", "by": "sku", "min_rows": 5}}, data, tmp_path)
+    assert len(page.encode()) < FIVE_MB / 5
+    assert "sku=77777 0 to 8 1" in visible_text(page) and ">77777</text>" in page

@@ -1,0 +1,127 @@
+import hashlib
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import outlier_checks as oc
+from outlier_checks.report import stored_charts
+from outlier_checks.report.charts import distribution, drawing
+from outlier_checks.review import open_run
+from tests.report.helpers import kinds_in, measurements, report_of, svg_texts, table_rows, visible_text
+from tests.support import shared_path
+
+pytestmark = pytest.mark.filterwarnings("error:Cannot draw")
+
+
+def test_the_bike_report_tells_verdict_rules_rows_and_provenance_in_that_order(tmp_path):
+    path = shared_path("tables/bike.csv")
+    page = report_of({"count": "iqr"}, path, tmp_path, key="datetime")
+    text = visible_text(page)
+    parts = [
+        "300 of 10,886 rows (2.8%) were removed, within the limit of 50%.",
+        "Clean 10,586",
+        "count is more than 1.5 × IQR outside the quartiles",
+        "Bounds -321 to 647",
+        "10,886 rows checked",
+        "9345 2012-09-12 18:00:00 9347 quarantined count count 977 is above 647",
+        hashlib.sha256(path.read_bytes()).hexdigest(),
+        f"outlier_checks {oc.__version__}",
+    ]
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+    counts = pl.read_csv(path)["count"].to_numpy()
+    assert counts[table_rows(page)].tolist() == sorted(counts[counts > 647], reverse=True)
+    assert kinds_in(page) == [(0, "histogram"), (0, "time")]
+
+
+def test_a_failed_run_says_why(tmp_path):
+    text = visible_text(report_of({"x": {"method": "iqr", "action": "fail"}}, measurements(), tmp_path))
+    assert "Failed Rule 'x' has action fail and flagged 1 row." in text
+
+
+def test_an_empty_batch_does_not_look_healthy(tmp_path):
+    page = report_of({"x": "iqr", "y": {"method": "range", "min": 0}}, measurements().clear(), tmp_path)
+    assert "The batch has no rows" in page and 'class="verdict noted"' in page
+    assert "Bounds at least 0" in visible_text(page)
+
+
+def test_each_outcome_and_a_likely_cause_show(tmp_path):
+    values = np.random.default_rng(0).normal(50, 2, (4, 500)).round(1)
+    values[[0, 1, 2, 3], [1, 2, 3, 4]] = [-9999, 90, 90, 90]
+    limits = {"method": "range", "min": 0, "max": 80}
+    rules = {"a": "auto"} | {
+        name: limits | {"action": action}
+        for name, action in zip("bcd", ["drop", "clip", "warn"], strict=True)
+    }
+    text = visible_text(report_of(rules, pl.DataFrame(dict(zip("abcd", values, strict=True))), tmp_path))
+    for expected in [
+        "1 quarantined a",
+        "2 dropped b",
+        "3 repaired c",
+        "4 kept d",
+        "now 80",
+        "placeholder (1 value)",
+    ]:
+        assert expected in text
+    assert "1 flagged row is among the clean, with a warning." in text
+
+
+def test_a_row_that_was_approved_comes_last_and_says_so(tmp_path):
+    data = measurements()
+    data[9, "x"] = 90
+    data.write_csv(tmp_path / "data.csv")
+    arguments = {"x": "iqr"}, tmp_path / "data.csv", tmp_path
+    assert table_rows(report_of(*arguments, ledger=tmp_path / "ledger.db")) == [7, 9]
+    open_run(tmp_path / "run").decide("approve", 7, by="Kim")
+    page = report_of(*arguments, ledger=tmp_path / "ledger.db")
+    assert table_rows(page) == [9, 7]
+    assert "approved in review" in page and "1 approved" in page
+
+
+def test_bounds_of_groups_match_their_quartiles(tmp_path):
+    data = measurements()
+    text = visible_text(report_of({"x": {"method": "iqr", "by": "shop"}}, data, tmp_path))
+    for shop in range(3):
+        q1, q3 = np.quantile(data.filter(shop=shop)["x"], [0.25, 0.75])
+        lower, upper, flagged = re.search(rf"shop={shop} ([\d.]+) to ([\d.]+) (\d+)", text).groups()
+        assert [float(lower), float(upper)] == pytest.approx(
+            [2.5 * q1 - 1.5 * q3, 2.5 * q3 - 1.5 * q1], abs=1e-3
+        )
+        assert int(flagged) == (shop == 0)
+
+
+def test_stored_charts_go_by_position_in_the_rules_and_share_no_id(tmp_path):
+    rules = {"y": "iqr", "none": {"column": "x", "where": "x < 0"}, "x": "iqr"}
+    page = report_of(
+        rules, measurements(), tmp_path, report={"title": "Tills", "charts": {"x": ["qq", "histogram"]}}
+    )
+    charts = stored_charts(page)
+    assert {index: len(each) for index, each in charts.items()} == {0: 1, 2: 3}
+    assert "Histogram of y" in svg_texts(charts[0][0]) and "Normal QQ plot of x" in svg_texts(charts[2][2])
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    for svg in [*charts[0], *charts[2]]:
+        assert set(re.findall(r"url\(#(\w+)\)", svg)) <= set(re.findall(r' id="(\w+)"', svg))
+    assert "<h1>Tills</h1>" in page
+
+
+def test_a_chart_that_breaks_costs_only_itself(tmp_path, monkeypatch):
+    def broken(*arguments):
+        distribution.histogram(*arguments)
+        raise OverflowError("too large")
+
+    monkeypatch.setitem(drawing._OF_A_COLUMN, "histogram", broken)
+    with pytest.warns(RuntimeWarning, match="Cannot draw the histogram chart of rule 'x'"):
+        page = report_of({"x": "iqr"}, measurements(), tmp_path)
+    assert "1 chart could not be drawn" in page and kinds_in(page) == [(0, "box")]
+
+
+def test_a_result_shows_in_a_notebook_without_touching_it():
+    data = measurements().rename({"x": "<b>x</b>"})
+    fragment = oc.load({"rules": {"<b>x</b>": "iqr"}}).run(data.to_pandas())._repr_html_()
+    text = visible_text(fragment)
+    assert "600 rows in: 599 clean, 1 quarantined" in text and "<b>x</b> 120 is above" in text
+    assert fragment.count("<svg") == 1
+    assert not re.search("<(script|style|html)|<b>x", fragment)
