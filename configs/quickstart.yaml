@@ -2,4 +2,4 @@
 # Data: hourly weather at New York airports (nycflights13, CC0).
 rules:
   wind_speed: auto
-  pressure: auto
+  precip: auto

@@ -138,7 +138,7 @@ def _worded(style: _Style, wanted: list[tuple[Limits, Ints]]) -> pl.DataFrame:
 
 
 class _Say:
-    """Notes the figures that a fence wants to show, each under the name of the column that will hold its text."""
+    """Notes the figures that a fence wants to show, by the name of the column for their text."""
 
     def __init__(self, unit: Unit) -> None:
         self._unit = unit

@@ -42,12 +42,19 @@ class Verdict:
     repairs: Sequence[Repair]
 
     def _rows_with(self, *actions: str) -> Ints:
-        rows = self.findings["row"].filter(self.findings["action"].is_in(actions)).to_numpy()
-        return rows[_run_starts(rows)]
+        if self._actions.isdisjoint(actions):
+            return NO_ROWS
+        rows = self.findings["row"].to_numpy()
+        if not self._actions.issubset(actions):
+            rows = rows.compress(self.findings["action"].is_in(actions).to_numpy())
+        return rows.compress(_run_starts(rows))
 
     @cached_property
     def _actions(self) -> set[str]:
-        return set(self.findings["action"].unique())
+        actions = self.findings["action"]
+        if len(actions) and not (actions == actions[0]).all():
+            return set(actions.unique())
+        return set(actions.head(1))
 
     @cached_property
     def quarantined_rows(self) -> Ints:
@@ -55,9 +62,8 @@ class Verdict:
 
     @cached_property
     def dropped_rows(self) -> Ints:
-        if "drop" not in self._actions:
-            return NO_ROWS
-        return np.setdiff1d(self._rows_with("drop"), self.quarantined_rows, assume_unique=True)
+        rows = self._rows_with("drop")
+        return np.setdiff1d(rows, self.quarantined_rows, assume_unique=True) if len(rows) else rows
 
     @cached_property
     def is_clean(self) -> Mask:
@@ -89,7 +95,9 @@ class Verdict:
         return self.repaired(table).filter(self.is_clean)
 
     def quarantined(self, table: _Table, first_row: int = 0) -> _Table:
-        ours = self.reasons_by_row(self.quarantined_rows).with_columns(pl.col("row") + first_row)
+        ours = self.reasons_by_row(self.quarantined_rows)
+        if first_row:
+            ours = ours.with_columns(pl.col("row") + first_row)
         ours.columns = our_column_names(table.names())
         return table.take(self.quarantined_rows).append(ours)
 
@@ -98,7 +106,7 @@ class Verdict:
 
     def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
         """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
-        findings = self.findings.select("row", "rule", "reason")
+        findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")])
         numbers = findings["row"].to_numpy()
         firsts = np.flatnonzero(_run_starts(numbers))
         sizes = np.diff(firsts, append=len(numbers))

@@ -65,7 +65,7 @@ def test_long_flight_delays_are_not_called_errors(method):
         {"delay": {"method": method, "columns": ["dep_delay", "arr_delay"]}},
         shared_path("tables/flights.parquet"),
     ).findings
-    assert findings["cause"].count() <= 0.1 * len(findings)
+    assert (len(findings) > 100, findings["cause"].count()) == (True, 0)
 
 
 @pytest.mark.parametrize(

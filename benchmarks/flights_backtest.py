@@ -1,0 +1,33 @@
+"""The rules that `init` writes for flights, frozen on January to June, beside the textbook's.
+
+Usage: python -m benchmarks.flights_backtest FLIGHTS.parquet
+"""
+
+import sys
+
+import polars as pl
+import yaml
+
+import outlier_checks as oc
+
+NIGHTLY = {"max_removed": "2%", "timezone": "America/New_York"}
+
+if __name__ == "__main__":
+    flights = pl.read_parquet(sys.argv[1])
+    history, later = (
+        flights.filter(pl.col("month") <= 6),
+        flights.filter(pl.col("month") > 6).drop_nulls("air_time"),
+    )
+    suggested = yaml.safe_load(oc.suggest_rules(history))["rules"]
+    textbook = {name: "iqr" for name in suggested if name in flights}
+    print(
+        "| Rules | Later rows removed | Nights that fail a 2% gate | Doubled air times caught |\n|---|---:|---:|---:|"
+    )
+    for name, rules in {"From `init`": suggested, "`iqr` on the same columns": textbook}.items():
+        checks = oc.load({**NIGHTLY, "rules": rules})
+        nights = checks.backtest(flights, time="time_hour", train="2013-07-01").batches
+        doubled = checks.run(later.with_columns(pl.col("air_time") * 2), checks.fit(history)).rows
+        print(
+            f"| {name} | {nights['removed'].sum() / nights['rows'].sum():.2%} "
+            f"| {(~nights['passed']).sum()} of {len(nights)} | {doubled['quarantined'] / doubled['input']:.1%} |"
+        )
