@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from outlier_checks.report.charts.drawing import Drawn
 
 _MOST_RULES, _MOST_SECONDS, _MOST_ASKED = 24, 4, 60
-_MOST_BYTES = 1_700_000
+_MOST_BYTES = 1_500_000
 
 
 class Gallery(NamedTuple):
