@@ -61,6 +61,8 @@ def judge_parts(engine: Engine, parts: Iterable[Frame], names: Sequence[str], mo
         outcome.rows += len(part)
         outcome.missing += min(each.coverage.missing for each in judged.judgements.values())
         outcome.removed += judged.tally.quarantined + judged.tally.dropped
+        if not engine.judges_rows_alone:
+            outcome.note = next(iter(judged.judgements.values())).coverage.warning
         outcome.failing.update(judged.verdict.failures)
         outcome.keep(judged.verdict.findings, part, names, most)
     return outcome

@@ -27,7 +27,7 @@ def between(lower: str | None, upper: str | None) -> str:
 
 @lru_cache(maxsize=1024)
 def sentence(packed: str) -> str:
-    """Such as "air_time must be between 31 and 66 (iqr, threshold 2; 4,716 baseline rows)"."""
+    """Such as "air_time must be between 31 and 66, by iqr (threshold 2; 4,716 baseline rows)"."""
     engine, rule = engine_of(packed), rule_of(packed)
     names, groups = _listed(rule.columns), f" for its {_listed(rule.by)}" if rule.by else ""
     source = "the baseline" if engine.baseline else "each batch"
@@ -43,10 +43,10 @@ def sentence(packed: str) -> str:
             size = f"{rule.as_mapping()['window']['size']}{' rows' * isinstance(rule.window.size, int)}"
             basis = f"in a window of {size} along {rule.window.order}"
     if rule.where:
-        demand += f", where {rule.where}"
-    if rule.votes > 1:
-        demand += f"; a row is flagged when {rule.votes} of them are not"
-    return f"{demand} ({'; '.join(filter(None, [_method(rule), basis]))})"
+        demand += f" where {rule.where}"
+    details = "; ".join(filter(None, [_settings(rule), basis]))
+    votes = f". A row is flagged when {rule.votes} of them are not" if rule.votes > 1 else ""
+    return f"{demand}, by {rule.method.method}{f' ({details})' if details else ''}{votes}"
 
 
 def _known(packed: str, rule: Rule, groups: str) -> tuple[str, str]:
@@ -55,16 +55,16 @@ def _known(packed: str, rule: Rule, groups: str) -> tuple[str, str]:
         table, its_groups = known_bounds(packed, column)
         overall = between(table["lower"][0], table["upper"][0])
         if its_groups:
-            overall = f"within the bounds{groups}, or {overall} if that group is new or small"
+            overall = f"within the bounds{groups} (for all rows: {overall})"
         demands.append(f"{column} must be {overall}")
         rows, count = max(rows, int(table["rows"][0])), max(count, its_groups)
     basis = f"{count:,} groups, " * bool(count) + f"{rows:,} baseline rows"
     return _listed(demands), basis if rule.is_fitted else ""
 
 
-def _method(rule: Rule) -> str:
-    settings = rule.method.model_dump(mode="json", exclude_none=True, exclude={"min", "max"})
-    words = [settings.pop("method"), *(f"{key} {_plain(value)}" for key, value in settings.items())]
+def _settings(rule: Rule) -> str:
+    settings = rule.method.model_dump(mode="json", exclude_none=True, exclude={"method", "min", "max"})
+    words = [f"{key} {_plain(value)}" for key, value in settings.items()]
     return ", ".join(words + ["log scale"] * bool(rule.transform))
 
 

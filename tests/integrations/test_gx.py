@@ -18,7 +18,7 @@ from tests.integrations.helpers import (
     run_findings,
     validate,
 )
-from tests.support import shared_path
+from tests.support import command, shared_path
 
 
 def rules(action="quarantine", **settings):
@@ -167,3 +167,26 @@ def test_the_action_asks_which_of_several_validations_to_write(tmp_path):
         run()
     run(validation="second")
     assert json.loads((tmp_path / "summary.json").read_text())["rows"]["quarantined"] == 1
+
+
+def test_the_action_applies_review_decisions_and_the_expectations_do_not(tmp_path):
+    (tmp_path / "orders.yaml").write_text("key: id\nrules: {weight: iqr}")
+    suite = oc.load(tmp_path / "orders.yaml").to_gx()
+    nightly = checkpoint(new_context(), [suite], [WriteRunFolder(folder=tmp_path / "run", report=False)])
+    nightly.run({"dataframe": orders()})
+    assert command("decide", tmp_path / "run", "--row", 7, "--approve", "--by", "tester").returncode == 0
+    assert not nightly.run({"dataframe": orders()}).success
+    assert len(pd.read_parquet(tmp_path / "run/clean.parquet")) == 400
+
+
+@pytest.mark.parametrize(
+    ("stock", "types"),
+    [
+        (True, ["expect_column_values_to_be_between"]),
+        (False, ["expect_rows_to_pass_outlier_rule", "expect_table_columns_to_match_set"]),
+    ],
+)
+def test_a_plain_fence_is_stock_unless_asked_otherwise_and_runs_alone(stock, types):
+    suite = oc.load({"rules": {"weight": {"method": "range", "max": 10}}}).to_gx(stock=stock)
+    assert [each.expectation_type for each in suite.expectations] == types
+    assert validate(suite.expectations[0], orders()).result["unexpected_index_list"] == [7]

@@ -199,3 +199,15 @@ def test_an_edited_stock_check_means_what_it_says():
     edited = pa.DataFrameSchema.from_yaml(schema.to_yaml().replace("max_value: 10.0", "max_value: 100.0"))
     with warnings.catch_warnings(action="error"):
         assert flagged(edited, orders()) == []
+
+
+def test_the_callers_frame_is_left_alone():
+    columns = {
+        "id": pa.Column(float, coerce=True),
+        "weight": pa.Column(parsers=pa.Parser(lambda kilos: kilos * 2)),
+    }
+    data = orders().iloc[8:]
+    validated = add_rules(pa.DataFrameSchema(columns), RULES).validate(data)
+    validated.loc[8, "amount"] = 0
+    assert data.equals(orders().iloc[8:])
+    assert validated["weight"].equals(data["weight"] * 2)

@@ -14,7 +14,19 @@ from outlier_checks.integrations.gx.validation import run_all, validation_of
 from outlier_checks.integrations.packing import engine_of
 
 
-class RunsRule:
+class ShowsErrorsAsText:
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
+    def _diagnostic_unexpected_statement_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> Any:
+        """GX writes a traceback into the page unescaped, and our messages may quote cells."""
+        if message := result.exception_info.get("exception_message"):
+            return [rendering.text(message, "text-danger d-block font-weight-bold")]
+        return super()._diagnostic_unexpected_statement_renderer(result=result)  # type: ignore[misc]
+
+
+class RunsRule(ShowsErrorsAsText):
     """For an expectation that may stand for a rule. Where it does not, its base class does the work."""
 
     def packed_rule(self) -> str | None:
@@ -39,18 +51,24 @@ class RunsRule:
 
     @classmethod
     @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
-    def _prescriptive_renderer(cls, configuration: Any = None, result: Any = None, **options: Any) -> Any:
+    def _prescriptive_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> Any:
         expectation = (configuration or result.expectation_config).to_domain_obj()
         if packed := expectation.packed_rule():
             return rendering.rule_content(packed, expectation.mostly)
-        return super()._prescriptive_renderer(configuration=configuration, result=result, **options)  # type: ignore[misc]
+        return super()._prescriptive_renderer(  # type: ignore[misc]
+            configuration=configuration, result=result, runtime_configuration=runtime_configuration
+        )
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
-    def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **options: Any) -> Any:
+    def _diagnostic_unexpected_table_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> Any:
         if result and "rule" in (result.result or {}).get("details", {}):
             return rendering.findings_content(result.result)
-        return super()._diagnostic_unexpected_table_renderer(result=result, **options)  # type: ignore[misc]
+        return super()._diagnostic_unexpected_table_renderer(result=result)  # type: ignore[misc]
 
 
 def _as_template(configuration: Any, words: str) -> Any:
@@ -79,7 +97,7 @@ class ExpectRowsToPassOutlierRule(RunsRule, BatchExpectation):
         )
 
 
-class ExpectRunToPass(BatchExpectation):
+class ExpectRunToPass(ShowsErrorsAsText, BatchExpectation):
     """Expect no `fail` rule to flag a row, and the rules together to remove no more than `max_removed`."""
 
     rules: list[str]  # packed
@@ -106,7 +124,9 @@ class ExpectRunToPass(BatchExpectation):
 
     @classmethod
     @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
-    def _prescriptive_renderer(cls, configuration: Any = None, result: Any = None, **options: Any) -> Any:
+    def _prescriptive_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> Any:
         return [rendering.text(cls._words((configuration or result.expectation_config).kwargs["rules"]))]
 
     @classmethod

@@ -36,10 +36,11 @@ def narrowed(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: s
         _can_compare(engine, rule, name, columns, fetch) for rule, name in pairs
     ):
         return everything
+    can_join = dialect in _JOINS_VALUES and hasattr(sa.Values, "cte")  # an older SQLAlchemy lacks it
     joined, suspect = source, []
     for number, (rule, name) in enumerate(pairs):
         has_keys = bool(rule.by) and not set(rule.by) & engine.config.derive.keys()
-        if has_keys and rule.is_fitted and dialect in _JOINS_VALUES:
+        if has_keys and rule.is_fitted and can_join:
             texts = [sa.func.coalesce(sa.cast(columns[key], sa.Text), "") for key in rule.by]
             most = _MOST_PARAMETERS // len(pairs) // (len(texts) + 2)
             groups = _largest_groups([columns[key] for key in rule.by], texts, most, fetch)

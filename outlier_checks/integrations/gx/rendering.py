@@ -12,10 +12,14 @@ from outlier_checks.integrations.wording import known_bounds, sentence
 _MOST_REASONS = 20
 
 
-def text(words: object) -> Any:
+def text(words: object, classes: str = "") -> Any:
     return RenderedStringTemplateContent(
         content_block_type="string_template",
-        string_template={"template": "$text", "params": {"text": str(words)}},
+        string_template={
+            "template": "$text",
+            "params": {"text": str(words)},
+            "styling": {"classes": classes.split()},
+        },
     )
 
 

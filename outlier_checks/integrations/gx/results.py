@@ -22,6 +22,7 @@ def validate_rule(
     present = outcome.rows - outcome.missing
     rows = [row for cells in outcome.cells for row in _plain(cells).to_dicts()]
     shown = [name for name in rows[0] if name not in found.names or name in rule.columns] if rows else []
+    index: Any = rows if found.names else None if found.labels is None else found.labels.tolist()
     response = _format_map_output(
         form,
         success=not outcome.flagged or (present - outcome.flagged) / max(present, 1) >= mostly,
@@ -29,11 +30,7 @@ def validate_rule(
         nonnull_count=present,
         unexpected_count=outcome.flagged,
         unexpected_list=[row[shown[0]] if len(shown) == 1 else {n: row[n] for n in shown} for row in rows],
-        unexpected_index_list=rows
-        if found.names
-        else None
-        if found.labels is None
-        else found.labels.tolist(),
+        unexpected_index_list=index,
         unexpected_index_column_names=found.names or None,
         unexpected_rows=rows,
     )

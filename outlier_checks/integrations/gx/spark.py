@@ -34,11 +34,14 @@ class SparkTable:
         def judge_partition(batches: Iterator[Any]) -> Iterator[Any]:
             import pyarrow as pa
 
-            outcome = judge_parts(engine_of(*family), map(as_frame, batches), shown, listed)
+            parts = (as_frame(batch.rename_columns(names)) for batch in batches)
+            outcome = judge_parts(engine_of(*family), parts, shown, listed)
             # Pickled, as Spark itself moves Python values between its own processes.
             yield pa.record_batch({"outcome": [pickle.dumps(outcome)]})
 
-        columns = self._data.select(["`" + name.replace("`", "``") + "`" for name in names])
+        # Renamed on the way, since mapInArrow takes a dot in a name for a nested field.
+        quoted = ["`" + name.replace("`", "``") + "`" for name in names]
+        columns = self._data.select(quoted).toDF(*(f"c{position}" for position in range(len(names))))
         total = Outcome()
         for (outcome,) in columns.mapInArrow(judge_partition, "outcome binary").collect():
             total.add(pickle.loads(outcome), listed)

@@ -25,6 +25,7 @@ class SqlTable:
             empty = connection.execute(sa.select(sa.text("*")).select_from(self._records).limit(0))
             self._names = list(empty.keys())
             empty.close()
+        self._types = _boolean_columns(execution_engine, batch_id)
 
     def has(self, name: str) -> bool:
         return name in self._names
@@ -54,7 +55,10 @@ class SqlTable:
         """Under plain labels of ours, so that a user's column name appears once, and quoted."""
         if missing := [name for name in names if not self.has(name)]:
             raise missing_columns(missing, self._names, "The table")
-        columns = [sa.column(name).label(f"c{position}") for position, name in enumerate(names)]
+        columns = [
+            sa.column(name, self._types.get(name)).label(f"c{position}")
+            for position, name in enumerate(names)
+        ]
         return sa.select(*columns).select_from(self._records).subquery("batch")
 
     def _whole(self, source: Any, names: list[str]) -> Iterator[Frame]:
@@ -75,3 +79,14 @@ class SqlTable:
             result = connection.execute(query.execution_options(stream_results=True))
             for rows in result.partitions(size) if size else [result.fetchall()]:
                 yield as_frame(pd.DataFrame(rows, columns=names, dtype=object))
+
+
+def _boolean_columns(execution_engine: Any, batch_id: str | None) -> dict[str, Any]:
+    """SQLite returns 1 and 0 for them, which would miss the groups true and false."""
+    batch = execution_engine.batch_manager.batch_data_cache.get(batch_id)
+    if execution_engine.dialect_name != "sqlite" or not (batch and batch.source_table_name):
+        return {}
+    declared = sa.inspect(execution_engine.engine).get_columns(
+        batch.source_table_name, batch.source_schema_name
+    )
+    return {each["name"]: each["type"] for each in declared if isinstance(each["type"], sa.Boolean)}

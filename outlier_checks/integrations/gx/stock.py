@@ -13,7 +13,7 @@ from great_expectations.expectations.expectation import Expectation
 
 from outlier_checks.errors import ConfigError
 from outlier_checks.integrations.bounds import plain_range
-from outlier_checks.integrations.gx.expectations import RunsRule
+from outlier_checks.integrations.gx.expectations import RunsRule, ShowsErrorsAsText
 from outlier_checks.integrations.gx.validation import validation_of
 from outlier_checks.integrations.packing import unpack
 
@@ -69,7 +69,7 @@ class ExpectColumnValuesToBeBetween(RunsRule, gxe.ExpectColumnValuesToBeBetween)
         return packed if stated == _range_settings(packed) else None
 
 
-class ExpectTableColumnsToMatchSet(gxe.ExpectTableColumnsToMatchSet):
+class ExpectTableColumnsToMatchSet(ShowsErrorsAsText, gxe.ExpectTableColumnsToMatchSet):
     """As a guard, it holds when its rules take part in the validation."""
 
     def get_validation_dependencies(

@@ -15,6 +15,7 @@ from outlier_checks.integrations.packing import RulesLike, engine_for, pack
 
 DEFAULT_NAME = "outlier_checks"
 LEDGER = "outlier_checks_ledger"
+_MARKUP = set('<>"')
 
 
 def to_suite(engine: Engine, *, name: str | None = None, gate: bool = False, stock: bool = True) -> Any:
@@ -56,9 +57,9 @@ def _expectation(packed: str, gate: bool, stock: bool) -> Expectation:
     }
     if gate and rule.action != "fail":
         options["mostly"] = 0
-    if stock and not gate and (plain := stock_expectation(packed, **options)):
-        return plain
-    is_own_column = len(rule.columns) == 1
-    return ExpectRowsToPassOutlierRule(
-        rule=packed, column=rule.columns[0] if is_own_column else None, **options
-    )
+    # Data Docs writes a `column` into its page unescaped.
+    [column, *others] = rule.columns
+    if others or _MARKUP.intersection(column):
+        return ExpectRowsToPassOutlierRule(rule=packed, **options)
+    plain = stock_expectation(packed, **options) if stock and not gate else None
+    return plain or ExpectRowsToPassOutlierRule(rule=packed, column=column, **options)

@@ -16,6 +16,7 @@ from pandera.errors import SchemaErrors
 from outlier_checks.frames import as_frame
 from outlier_checks.integrations.pandera.check import RuleCheck
 from outlier_checks.integrations.pandera.enforcement import Enforcement
+from outlier_checks.integrations.pandera.failures import expanded
 from outlier_checks.integrations.pandera.placement import holds_rules, placed_rules, without_rules
 
 
@@ -25,8 +26,12 @@ class WithRules:
         if not holds_rules(schema):
             return stock.validate(check_obj, schema, **options)
         errors, lazy = [], options.get("lazy", False)
+        rest = without_rules(schema)
+        if isinstance(check_obj, pd.DataFrame) and not options.get("inplace") and rest.strict != "filter":
+            # Copy-on-write protects the caller's frame as well as pandera's deep copy does.
+            check_obj, options = check_obj.copy(deep=False), {**options, "inplace": True}
         try:
-            data = stock.validate(check_obj, without_rules(schema), **options)
+            data = stock.validate(check_obj, rest, **options)
         except SchemaErrors as failed:
             data, errors = failed.data, list(failed.schema_errors)
         if _checks_values(check_obj):
@@ -44,28 +49,16 @@ class WithRules:
             return data.pandera.add_schema(schema) if hasattr(data, "pandera") else data
         return data.lazy() if isinstance(check_obj, pl.LazyFrame) else data
 
-
-class WithRulesOnPolars(WithRules):
     def failure_cases_metadata(self, schema_name: str, schema_errors: list[Any]) -> Any:
-        """pandera allows one failure case for a row and names no column, so we add our own cases."""
+        """On Polars pandera allows a row one failure case and names no column, so we put in our own."""
         stock: Any = super()
-        briefs, ours = [], {}
+        briefs, ours = list(schema_errors), {}
         for position, error in enumerate(schema_errors):
-            briefs.append(error)
             if isinstance(error.check, RuleCheck) and "index" in getattr(error.failure_cases, "columns", ()):
-                briefs[-1] = _with_cases(error, marker := f"\0{position}")
-                ours[marker] = error.failure_cases
+                marker = f"outlier findings {position}"
+                briefs[position], ours[marker] = _with_cases(error, marker), error.failure_cases
         metadata = stock.failure_cases_metadata(schema_name, briefs)
-        if not ours:
-            return metadata
-        table = metadata.failure_cases
-        is_ours = pl.col("failure_case").is_in(list(ours)).fill_null(False)
-        parts = [table.filter(~is_ours)]
-        for row in table.filter(is_ours).iter_slices(1):
-            shared = row.drop("failure_case", "column", "index")
-            parts.append(ours[row["failure_case"][0]].join(shared, how="cross", maintain_order="left"))
-        cases = pl.concat([part.select(table.columns) for part in parts], how="vertical_relaxed")
-        return metadata._replace(failure_cases=cases)
+        return metadata._replace(failure_cases=expanded(metadata.failure_cases, ours)) if ours else metadata
 
 
 def _with_cases(error: Any, cases: str) -> Any:
@@ -85,10 +78,10 @@ def _raise(schema: Any, errors: list[Any], data: Any, lazy: bool) -> None:
 
 
 def register_backends() -> None:
-    for schema, frame_type, mixin in (
-        (pandera.pandas.DataFrameSchema, pd.DataFrame, WithRules),
-        (pandera.polars.DataFrameSchema, pl.DataFrame, WithRulesOnPolars),
-        (pandera.polars.DataFrameSchema, pl.LazyFrame, WithRulesOnPolars),
+    for schema, frame_type in (
+        (pandera.pandas.DataFrameSchema, pd.DataFrame),
+        (pandera.polars.DataFrameSchema, pl.DataFrame),
+        (pandera.polars.DataFrameSchema, pl.LazyFrame),
     ):
         stock = type(schema.get_backend(check_type=frame_type))
-        schema.register_backend(frame_type, type(stock.__name__, (mixin, stock), {}), force=True)
+        schema.register_backend(frame_type, type(stock.__name__, (WithRules, stock), {}), force=True)

@@ -46,13 +46,16 @@ class RuleCheck(Check):
         return SAVED_NAME
 
     @property
+    def rules(self) -> list[str]:
+        return (self.statistics or {})["rules"]
+
+    @property
     def drops(self) -> bool:
         return bool(self.statistics and self.statistics["drop"])
 
     def packs(self, column: object = None) -> list[str]:
         """Its rules, with an inline one bound to the column that holds it."""
-        assert self.statistics
-        return [_bound(packed, column) for packed in self.statistics["rules"]]
+        return [_bound(packed, column) for packed in self.rules]
 
     def __call__(self, check_obj: Any, column: str | None = None) -> CheckResult:
         data, label = check_obj, column

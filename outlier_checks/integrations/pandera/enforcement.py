@@ -103,9 +103,7 @@ class Enforcement:
 
     def _error(self, placed: Placed, text: str, cases: Any, reason: SchemaErrorReason) -> SchemaError:
         rule, check = rule_of(placed.packed), placed.check
-        is_named = (
-            isinstance(check, RuleCheck) and len(check.statistics["rules"]) == 1 and check.name != "outliers"
-        )
+        is_named = isinstance(check, RuleCheck) and len(check.rules) == 1 and check.name != "outliers"
         return SchemaError(
             self._schema,
             self._frame.native,

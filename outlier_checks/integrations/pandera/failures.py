@@ -27,6 +27,23 @@ def failure_cases(frame: Frame, findings: pl.DataFrame) -> Any:
     return table
 
 
+def expanded(table: Any, cases: dict[str, Any]) -> Any:
+    """pandera's table of failure cases, with ours in place of the rows that hold these markers."""
+    is_polars = isinstance(table, pl.DataFrame)
+    column = table["failure_case"]
+    is_marker = (column.is_in(list(cases)).fill_null(False) if is_polars else column.isin(cases)).to_numpy()
+    others, heads = np.flatnonzero(~is_marker), np.flatnonzero(is_marker)
+    ours = [cases[marker] for marker in (column.gather(heads) if is_polars else column.take(heads))]
+    repeats = np.repeat(heads, [len(each) for each in ours])
+    shared = table[[name for name in table.columns if name not in ours[0].columns]]
+    if is_polars:
+        body = pl.concat(ours).hstack(shared[repeats]).select(table.columns)
+        return pl.concat([table[others], body], how="vertical_relaxed")
+    sides = [pd.concat(ours, ignore_index=True), shared.take(repeats).reset_index(drop=True)]
+    body = pd.concat(sides, axis=1)[table.columns]
+    return pd.concat([table.take(others), body], ignore_index=True) if len(others) else body
+
+
 def check_output(frame: Frame, findings: pl.DataFrame) -> Any:
     passes = np.ones(len(frame), bool)
     passes[findings["row"].to_numpy()] = False
