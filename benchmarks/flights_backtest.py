@@ -20,14 +20,14 @@ if __name__ == "__main__":
     )
     suggested = yaml.safe_load(oc.suggest_rules(history))["rules"]
     textbook = {name: "iqr" for name in suggested if name in flights}
-    print(
-        "| Rules | Later rows removed | Nights that fail a 2% gate | Doubled air times caught |\n|---|---:|---:|---:|"
-    )
+    print("| Rules | Later rows removed | Nights that fail a 2% gate | Doubled air times caught |")
+    print("|---|---:|---:|---:|")
     for name, rules in {"From `init`": suggested, "`iqr` on the same columns": textbook}.items():
         checks = oc.load({**NIGHTLY, "rules": rules})
         nights = checks.backtest(flights, time="time_hour", train="2013-07-01").batches
         doubled = checks.run(later.with_columns(pl.col("air_time") * 2), checks.fit(history)).rows
         print(
             f"| {name} | {nights['removed'].sum() / nights['rows'].sum():.2%} "
-            f"| {(~nights['passed']).sum()} of {len(nights)} | {doubled['quarantined'] / doubled['input']:.1%} |"
+            f"| {(~nights['passed']).sum()} of {len(nights)} "
+            f"| {doubled['quarantined'] / doubled['input']:.1%} |"
         )

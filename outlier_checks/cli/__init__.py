@@ -1,5 +1,6 @@
 """The `outlier-checks` command."""
 
+import gc
 import io
 import sys
 import traceback
@@ -14,6 +15,7 @@ for _commands in ("check", "tuning", "review", "export"):  # in the order that -
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -140,5 +140,7 @@ def _check_references(
                 f"{derived[0]!r} is derived, so there is no cell to {rule.action}. Use quarantine or warn."
             )
             problems.add(("rules", rule.name, "action"), message)
+    for name, message in settings.report.conflicts(rules):
+        problems.add(("report", "charts", name), message)
     for name in settings.report.charts.keys() - names:
         problems.add(("report", "charts", name), f"there is no such rule.{did_you_mean(name, names)}")

@@ -7,7 +7,7 @@ import polars as pl
 
 from outlier_checks.arrays import Floats, Ints, Mask, blocks
 from outlier_checks.engine.batch import NO_ROWS, Measure, both
-from outlier_checks.engine.flags import Flags, unjudgeable
+from outlier_checks.engine.flags import Flags, details_table, unjudgeable
 from outlier_checks.engine.groups import NO_SLOT
 from outlier_checks.engine.limits import Limits
 from outlier_checks.engine.phrases import Crossings
@@ -85,13 +85,7 @@ class Comparison:
         return scores if self.scope is None else np.where(self.scope[rows], scores, np.nan)
 
     def details(self, rows: Ints) -> pl.DataFrame:
-        slots, origin = self.slots_at(rows), float(self.measure.unit.origin)
-        figures = {
-            "value": self.measure.values.take(rows) + origin,
-            "lower": self.limits.lower.take(slots) + origin,
-            "upper": self.limits.upper.take(slots) + origin,
-            "score": self.scores(rows),
-            "cutoff": np.ones(len(rows)),
-        }
-        groups = pl.concat([self.limits.table["group"], pl.Series([None], dtype=pl.String)]).gather(slots)
-        return pl.DataFrame(figures, nan_to_null=True).with_columns(group=groups)
+        slots, limits = self.slots_at(rows), self.limits
+        groups = pl.concat([limits.table["group"], pl.Series([None], dtype=pl.String)]).gather(slots)
+        bounds = limits.lower.take(slots), limits.upper.take(slots)
+        return details_table(self.measure, rows, *bounds, self.scores(rows), np.ones(len(rows)), groups)

@@ -61,6 +61,24 @@ def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: 
     )
 
 
+def details_table(
+    measure: Measure,
+    rows: Ints,
+    lower: Floats,
+    upper: Floats,
+    score: Floats,
+    cutoff: Floats,
+    group: pl.Series,
+) -> pl.DataFrame:
+    """How these rows were judged, flagged or not."""
+    origin = float(measure.unit.origin)
+    levels = {"value": measure.values.take(rows) + origin, "lower": lower + origin, "upper": upper + origin}
+    figures = (levels | {"score": score, "cutoff": cutoff}).items()
+    return pl.DataFrame(
+        [*(pl.Series(name, each, nan_to_null=True) for name, each in figures), group.alias("group")]
+    )
+
+
 @dataclass
 class Judgement:
     """The outcome of one rule on one batch."""
@@ -69,5 +87,4 @@ class Judgement:
     coverage: Coverage
     fit: RuleFit | None  # None for ranges and windows
     scores: Callable[[], Floats]  # for every row, NaN where skipped
-    details: Mapping[str, Callable[[Ints], pl.DataFrame]]
-    """By column, how any rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""
+    details: Mapping[str, Callable[[Ints], pl.DataFrame]]  # by column, the `details_table` of any rows

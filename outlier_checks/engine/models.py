@@ -1,6 +1,6 @@
 """Judges a batch by one model rule: a model for each group, frozen or fitted on the batch itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -14,7 +14,7 @@ from outlier_checks.engine.causes import likely_causes
 from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.fitting import fit_rows, on_rule_scale
-from outlier_checks.engine.flags import Flags, Judgement, unjudgeable
+from outlier_checks.engine.flags import Flags, Judgement, details_table, unjudgeable
 from outlier_checks.engine.groups import ALL_ROWS, NO_SLOT, Level, is_wider, slots_by_group
 from outlier_checks.engine.joint import JointFindings, joint_flags
 from outlier_checks.engine.profile import column_profile, sample_of
@@ -169,9 +169,7 @@ class ModelJudge:
                 yield unjudgeable(self.rule, measure, rows, *np.full((2, len(rows)), np.nan))
 
 
-def _details(measure: Measure, by_row: Floats, labels: pl.Series, rows: Sequence[int] | Ints) -> pl.DataFrame:
+def _details(measure: Measure, by_row: Floats, labels: pl.Series, rows: Ints) -> pl.DataFrame:
     (scores, cutoffs, slots), no_bound = by_row[:, rows], np.full(len(rows), np.nan)
-    values = measure.values.take(rows) + float(measure.unit.origin)
-    figures = {"value": values, "lower": no_bound, "upper": no_bound, "score": scores, "cutoff": cutoffs}
     groups = labels.gather(pl.Series(slots, nan_to_null=True).cast(pl.UInt32))
-    return pl.DataFrame(figures, nan_to_null=True).with_columns(group=groups)
+    return details_table(measure, rows, no_bound, no_bound, scores, cutoffs, groups)

@@ -8,7 +8,6 @@ import numpy as np
 
 from outlier_checks.arrays import Ints
 from outlier_checks.config.config import Config
-from outlier_checks.errors import ConfigError
 from outlier_checks.report.clock import Clock, find_clock, read_clock
 from outlier_checks.report.positions import Positions
 from outlier_checks.report.rule_evidence import RuleEvidence
@@ -23,10 +22,6 @@ class Evidence:
     """A bounded summary of a run, gathered piece by piece. It pickles, and parts gathered apart merge."""
 
     def __init__(self, config: Config) -> None:
-        if problems := [
-            f"report.charts.{name}: {why}" for name, why in config.report.conflicts(config.rules)
-        ]:
-            raise ConfigError("\n  ".join(problems))
         columns = [name for rule in config.rules.values() for name in rule.columns]
         size = min(max(_SAMPLED_CELLS // len(columns), _FEWEST_SAMPLED), _MOST_SAMPLED)
         self.config = config
