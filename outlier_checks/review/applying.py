@@ -15,7 +15,7 @@ from outlier_checks.files.source import Source
 from outlier_checks.files.values import as_text
 from outlier_checks.review.identity import Identities, judged_inputs
 from outlier_checks.review.matching import Matches, match
-from outlier_checks.review.record import own_names, sample_rows
+from outlier_checks.review.record import cells_at, own_names, sample_rows
 from outlier_checks.review.repairing import corrections
 from outlier_checks.run.piece import Piece
 
@@ -37,16 +37,18 @@ class Decisions:
     def apply(self, piece: Piece) -> Verdict:
         table, verdict = piece.table, piece.verdict
         if self._batch is None or not piece.first_row:
-            sample = table.take(sample_rows(len(table))).cells()
+            sample = cells_at(table, sample_rows(len(table)))
             self._batch = Identities(
                 self._config, self._source.notation, sample, own_names(table, self._config)
             )
         if not len(rows := self._candidates(piece)):
             return verdict
-        cells = table.take(rows).cells()
+        cells = cells_at(table, rows)
         identified = self._batch.identify(pl.Series(rows), cells)
         matches = match(identified, self._decisions, self._subjects, lambda: self._repeated_keys)
-        repairs, refused = corrections(matches.latest, cells, self._batch)
+        is_decided = (pl.col(name).is_in(self._decisions[name].implode()) for name in ("content", "literal"))
+        self._batch.count_copies(identified.rows.filter(pl.any_horizontal(is_decided)))
+        repairs, refused = corrections(matches.latest, cells, self._batch, table)
         if refused:
             self._note(piece.first_row + min(refused), refused[min(refused)])
             matches = Matches(*(part.filter(~pl.col("row").is_in(list(refused))) for part in matches))

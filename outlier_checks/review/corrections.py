@@ -1,6 +1,7 @@
 """Corrected values: checked as they are entered, kept in a plain spelling, written as their column is."""
 
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -26,6 +27,10 @@ class Change(NamedTuple):
     kind: str  # number, timestamp, duration (in seconds) or text
     value: str | None  # None blanks the cell
 
+    def __str__(self) -> str:
+        unit = " seconds" if self.kind == "duration" else ""
+        return f"{self.column} = {self.value + unit if self.value else '(blank)'}"
+
 
 def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | None) -> Change:
     """What `entered` means in the column of `cells`. Raises DataError unless the column can hold it."""
@@ -46,7 +51,7 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
             raise DataError(
                 f"{text!r:.80} is not a {kind}, as {name!r} needs. Write one such as {_EXAMPLES[kind]}."
             )
-        change = Change(name, kind, _plain_text(values, getattr(cells.dtype, "time_zone", None) or zone))
+        change = Change(name, kind, _plain_text(_on_clock(values, cells, spelling, zone)))
     in_column(change, cells, spelling)
     return change
 
@@ -79,22 +84,34 @@ def _plain() -> Notation:
 
 def _read(notation: Notation, name: str, text: str, kind: Kind) -> pl.Series | None:
     with suppress(DataError):
-        values = notation.parse(pl.Series(name, [text]), kind).values.alias("")
+        # A copy, since a notation learns from what it reads.
+        values = deepcopy(notation).parse(pl.Series(name, [text]), kind).values.alias("")
         is_value = values.count() and kind_of(values.dtype) == kind
         if is_value and (not values.dtype.is_float() or values.is_finite().all()):
             return values
     return None
 
 
-def _plain_text(values: pl.Series, zone: str | None) -> str:
-    """A time with no offset is on the column's clock."""
+def _on_clock(values: pl.Series, cells: pl.Series, spelling: Spelling, zone: str | None) -> pl.Series:
+    """A time with no offset is on the column's clock, where that is known."""
     values = standard(values)
-    if values.dtype == pl.Datetime:
-        if zone and not getattr(values.dtype, "time_zone", None):
-            values = values.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-        if (moment := values.item()) is None:
-            raise DataError(f"The clocks in {zone} skip or repeat that time. Add its offset, such as +01:00.")
-        return moment.isoformat(" ")
+    needs_zone, has_zone = (
+        bool(getattr(each, "time_zone", None)) for each in (spelling.dtype(cells), values.dtype)
+    )
+    if needs_zone == has_zone:
+        return values
+    if has_zone:
+        raise DataError(f"The times in {cells.name!r} have no zone. Give the new one without an offset too.")
+    if zone := getattr(cells.dtype, "time_zone", zone):
+        values = values.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    if not zone or values.has_nulls():
+        raise DataError(
+            f"That time could mean several moments in {cells.name!r}. Add its offset, such as +01:00."
+        )
+    return values
+
+
+def _plain_text(values: pl.Series) -> str:
     value = values.item()
     return str(value.total_seconds() if isinstance(value, timedelta) else value).removesuffix(".0")
 
@@ -142,7 +159,10 @@ def _written(change: Change, values: pl.Series, cells: pl.Series, spelling: Spel
     assert plain is not None
     if (kind := spelling.kind(cells)) is None:
         return pl.Series([plain])
-    for text in (notation.format(values.alias(name)).item(), plain, plain.replace(".", ",")):
+    ways = [notation.format(values.alias(name)).item(), plain, plain.replace(".", ",")]
+    if kind == "number" and spelling.has_decimal_commas:
+        ways.sort(key=lambda text: "." in (text or "") and "," not in text)
+    for text in ways:
         read = _read(notation, name, text, kind) if text else None
         if read is not None and standard(read).to_physical().item() == values.to_physical().item():
             return pl.Series([text])

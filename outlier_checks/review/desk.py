@@ -37,11 +37,13 @@ class Decided:
     rows: list[int]
     notes: list[str]
     version: int  # of the ledger, with this decision in it
+    changes: Sequence[Change] = ()  # as they were understood
 
     def __str__(self) -> str:
         done = "Undid the decision on" if self.decision == "undone" else self.decision.capitalize()
         rows = f"row {self.rows[0]}" if len(self.rows) == 1 else f"{len(self.rows):,} rows"
-        return " ".join([f"{done} {rows}.", *self.notes])
+        changes = f": {', '.join(map(str, self.changes))}" if self.changes else ""
+        return " ".join([f"{done} {rows}{changes}.", *self.notes])
 
 
 class Review:
@@ -93,8 +95,8 @@ class Review:
             self._catch_up(rows, seen)
             entries = decision_entries(self.folder, self.standing, rows, changes, keep_earlier=seen is None)
             version = ledger.append(entries.with_columns(decision=pl.lit(_PAST[decision]), **signed))
-        notes = self._still_outside(rows, changes) + self._too_late(rows)
-        return Decided(_PAST[decision], rows.tolist(), notes, version)
+        notes = self._still_outside(rows, changes) + self._what_is_next(rows)
+        return Decided(_PAST[decision], rows.tolist(), notes, version, changes)
 
     def undo(
         self,
@@ -114,10 +116,11 @@ class Review:
             undone = self._undoable(rows)
             version = ledger.append(undone.select("row", undoes="id", decision=pl.lit("undone"), **signed))
         rows = undone["row"].unique().sort().to_numpy()
-        return Decided("undone", rows.tolist(), self._too_late(rows), version)
+        return Decided("undone", rows.tolist(), self._what_is_next(rows), version)
 
     def release(self) -> Released:
         """Write the approved and corrected rows that this run set aside to released.EXT in its folder."""
+        self._check_ledger_place()
         self.standing.refresh()
         return release(self.folder, self.standing.settled)
 
@@ -167,9 +170,19 @@ class Review:
                 "The rules of this run came from a mapping with no ledger. Name a file for the decisions "
                 "(--ledger FILE, or ledger= in Python), and give later runs the same file as 'ledger'."
             )
+        self._check_ledger_place()
         _ = self.folder.identified, self.folder.repeated_keys
         self.standing.refresh()
         return self._ledger
+
+    def _check_ledger_place(self) -> None:
+        """After a move, a new ledger at the old place would never be read."""
+        has_moved = str(self.folder.path.resolve()) != self.folder.record["folder"]
+        if has_moved and self.ledger and not self._given_ledger and not self.ledger.parent.is_dir():
+            raise ConfigError(
+                f"This run was moved, and the folder of its ledger {self.ledger} is gone. Say where the "
+                "ledger is now (--ledger FILE, or ledger= in Python), or run the check again."
+            )
 
     def _catch_up(self, rows: Ints, seen: int | None) -> None:
         self.folder.check_current()
@@ -201,10 +214,11 @@ class Review:
                     notes.append(f"The new {change.column}, {change.value}, is outside its bounds too.")
         return notes
 
-    def _too_late(self, rows: Ints) -> list[str]:
+    def _what_is_next(self, rows: Ints) -> list[str]:
         if not self.folder.summary["passed"]:
             return ["This run failed: check again to apply it."]
         if not (passed := self.folder.fates(rows).count("clean")):
-            return []
+            released = self.folder.path / f"released.{self.folder.summary['extension']}"
+            return [f"Release again to update {released.name}."] if released.exists() else []
         which = "It is" if len(rows) == 1 else f"{passed:,} of them are"
         return [f"{which} in the clean file already, which changes with the next check."]

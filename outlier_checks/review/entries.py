@@ -46,8 +46,7 @@ def read_changes(folder: RunFolder, rows: Ints, values: Mapping[str, Any]) -> li
                 inputs = ", ".join(folder.config.inputs_of([name]))
                 raise ConfigError(f"{name!r} is derived. Correct the columns that it is made from: {inputs}.")
             raise missing_columns([str(name)], cells.columns)
-        judged_as = next((each for each in folder.own_names if folder.own_names[each] == own), own)
-        changes[own] = read_change(cells[own], entered, batch.spelling, folder.unit(judged_as).zone)
+        changes[own] = read_change(cells[own], entered, batch.spelling, folder.config.timezone)
     return list(changes.values())
 
 

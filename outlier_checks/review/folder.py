@@ -42,7 +42,10 @@ class RunFolder:
         self.check_current()
         self.verdict = Verdict(self.size, self.findings, ())
         self.flagged: Ints = self.findings["row"].unique(maintain_order=True).to_numpy()
-        self._kept_rows, self._kept = kept.to_series(-1).to_numpy(), pl.DataFrame(kept.get_columns()[:-1])
+        self._kept_rows, self._kept = (
+            kept.to_series(-1).to_numpy(),
+            pl.DataFrame({name: kept[name] for name in kept.columns[:-1]}),
+        )
         self.sample = self.cells(sampled)
         self.identities = Identities(self.config, self.notation(), self.sample, self.own_names)
 
@@ -112,7 +115,7 @@ class RunFolder:
 
     def pieces(self, names: Sequence[str]) -> Iterator[tuple[Ints, pl.DataFrame]]:
         """The batch as it came, with its row numbers. Only the kept rows unless `has_every_row`."""
-        kept = pl.DataFrame([self._kept[name] for name in names])
+        kept = pl.DataFrame({name: self._kept[name] for name in names})
         if len(kept) == self.size or not self.has_every_row:
             yield self._kept_rows, kept
         elif self.summary["passed"]:
@@ -155,7 +158,7 @@ class RunFolder:
 
 def _like(read: pl.DataFrame, kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both with the columns of `kept`, in the same types. A file in another format may have only text."""
-    pairs = []
+    theirs, ours = {}, {}
     for stored in kept:
         column = read[stored.name] if stored.name in read.columns else stored.clear(len(read))
         if column.dtype != stored.dtype:
@@ -163,5 +166,5 @@ def _like(read: pl.DataFrame, kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.Data
             column, stored = (
                 (as_text(column), as_text(stored)) if is_text else (column.cast(stored.dtype), stored)
             )
-        pairs.append((column, stored))
-    return pl.DataFrame([pair[0] for pair in pairs]), pl.DataFrame([pair[1] for pair in pairs])
+        theirs[stored.name], ours[stored.name] = column, stored
+    return pl.DataFrame(theirs), pl.DataFrame(ours)

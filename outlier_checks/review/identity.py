@@ -1,7 +1,6 @@
 """What tells a row from every other, in this batch and in later ones."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
@@ -43,7 +42,7 @@ class Identities:
         self._config, self._own_names, self._names = config, own_names, sample.columns
         judged = config.inputs_of(name for rule in config.rules.values() for name in rule.columns)
         self.spelling = Spelling(notation, sample, (own_names[name] for name in judged))
-        self._copies: Counter[str] = Counter()
+        self._earlier = pl.DataFrame(schema={"content": pl.String, "len": pl.Int64})
 
     def own_name(self, name: str) -> str | None:
         return self._own_names.get(name) or find_column(name, self._names)
@@ -66,21 +65,22 @@ class Identities:
         return found.filter(found.is_duplicated()).unique()
 
     def identify(self, rows: pl.Series, cells: pl.DataFrame) -> "Identified":
-        """Each row only once, since identical rows are told apart by counting them."""
+        """Identical rows are told apart by their `copy` number."""
         spelt = pl.DataFrame({column.name: self.spelling.text(column) for column in cells})
         content = _digests(spelt, "")
         # The cells as written settle what the sample cannot. They mean the same only if read the same way.
         written = pl.DataFrame({column.name: literal_text(column) for column in cells})
         literal = _digests(written, f"{self._config.read.decimal} {self._config.read.date_order}")
-        copies = []
-        for digest in content:
-            copies.append(self._copies[digest])
-            self._copies[digest] += 1
-        identities = pl.DataFrame(
-            {"row": rows, "key": self.keys(cells), "content": content, "literal": literal, "copy": copies},
-            schema_overrides={"row": pl.Int64, "content": pl.String, "literal": pl.String, "copy": pl.Int64},
+        found = pl.DataFrame({"row": rows, "key": self.keys(cells), "content": content, "literal": literal})
+        before = pl.col("content").replace_strict(self._earlier["content"], self._earlier["len"], default=0)
+        return Identified(
+            found.with_columns(copy=pl.int_range(pl.len()).over("content") + before), spelt, self
         )
-        return Identified(identities, spelt, self)
+
+    def count_copies(self, rows: pl.DataFrame) -> None:
+        """Identical rows in later pieces are numbered on from these."""
+        counts = pl.concat([self._earlier, rows.select("content", len=pl.lit(1, pl.Int64))])
+        self._earlier = counts.group_by("content").sum()
 
 
 class Identified:
@@ -107,8 +107,9 @@ def _named(name: str, text: pl.Series) -> pl.Expr:
     return f'{fold(name)}="' + pl.lit(text.alias("")).str.replace_all('"', '""', literal=True) + '"'
 
 
-def _digests(spelt: pl.DataFrame, salt: str) -> list[str]:
+def _digests(spelt: pl.DataFrame, salt: str) -> pl.Series:
     """The order of columns and blank cells make no difference. Polars' own hashes change between versions."""
     parts = [_named(column.name, column) for column in sorted(spelt, key=_by_name)]
     rows = pl.select(pl.concat_str([pl.lit(salt), *parts], separator=" ", ignore_nulls=True)).to_series()
-    return [hashlib.blake2b(row, digest_size=16).hexdigest() for row in rows.cast(pl.Binary).to_list()]
+    digests = [hashlib.blake2b(row, digest_size=16).hexdigest() for row in rows.cast(pl.Binary).to_list()]
+    return pl.Series(digests, dtype=pl.String)

@@ -5,9 +5,10 @@ import threading
 from functools import cached_property
 from typing import Any, Literal
 
-from flask import Flask, Response, abort, render_template, request
+from flask import Flask, Response, abort, redirect, render_template, request, url_for
 from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import HTTPException
+from werkzeug.wrappers import Response as BaseResponse
 
 from outlier_checks.errors import OutlierChecksError
 from outlier_checks.report import stored_charts
@@ -56,9 +57,10 @@ class _Shown:
         return charts
 
 
-def create_app(review: Review, token: str) -> Flask:
+def create_app(review: Review, token: str, ticket: str | None = None) -> Flask:
+    """A `ticket` can be traded for the token, once."""
     app = Flask(__name__, static_folder="assets", template_folder="assets")
-    _guard(app, token)
+    _guard(app, token, [ticket] if ticket else [])
     shown, turn = _Shown(review), threading.Lock()
 
     def current() -> _Shown:
@@ -141,19 +143,27 @@ def create_app(review: Review, token: str) -> Flask:
     return app
 
 
-def _guard(app: Flask, token: str) -> None:
+def _was_sent(name: str, secret: str) -> bool:
+    return hmac.compare_digest(request.args.get(name, "").encode(), secret.encode())
+
+
+def _guard(app: Flask, token: str, tickets: list[str]) -> None:
     # Any port, so that an SSH tunnel works; no other name, since a site can point its own at this machine.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
 
     @app.before_request
-    def admit() -> None:
+    def admit() -> BaseResponse | None:
         own = f"http://{request.host}"
         is_visit = request.path == "/" and request.headers.get("Sec-Fetch-Mode") == "navigate"
         is_foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
         if request.headers.get("Origin", own) != own or (is_foreign and not is_visit):
             abort(403, "Requests from other sites are refused.")
-        if not hmac.compare_digest(request.args.get("token", "").encode(), token.encode()):
+        if any(_was_sent("ticket", ticket) for ticket in tickets):
+            tickets.clear()
+            return redirect(url_for("page", token=token))
+        if not _was_sent("token", token):
             abort(403, "The token is missing or out of date. Open the whole address that `review` printed.")
+        return None
 
     @app.after_request
     def restrict(response: Response) -> Response:

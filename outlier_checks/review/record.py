@@ -1,6 +1,7 @@
 """What a run leaves in its folder for the review. Nothing is worked out here that can wait until then."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,13 @@ def sample_rows(rows: int) -> Ints:
     return np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS)).round().astype(np.intp)
 
 
+def cells_at(table: Table, rows: Ints) -> pl.DataFrame:
+    """Extension types, such as pandas' periods, come as what they are stored in."""
+    cells = table.take(rows).cells()
+    wrapped = (column for column in cells if isinstance(column.dtype, pl.BaseExtension))
+    return cells.with_columns(column.alias("").ext.storage().alias(column.name) for column in wrapped)
+
+
 def own_names(table: Table, config: Config) -> dict[str, str]:
     """The table's own name for each column that the rules name."""
     return {name: table.columns.find(name) if isinstance(table, Rows) else name for name in config.run_inputs}
@@ -48,7 +56,7 @@ def file_digest(path: Path) -> str:
 
 
 def check_outside(ledger: Path, folder: Path) -> None:
-    if ledger.resolve().is_relative_to(folder.resolve()):
+    if Path(os.path.realpath(ledger)).is_relative_to(os.path.realpath(folder)):  # `resolve` fails on a loop
         raise ConfigError(
             f"The ledger {ledger} is inside the run folder {folder}, which each run replaces. "
             "Keep the ledger, or write the run, somewhere else."
@@ -56,31 +64,30 @@ def check_outside(ledger: Path, folder: Path) -> None:
 
 
 class Record:
-    def __init__(self, config: Config, source: Source) -> None:
-        self._config, self._source = config, source
+    def __init__(self, config: Config, source: Source, destination: Path) -> None:
+        if config.ledger:
+            check_outside(config.ledger.expanduser(), destination)
+        self._config, self._source, self._destination = config, source, destination
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}
 
-    def check_place(self, folder: Path) -> None:
-        if self._config.ledger:
-            check_outside(self._config.ledger, folder)
-
     def rows_of(self, piece: Piece) -> pl.DataFrame:
         """The flagged rows as they came, and the sample, each with its number in the last column."""
-        rows = piece.verdict.findings["row"].set_sorted().unique().to_numpy()
+        rows = piece.verdict.findings["row"].set_sorted().unique(maintain_order=True).to_numpy()
         if not piece.first_row:
             rows = np.union1d(rows, sample_rows(len(piece.table)))
             self._first = {"first_piece": len(piece.table), "columns": own_names(piece.table, self._config)}
         for name, values in piece.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)
-        cells = piece.table.take(rows).cells()
+        cells = cells_at(piece.table, rows)
         return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + piece.first_row, pl.Int64)])
 
     def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
         ledger, files = self._config.ledger, [folder / f"{name}.{extension}" for name in SET_ASIDE]
         return {
             "ledger": ledger and str(ledger.expanduser().absolute()),
+            "folder": str(self._destination.resolve()),
             "input_files": [str(path.absolute()) for path in self._source.paths],
             "input_extension": self._source.extension,
             "decimal_hint": self._source.notation.decimal_hint,

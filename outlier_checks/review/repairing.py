@@ -1,15 +1,17 @@
 """The corrections that hold for some rows -> repairs of their table."""
 
+import numpy as np
 import polars as pl
 
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.errors import DataError
 from outlier_checks.review.corrections import Change, in_column
 from outlier_checks.review.identity import Identities
+from outlier_checks.table import Table
 
 
 def corrections(
-    latest: pl.DataFrame, cells: pl.DataFrame, batch: Identities
+    latest: pl.DataFrame, cells: pl.DataFrame, batch: Identities, table: Table | None = None
 ) -> tuple[list[Repair], dict[int, str]]:
     """One repair for each column, and why any rows cannot take theirs. `cells` shows the columns' types."""
     changes = (
@@ -23,6 +25,8 @@ def corrections(
             if (own := batch.own_name(change.column)) is None:
                 raise DataError(f"The data has no column {change.column!r} to correct.")
             value = in_column(change, cells[own], batch.spelling)
+            if table is not None:  # it may refuse too, as pandas does for an index level
+                table.take(group["row"].head(1).to_numpy()).replace(own, np.zeros(1, np.intp), value)
             by_column.setdefault(own, []).append((group["row"], value.new_from_index(0, len(group))))
         except DataError as error:
             refused |= dict.fromkeys(group["row"], str(error))

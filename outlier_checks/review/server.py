@@ -21,22 +21,27 @@ class PageServer:
 
     def __init__(self, review: Review, port: int = 0) -> None:
         self.ledger = review.prepared_ledger().path
-        token = secrets.token_urlsafe(24)
+        token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # one browser fills its few threads
         try:
             self._server = waitress.create_server(
-                create_app(review, token), host=_LOOPBACK, port=port, max_request_body_size=_LARGEST_REQUEST
+                create_app(review, token, ticket),
+                host=_LOOPBACK,
+                port=port,
+                max_request_body_size=_LARGEST_REQUEST,
             )
         except OSError as error:
             raise ConfigError(
                 f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or leave it out."
             ) from error
-        self.url = f"http://{_LOOPBACK}:{self._server.effective_port}/?token={token}"
+        page = f"http://{_LOOPBACK}:{self._server.effective_port}/"
+        self.url = f"{page}?token={token}"
+        self._launch_url = f"{page}?ticket={ticket}"  # other users can read a browser's command line
 
     def run(self, browser: bool = False) -> None:
         """Until Ctrl-C."""
         if browser:
-            threading.Thread(target=_open_window, args=[self.url], daemon=True).start()
+            threading.Thread(target=_open_window, args=[self._launch_url], daemon=True).start()
         self._server.run()
 
 

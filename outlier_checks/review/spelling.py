@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -46,31 +47,40 @@ class Spelling:
     def __init__(self, notation: Notation, sample: pl.DataFrame, judged: Iterable[str]) -> None:
         self.notation = Notation(notation.options, decimal_hint=notation.decimal_hint)
         self._sample, self._judged = sample, set(judged)
-        self._kinds: dict[str, Kind | None] = {}
+        self._dtypes: dict[str, pl.DataType] = {}
 
     def kind(self, cells: pl.Series) -> Kind | None:
         """What the column of these cells holds; None for words and codes."""
-        if cells.dtype not in TEXT_TYPES:
-            return kind_of(cells.dtype) if cells.dtype.is_numeric() or cells.dtype.is_temporal() else None
-        if cells.name not in self._kinds:
-            sample = self._sample[cells.name].alias("").cast(pl.String)
-            if _blanked(sample).is_null().all():
-                sample = cells.alias("").cast(pl.String)
-            if _blanked(sample).is_null().all():
-                return None
-            self._kinds[cells.name] = self._kind_of_text(cells.name, sample)
-        return self._kinds[cells.name]
+        dtype = self.dtype(cells)
+        return None if dtype == pl.Boolean else kind_of(dtype)
 
-    def _kind_of_text(self, name: str, sample: pl.Series) -> Kind | None:
+    def dtype(self, cells: pl.Series) -> pl.DataType:
+        """Of the column's values, once any text is parsed."""
+        if cells.dtype not in TEXT_TYPES:
+            return cells.dtype
+        if cells.name not in self._dtypes:
+            both = (each.alias("").cast(pl.String) for each in (self._sample[cells.name], cells))
+            if (sample := next((each for each in both if _blanked(each).count()), None)) is None:
+                return cells.dtype
+            self._dtypes[cells.name] = self._parsed_type(cells.name, sample)
+        return self._dtypes[cells.name]
+
+    def _parsed_type(self, name: str, sample: pl.Series) -> pl.DataType:
         has_codes = name not in self._judged and sample.str.contains(_CODE).any()
         if has_codes or not sample.str.contains(r"\d").any():  # true and false would parse as numbers
-            return None
+            return sample.dtype
         try:
             values, unreadable = self.notation.parse(sample.alias(name))
         except DataError:  # ambiguous, so it stays as it is written
-            return None
+            return sample.dtype
         strays = 0 if unreadable is None else unreadable.sum()
-        return kind_of(values.dtype) if values.count() >= max(strays, 1) else None
+        return values.dtype if values.count() >= max(strays, 1) else sample.dtype
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """In any column. A column of whole numbers cannot tell for itself."""
+        numbers = (each for each in self._sample if each.dtype == pl.String and self.kind(each) == "number")
+        return any(each.alias("").str.contains(r"\d,(\d\d?|\d{4,})$").any() for each in numbers)
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is missing."""

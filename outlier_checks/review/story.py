@@ -9,6 +9,7 @@ import polars as pl
 from outlier_checks.arrays import Ints
 from outlier_checks.errors import DataError
 from outlier_checks.files.values import as_text
+from outlier_checks.review.corrections import Change
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.record import shown_keys
 from outlier_checks.review.rejudging import why_not_flagged
@@ -39,7 +40,7 @@ def tell(folder: RunFolder, standing: Standing, rows: Ints) -> list[str]:
         name = f" ({', '.join(folder.config.key)} {keys[at]})" if keys is not None else ""
         if fate == "clean" and not folder.summary["passed"]:
             fate = "not set aside, but the run failed"
-        lines = [f"Row {row}{name}{place_of(findings)}: {fate}", "", "Rules"]
+        lines = [f"Row {row}{name}{_place_of(findings)}: {fate}", "", "Rules"]
         lines += _table(_rule_lines(folder, findings, passes[at]))
         if history := [entry_text(entry) for entry in standing.history(pl.Series([row])).to_dicts()]:
             if standing.latest.filter("open", row=row).height:
@@ -50,13 +51,13 @@ def tell(folder: RunFolder, standing: Standing, rows: Ints) -> list[str]:
     return stories
 
 
-def place_of(findings: pl.DataFrame) -> str:
+def _place_of(findings: pl.DataFrame) -> str:
     file, line = findings.select("file", "line").row(0) if len(findings) else (None, None)
     return "" if file is None else f", {file}" + ("" if line is None else f" line {line}")
 
 
 def entry_text(entry: dict[str, Any]) -> str:
-    changes = ", ".join(f"{each['column']} = {each['value'] or '(blank)'}" for each in entry["changes"] or [])
+    changes = ", ".join(str(Change(**each)) for each in entry["changes"] or [])
     text = (
         f"{entry['time'].replace('T', ' ').replace('+00:00', ' UTC')}: {entry['decision']} by {entry['name']}"
     )

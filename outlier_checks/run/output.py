@@ -26,8 +26,7 @@ def write_run(
     """Returns the summary."""
     source, extension = run.source, output_extension(run.source, format)
     evidence = Evidence(run.config) if report else None
-    record = Record(run.config, source)
-    record.check_place(path)
+    record = Record(run.config, source, path)
     with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(1) as background:
         digest = background.submit(source.digest)
         _write_rows(run, pieces, folder, extension, evidence, record)

@@ -50,6 +50,7 @@ def test_approve_correct_reject_and_release_then_a_rerun_passes_them(browser, tm
         page.fill("#note", "a real order")
         page.dblclick("#approve")
         expect(page.locator("#detail h2")).to_have_text("id 1040")
+        expect(page.locator("#message")).to_have_text("Approved id 1005.")
         page.fill(".cells [name=amount]", "twelve")
         page.click("#correct")
         expect(page.locator("#message")).to_contain_text("not a number")

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from tests.review.helpers import Project, orders
+from tests.review.helpers import AMOUNT, Project, orders
 
 
 def typed():
@@ -99,3 +99,39 @@ def test_a_value_that_is_still_far_out_is_pointed_out(tmp_path):
     run = Project(tmp_path).review(orders())
     assert "outside its bounds too" in str(run.decide("correct", 5, values={"amount": 900}))
     assert run.decide("correct", 5, values={"amount": 90}).notes == []
+
+
+def test_a_correction_that_the_table_refuses_does_not_stop_later_runs(tmp_path):
+    project, data = Project(tmp_path), orders().to_pandas().set_index("id")
+    project.review(data).decide("correct", 5, values={"id": 1})
+    result = project.check(data)
+    assert result.rows["quarantined"] == 3 and "index level" in result.notes[0]
+
+
+def test_a_time_among_offsets_needs_a_clock(tmp_path):
+    data = orders().with_columns(at=pl.lit("2024-01-31 12:00:00+09:00"))
+    project = Project(tmp_path)
+    with pytest.raises(oc.DataError, match="Add its offset"):
+        project.review(project.csv(data)).decide("correct", 5, values={"at": "2024-02-01 10:00"})
+    project.set_rules(AMOUNT, timezone="Asia/Seoul")
+    run = project.review(project.csv(data))
+    run.decide("correct", 5, values={"at": "2024-02-01 10:00"})
+    assert run.release().path.read_text().endswith(",2024-02-01 10:00:00+09:00\n")
+
+
+def test_whole_numbers_take_the_decimal_mark_of_their_file(tmp_path):
+    project = Project(tmp_path)
+    run = project.review(project.csv(orders(), separator=";", decimal_comma=True))
+    run.decide("correct", 5, values={"quantity": 7.5})
+    assert run.release().path.read_text().endswith(";7,5\n")
+
+
+def test_columns_of_any_type_may_stand_beside_the_corrected_one(tmp_path):
+    project, data = Project(tmp_path), orders().to_pandas()
+    data = data.assign(
+        month=pd.period_range("2020", periods=200, freq="M"), mixed=[1, "a"] * 100, raw=b"\xff"
+    )
+    run = project.review(data)
+    run.decide("correct", 5, values={"amount": 90})
+    assert "corrected by" in run.explain(5) and run.release().rows == 1
+    assert project.held(data) == [17, 40]

@@ -120,7 +120,7 @@ def test_a_run_with_no_ledger_loads_neither_database_nor_server(tmp_path):
     script = (
         "import sys, outlier_checks as oc;"
         "oc.load(sys.argv[1]).run(sys.argv[2]).write(sys.argv[3], report=False);"
-        "print({'flask', 'waitress', 'outlier_checks.review.ledger'} & set(sys.modules))"
+        "print({'flask', 'waitress', 'sqlite3'} & set(sys.modules))"
     )
     arguments = [sys.executable, "-c", script, project.rules, project.csv(orders()), project.run]
     assert subprocess.check_output(arguments, text=True).strip() == "set()"

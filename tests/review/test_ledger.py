@@ -95,3 +95,13 @@ def test_cannot_be_inside_the_run_folder(tmp_path):
         open_run(project.run, project.run / "kept.db")
     with pytest.raises(oc.ConfigError, match="inside the run folder"):
         Project(tmp_path, ledger="run/kept.db").review(orders())
+
+
+def test_a_moved_project_does_not_start_a_ledger_at_its_old_place(tmp_path):
+    (old := tmp_path / "old").mkdir()
+    Project(old, ledger="state/kept.db").review(orders()).decide("approve", 5)
+    new = old.rename(tmp_path / "new")
+    for act in (lambda run: run.decide("approve", 17), lambda run: run.release()):
+        with pytest.raises(oc.ConfigError, match="was moved"):
+            act(open_run(new / "run"))
+    assert open_run(new / "run", new / "state/kept.db").release().rows == 1

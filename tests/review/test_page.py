@@ -114,3 +114,10 @@ def test_times_and_unreadable_values_have_a_detail(tmp_path):
     page.decide("correct", [6, 7], values={"amount": "100"})
     page.decide("approve", [8])
     assert project.held(path) == [5, 17, 40]
+
+
+def test_the_browsers_ticket_works_once(project):
+    client = create_app(project.review(orders()), "secret", "ticket").test_client()
+    assert client.get("/?ticket=other").status_code == 403
+    assert client.get("/?ticket=ticket").location == "/?token=secret"
+    assert client.get("/?ticket=ticket").status_code == 403

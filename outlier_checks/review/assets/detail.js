@@ -3,6 +3,7 @@
 
 const FATES = { quarantined: "quarantined", dropped: "dropped", clean: "passed on" };
 const NARROWEST_BAND = 0.45;
+const LONGEST_NARROW_CELL = 15;
 
 // The band between the bounds and the value, to scale until the band would be too narrow to label.
 function gauge({ name, value, lower, upper }) {
@@ -55,7 +56,8 @@ function cellView(cell) {
   input.dataset.saved = input.value;
   input.placeholder = "blank";
   const was = make("small", {}, `was ${cell.text || "blank"}`);
-  return make("label", { className: cell.judged ? "judged" : "" }, make("span", {}, cell.name), input, was);
+  const className = `${cell.judged ? "judged" : ""} ${input.value.length > LONGEST_NARROW_CELL ? "wide" : ""}`;
+  return make("label", { className }, make("span", {}, cell.name), input, was);
 }
 
 const cellInputs = () => [...document.querySelectorAll("#detail .cells input")];

@@ -133,12 +133,15 @@ async function record(decision, rows, seen, values) {
   }
   const [note, focused] = [$("note").value, document.activeElement];
   const done = await ask(address("/decisions"), { decision, rows, values, seen, by, note });
+  // The list calls a row by its key, so the message does too.
+  const named = done.rows.length === 1 && state.list.rows.find((row) => row.row === done.rows[0] && row.key);
+  const message = named ? done.message.replace(`row ${named.row}`, () => rowName(named)) : done.message;
   state.last = decision === "undo" ? null : done;
   if ($("note").value === note) $("note").value = "";
   focused.blur();
   pickOnly([]);
   await load();
-  tell(done.message, done.has_notes ? "lasting" : "brief", decision !== "undo");
+  tell(message, done.has_notes ? "lasting" : "brief", decision !== "undo");
 }
 
 async function decide(decision) {
