@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from outlier_checks.config.schema import json_schema
     from outlier_checks.engine.baseline import Baseline
     from outlier_checks.result import Result
+    from outlier_checks.review import open_run
     from outlier_checks.tuning.suggest import suggest_rules
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "Result",
     "json_schema",
     "load",
+    "open_run",
     "suggest_rules",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "Result": "result",
     "json_schema": "config.schema",
     "load": "checks",
+    "open_run": "review",
     "suggest_rules": "tuning.suggest",
 }
 

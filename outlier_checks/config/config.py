@@ -56,7 +56,7 @@ class FileSettings(Settings):
         int | Percent,
         PlainValidator(_parse_max_removed),
         WRITTEN,
-        WithJsonSchema({"anyOf": [PERCENT_SCHEMA, {"type": "number", "minimum": 0}], "default": "50%"}),
+        WithJsonSchema({"anyOf": [PERCENT_SCHEMA, {"type": "number", "minimum": 0}]}),
     ] = Field(Percent(0.5), description="The run fails when more rows are quarantined or dropped.")
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
         None, description="The clock for timestamps that carry a zone or an offset, such as Asia/Seoul."

@@ -7,16 +7,20 @@ from pydantic.json_schema import GenerateJsonSchema
 from outlier_checks.config.config import FileSettings
 from outlier_checks.config.rule import FENCE_ONLY, RuleSettings
 from outlier_checks.methods import METHODS, Fence
+from outlier_checks.settings import as_written
 
 
-class _WithoutTitles(GenerateJsonSchema):
+class _AsWritten(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(as_written(dft))
 
 
 def json_schema() -> dict[str, Any]:
     top, shared = (
-        each.model_json_schema(schema_generator=_WithoutTitles) for each in (FileSettings, RuleSettings)
+        each.model_json_schema(schema_generator=_AsWritten) for each in (FileSettings, RuleSettings)
     )
     definitions = top.pop("$defs", {}) | shared.pop("$defs", {})
     column = {"type": ["string", "number"], "description": "The judged column. By default the rule's name."}
@@ -25,7 +29,7 @@ def json_schema() -> dict[str, Any]:
 
     variants, every_key = [], dict.fromkeys(common, True)
     for name, method in METHODS.items():
-        own = method.model_json_schema(schema_generator=_WithoutTitles)
+        own = method.model_json_schema(schema_generator=_AsWritten)
         definitions |= own.pop("$defs", {})
         every_key |= dict.fromkeys(own["properties"], True)
         allowed = [key for key in common if issubclass(method, Fence) or key not in FENCE_ONLY]
