@@ -82,7 +82,7 @@ def main() -> None:
             data = spark.read.parquet(f"file:{folder}/input.parquet")
             for title, by in (("no groups", []), ("1,000 groups", ["shop"])):
                 race(
-                    f"IQR on Spark, {options.rows:,} rows × {len(COLUMNS)} columns, {title}, Parquet in and out",
+                    f"IQR on Spark, {options.rows:,} rows × {len(COLUMNS)} columns, {title}",
                     {
                         "outlier_checks": partial(ours, data, by, folder),
                         "hand-written PySpark": partial(by_hand, data, by, folder),

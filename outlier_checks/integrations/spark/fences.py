@@ -172,8 +172,5 @@ def _profile(limits: Limits, values: Floats, slots: Ints, depths: Ints) -> Profi
         return profile
     narrowest, every = depths == depths.max(), np.arange(len(limits.table))
     measure = Measure("", limits.unit, values[narrowest], None, None)
-    return (
-        profile
-        | fence_profile(Comparison(measure, limits, None, slots[narrowest], every, every < 0))
-        | profile
-    )
+    within = fence_profile(Comparison(measure, limits, None, slots[narrowest], every, every < 0))
+    return profile | ({"relative": within["relative"]} if "relative" in within else {})

@@ -22,6 +22,7 @@ from outlier_checks.run.output import REPORT
 from outlier_checks.run.summary import summarise, write_summary
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # one letter is a drive
+_FILES = "HadoopFsRelation"
 _ELSEWHERE = "or save result.clean and result.quarantined with Spark's own writer"
 
 
@@ -62,8 +63,15 @@ def write_run(
 
 def _local_inputs(data: DataFrame) -> list[Path]:
     """One file of each folder that the frame reads."""
-    files = [Path(unquote(url.path)) for url in map(urlsplit, data.inputFiles()) if url.scheme == "file"]
-    return list({file.parent: file for file in files}.values())
+    urls = data.inputFiles()
+    if hasattr(data, "_jdf"):  # inputFiles does not look behind a cache
+        leaves = data._jdf.queryExecution().analyzed().collectLeaves()
+        for leaf in map(leaves.apply, range(leaves.size())):
+            if leaf.nodeName() == "LogicalRelation" and leaf.relation().getClass().getSimpleName() == _FILES:
+                roots = leaf.relation().location().rootPaths()
+                urls += [roots.apply(at).toUri().toString() for at in range(roots.size())]
+    files = [Path(unquote(url.path)) for url in map(urlsplit, urls) if url.scheme == "file"]
+    return list({file.parent if file.is_file() else file: file for file in files}.values())
 
 
 def _write_table(table: DataFrame, rows: int, target: Path, shown: Path) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
@@ -62,7 +63,8 @@ def judged(
     schema = StructType([*columns, *StructType.fromDDL(NOTE_COLUMNS)])  # type: ignore[misc]
     # Counting reads no column, so Spark may cut the rows otherwise. A second try knows the true sizes.
     for _ in range(2):
-        starts = dict(zip(sorted(sizes), accumulate(map(sizes.get, sorted(sizes)), initial=0), strict=False))
+        parts = sorted(sizes)
+        starts = dict(zip(parts, accumulate((sizes[part] for part in parts), initial=0), strict=False))
         work = partial(_judge_partition, plan, data.columns, starts, describe, with_evidence)
         cache = placed.mapInArrow(work, schema).persist()
         try:
@@ -75,9 +77,7 @@ def judged(
             return cache, outcome
         cache.unpersist()
         sizes = outcome.sizes
-    raise DataError(
-        "The Spark DataFrame gives other rows each time it is read. Call persist() on it first."
-    )
+    raise DataError("The Spark DataFrame gives other rows each time it is read. Call persist() on it first.")
 
 
 def _judge_partition(
@@ -93,7 +93,7 @@ def _judge_partition(
         if held is not None:
             yield from _noted(held, None)
         part, offset = divmod(rows["place"][0].as_py(), 1 << _PLACE_BITS)
-        table = ArrowFrame(rows.drop_columns("place").rename_columns(names))
+        table: Any = ArrowFrame(rows.drop_columns("place").rename_columns(names))
         batch = reader.prepare(table)
         judgements = reader.engine.judge(batch)
         piece = Piece(starts.get(part, 0) + offset, table, decide(batch, judgements), batch, judgements, 0)

@@ -75,7 +75,7 @@ class _Values:
             return pa.table(work(number, values), names=["at", "amount"])
 
         sums = collected(self.mapped(amounts, "at long, amount double").groupBy("at").sum("amount"))
-        return np.bincount(sums["at"].to_numpy(), sums.to_series(1).to_numpy(), size)
+        return np.bincount(sums["at"].to_numpy(), sums.to_series(1).to_numpy(), size).astype(float)
 
 
 class SpreadSamples(Samples):
