@@ -1,10 +1,12 @@
 import shutil
 import sys
 
+import great_expectations as gx
 import pandas as pd
 import pytest
 
 import outlier_checks as oc
+from outlier_checks.gx import WriteRunFolder
 from tests.integrations.helpers import exception_of, gx_findings, new_context, orders, run_findings
 from tests.support import require
 
@@ -29,7 +31,7 @@ def spark(monkeypatch, tmp_path):
     session.stop()
 
 
-def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark):
+def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark, tmp_path):
     history = orders().rename(columns={"weight": "net.weight"})
     data = history.copy()
     data.loc[[20, 21], "shop"], data.loc[[20, 21], "amount"] = ["new", None], 9000
@@ -43,13 +45,26 @@ def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark):
     baseline = checks.fit(history)
     rows = [(i, None if pd.isna(s) else s, a, w) for i, s, a, w in data.itertuples(index=False)]
     frame = spark.createDataFrame(rows, "id long, shop string, amount double, `net.weight` double")
-    asset = new_context().data_sources.add_spark("spark").add_dataframe_asset("orders")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+    context = new_context()
+    asset = context.data_sources.add_spark("spark").add_dataframe_asset("orders")
+    whole, suite = (
+        asset.add_batch_definition_whole_dataframe("all"),
+        context.suites.add(checks.to_gx(baseline)),
+    )
+    definition = context.validation_definitions.add(
+        gx.ValidationDefinition(name="all", data=whole, suite=suite)
+    )
+    action = WriteRunFolder(folder=tmp_path / "run", report=False)
+    nightly = gx.Checkpoint(
+        name="nightly", validation_definitions=[definition], actions=[action], result_format="COMPLETE"
+    )
 
-    result = batch.validate(checks.to_gx(baseline), result_format="COMPLETE")
+    [result] = context.checkpoints.add(nightly).run({"dataframe": frame}).run_results.values()
+    quarantined = pd.read_parquet(tmp_path / "run/quarantine.parquet")["id"]
+    assert sorted(quarantined) == checks.run(data, baseline).quarantined["id"].to_list()
     assert gx_findings(result, lambda each: each["key"]["id"] - 1000) == run_findings(checks, data, baseline)
     assert result.results[1].result["missing_count"] == 1
 
-    refused = batch.validate(checks.to_gx())
+    refused = whole.get_batch({"dataframe": frame}).validate(checks.to_gx())
     assert not refused.success
     assert "Rule 'amount' cannot run. On GX's Spark engine" in exception_of(refused.results[0])

@@ -6,7 +6,7 @@ import pandera.pandas as pa
 import pandera.polars as pap
 import polars as pl
 import pytest
-from pandera.config import config_context
+from pandera.config import config_context, set_config
 from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
 from pandera.typing import DataFrame
 from pandera.typing.polars import LazyFrame
@@ -211,3 +211,15 @@ def test_the_callers_frame_is_left_alone():
     validated.loc[8, "amount"] = 0
     assert data.equals(orders().iloc[8:])
     assert validated["weight"].equals(data["weight"] * 2)
+
+
+@backends
+def test_rules_survive_a_switch_to_the_narwhals_backend(backend):
+    data = orders() if backend == "pandas" else pl.from_pandas(orders()).lazy()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            set_config(use_narwhals_backend=True)
+            assert flagged(oc.load(RULES).to_pandera(backend=backend), data) == [3, 7]
+        finally:
+            set_config(use_narwhals_backend=False)
+    assert flagged(oc.load(RULES).to_pandera(backend=backend), data) == [3, 7]

@@ -35,9 +35,10 @@ ROWS = 1500
 
 @functools.cache
 def halves(table):
-    """History and batch, from all over the table."""
+    """History and batch, from all over the table. One value is planted, for the most cautious method."""
     rows = pl.read_parquet(shared_path(f"tables/{table}.parquet")).sample(2 * ROWS, shuffle=True, seed=1)
-    return rows.head(ROWS), rows.tail(ROWS)
+    batch, column = rows.tail(ROWS), TABLES[table]["pair"][0]
+    return rows.head(ROWS), batch.with_columns(batch[column].clone().scatter(5, 40 * batch[column].max()))
 
 
 def rules_for(table, method):

@@ -1,6 +1,6 @@
 """Outlier rules as pandera checks. Importing this registers them."""
 
-from outlier_checks.integrations.pandera.backend import register_backends
+from outlier_checks.integrations.pandera.backend import wrap_backends
 from outlier_checks.integrations.pandera.schemas import (
     add_rules,
     outlier_rules,
@@ -12,4 +12,4 @@ from outlier_checks.integrations.pandera.schemas import (
 __all__ = ["add_rules", "outlier_rules", "outliers", "to_schema"]
 
 register_checks()
-register_backends()
+wrap_backends()

@@ -4,12 +4,14 @@ A lone Check cannot do that. pandera would skip it on a LazyFrame, drop rows by 
 repairs in `to_yaml`. A schema with none of our checks passes straight through.
 """
 
+from functools import cache
 from typing import Any
 
 import pandas as pd
 import pandera.pandas
 import pandera.polars
 import polars as pl
+from pandera.api.base.schema import BaseSchema
 from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
 from pandera.errors import SchemaErrors
 
@@ -77,11 +79,18 @@ def _raise(schema: Any, errors: list[Any], data: Any, lazy: bool) -> None:
     raise SchemaErrors(schema, errors, data) if lazy else errors[0]
 
 
-def register_backends() -> None:
-    for schema, frame_type in (
-        (pandera.pandas.DataFrameSchema, pd.DataFrame),
-        (pandera.polars.DataFrameSchema, pl.DataFrame),
-        (pandera.polars.DataFrameSchema, pl.LazyFrame),
-    ):
-        stock = type(schema.get_backend(check_type=frame_type))
-        schema.register_backend(frame_type, type(stock.__name__, (WithRules, stock), {}), force=True)
+@cache
+def _with_rules(stock: type) -> type:
+    return type(stock.__name__, (WithRules, stock), {})
+
+
+def wrap_backends() -> None:
+    """At the look-up, not in the registry: `set_config` can empty that, and LazyFrames would pass again."""
+
+    def get_backend(cls: type, check_obj: Any = None, check_type: type | None = None) -> Any:
+        stock: type = type(look_up(cls, check_obj, check_type))
+        return _with_rules(stock)()
+
+    look_up = BaseSchema.get_backend.__func__  # type: ignore[attr-defined]
+    for schema in (pandera.pandas.DataFrameSchema, pandera.polars.DataFrameSchema):
+        schema.get_backend = classmethod(get_backend)  # type: ignore[assignment]
