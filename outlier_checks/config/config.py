@@ -39,7 +39,7 @@ def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        hint = did_you_mean(name, available_timezones())
+        hint = did_you_mean(name, (zone for zone in available_timezones() if "/" in zone))
         raise ValueError(f"{name!r} is not a time zone.{hint} Write one such as Europe/Paris.") from None
     return name
 

@@ -38,6 +38,9 @@ class Problems:
 
     def unknown_key(self, place: Place, known: Iterable[str]) -> None:
         known = list(known)
+        if str(place[-1]).isdecimal():
+            self.add(place, "unknown key. If it is part of a number, write 1.5 or 1500, with no comma.")
+            return
         self.add(place, f"unknown key.{did_you_mean(str(place[-1]), known)} Known here: {', '.join(known)}.")
 
     def build(self, model: type[_Settings], values: Mapping[str, Any], place: Place) -> _Settings | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -16,6 +17,7 @@ from outlier_checks.engine import baseline_json
 from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.groups import ALL_ROWS
 from outlier_checks.errors import ConfigError
+from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.methods import Fence, Model
 
 _REFIT = "fit it again with: outlier-checks fit RULES HISTORY --out FILE"
@@ -120,7 +122,7 @@ class Baseline:
         changes = [
             f"{key} was {then.get(key, 'unset')} and is now {now.get(key, 'unset')}"
             for key in then | now
-            if then.get(key) != now.get(key)
+            if _meaning(key, then.get(key)) != _meaning(key, now.get(key))
         ]
         return f"in rule {rule.name!r}, {', '.join(changes)}" if changes else None
 
@@ -132,6 +134,15 @@ class Baseline:
 
     def __repr__(self) -> str:
         return f"<Baseline for {', '.join(self.fits) or 'no fitted rules'}>"
+
+
+def _meaning(key: str, setting: Any) -> Any:
+    """Spaces and letter case in an expression change nothing."""
+    if key == "derive" and isinstance(setting, dict):
+        return {name: _meaning("where", text) for name, text in setting.items()}
+    with suppress(ValueError, TypeError):
+        return parse_expression(setting) if key == "where" and setting else setting
+    return setting
 
 
 def _named(path: Path | None) -> str:

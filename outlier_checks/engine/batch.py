@@ -34,6 +34,7 @@ class Measure:
     values: Floats  # NaN where missing or unreadable
     finite: Mask | None
     unreadable: pl.Series | None  # the text of the cells that are no value, null elsewhere
+    exact: pl.Series | None = None  # where the unit has an origin: a value far from it loses digits
 
     @cached_property
     def invalid(self) -> Ints:
@@ -76,7 +77,9 @@ class Batch:
             with np.errstate(all="ignore"):
                 complete = not series.has_nulls() and np.isfinite(values.sum())
             finite = None if complete else np.isfinite(values)
-            self._measures[name, origin] = Measure(name, unit, values, finite, self.unreadable.get(name))
+            self._measures[name, origin] = Measure(
+                name, unit, values, finite, self.unreadable.get(name), series if unit.origin else None
+            )
         return self._measures[name, origin]
 
     def measure_as(self, name: str, kind: Kind, origin: int | None, because: str) -> Measure:

@@ -24,6 +24,7 @@ class Coverage:
     excluded: int = 0
     unfitted: int = 0
     fell_back: int = 0  # checked against a wider group than their own
+    idle: tuple[str, ...] = ()  # columns of which no value was checked
     note: str | None = None
     samples: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)  # to spot drift
 
@@ -44,7 +45,8 @@ class Coverage:
             name: _pooled([self.samples.get(name, np.empty(0)), values])
             for name, values in other.samples.items()
         }
-        return Coverage(**counts, note=self.note or other.note, samples=samples)
+        idle = tuple(name for name in self.idle if name in other.idle)
+        return Coverage(**counts, idle=idle, note=self.note or other.note, samples=samples)
 
     @property
     def why_skipped(self) -> str:
@@ -54,9 +56,16 @@ class Coverage:
 
     @property
     def warning(self) -> str | None:
-        if self.checked:
-            return self.note
-        return "; ".join(filter(None, [f"checked nothing ({self.why_skipped or 'no rows'})", self.note]))
+        warnings = []
+        if not self.checked:
+            warnings.append(f"checked nothing ({self.why_skipped or 'no rows'})")
+        elif self.idle:
+            warnings.append(f"checked no value of {', '.join(self.idle)}")
+        if self.fell_back == self.checked > 0:
+            warnings.append(
+                "compared every row with a wider group, since its own was too small or not in the baseline"
+            )
+        return "; ".join(filter(None, [*warnings, self.note])) or None
 
     def as_record(self, rule: str) -> dict[str, Any]:
         names = ("checked", "flagged", "skipped", *SKIP_REASONS, "fell_back")

@@ -16,7 +16,7 @@ from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, RuleFit
 from outlier_checks.engine.fitting import SharedSamples, fit_groups, fit_rows, statistics_table
 from outlier_checks.engine.flags import Flags, Judgement
-from outlier_checks.engine.groups import ALL_ROWS, is_wider, slots_by_group
+from outlier_checks.engine.groups import ALL_ROWS, slots_by_group
 from outlier_checks.engine.limits import Limits
 from outlier_checks.engine.prepare import limit_kind
 from outlier_checks.engine.profile import fence_profile, sample_of
@@ -82,11 +82,9 @@ class FenceJudge:
 
     def _placed(self, batch: Batch, measure: Measure, limits: Limits, by: tuple[str, ...]) -> Comparison:
         levels, fitted = batch.levels(by), limits.table["group"]
-        slots = slots_by_group(levels, fitted)
+        slots, fell_back = slots_by_group(levels, fitted, self._frozen is not None)
         codes = levels[-1].codes if levels else None
-        return Comparison(
-            measure, limits, batch.scope(self.rule.where), codes, slots, is_wider(levels, slots, fitted)
-        )
+        return Comparison(measure, limits, batch.scope(self.rule.where), codes, slots, fell_back)
 
     def scan(self, batch: Batch, name: str, shared: SharedSamples) -> Scanned:
         comparison, fit = self.compare(batch, name, shared)
@@ -135,7 +133,8 @@ class FenceJudge:
             if len(flags) == 1
             else np.unique(np.concatenate([[], *(each.rows for each in flags)])).astype(np.intp)
         )
-        checked = self._enough([comparison.checked() for comparison in comparisons], flagged)
+        by_column = {comparison.measure.name: comparison.checked() for comparison in comparisons}
+        checked = self._enough(list(by_column.values()), flagged)
         placed = batch.measure(rule.window.order).finite if rule.window else None
         present = self._enough(
             [both(both(each.measure.present, scope), placed) for each in comparisons], flagged
@@ -152,6 +151,7 @@ class FenceJudge:
             excluded=rows - count(scope, rows),
             unfitted=count(present, rows) - count(checked, rows),
             fell_back=count(both(reduce(np.logical_or, wider), checked), rows) if wider else 0,
+            idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
             note=None if len(flagged) or self._frozen else _cannot_fire(rule, comparisons),
             samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
             if self._frozen
@@ -196,4 +196,5 @@ def _cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
     limits = Limits(plain, fit_groups(plain, extreme, None, [], False, {}), Unit(), "")
     if extreme.values[-1] > limits.upper[0]:
         return None
-    return f"cannot fire: among {rows:,} rows no value can pass these bounds. Use a baseline or more rows"
+    advice = "Widen the window" if rule.window else "Use a baseline or more rows"
+    return f"cannot fire: among {rows:,} rows no value can pass these bounds. {advice}"

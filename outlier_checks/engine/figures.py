@@ -17,7 +17,7 @@ _FEWEST_DECIMALS = 2
 _LONGEST_PLAIN = 1e16  # from here on, Polars writes an exponent
 _PLAIN_TEXT = pl.col("value").cast(pl.String).str.strip_suffix(".0")
 _NOISE = 1e-7
-_YEAR_1, _YEAR_9999 = -62_135_000_000.0, 253_402_000_000.0
+_YEAR_1, _YEAR_9999 = -62_135_596_800.0, 253_402_300_800.0
 
 
 def counted(number: int, noun: str) -> str:

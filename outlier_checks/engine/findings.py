@@ -96,9 +96,7 @@ class _Stack:
         numbers = {name: values.take(order) for name, values in self._figures.items()}
         shown = _shown(numbers["value"], numbers["lower"], numbers["upper"])
         if self._origins.any():
-            numbers |= {
-                name: numbers[name] + self._origins.take(owner) for name in ("value", "lower", "upper")
-            }
+            numbers |= {name: numbers[name] + self._origins.take(owner) for name in ("lower", "upper")}
         frame = pl.DataFrame(
             [
                 pl.Series("row", self.rows.take(order)),
@@ -117,6 +115,8 @@ class _Stack:
         remarks = [pl.col(name).fill_null("") for name in ("remark", "unrepaired") if name in present]
         computed = {name: pl.lit(None, dtype) for name, dtype in SCHEMA.items() if name not in present}
         computed["reason"] = pl.concat_str("column", pl.lit(" "), value, "tail", *remarks)
+        if "exact" in present:
+            computed["value"] = pl.coalesce("exact", "value")
         if "unrepaired" in present:
             computed["action"] = (
                 pl.when(pl.col("unrepaired").is_null()).then("action").otherwise(pl.lit("quarantine"))
@@ -136,6 +136,9 @@ def _rarities(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
     measure, everywhere = flags.measure, np.arange(len(flags.rows))
     if not measure.unit.is_plain:
         exact = measure.unit.text(flags.values)
+        if measure.exact is not None:
+            exact = measure.exact.gather(flags.rows).cast(pl.String).str.strip_suffix(".0")
+            yield "exact", everywhere, exact.cast(pl.Float64)
         yield "original", everywhere, exact
         yield "quoted", everywhere, exact
     if measure.unreadable is not None and len(at := np.flatnonzero(np.isnan(flags.values))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.arrays import Ints, Mask
 from outlier_checks.engine.keys import key_text
 
 ALL_ROWS = "all rows"
@@ -77,22 +77,24 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
     )
 
 
-def slots_by_group(levels: Sequence[Level], fitted: pl.Series) -> Ints:
-    """For each narrowest group, where in the `fitted` labels it is, or else the nearest wider group is."""
+def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) -> tuple[Ints, Mask]:
+    """For each narrowest group: its place among the `fitted` labels, and whether that of a wider group."""
     if not levels:
-        return np.array([0 if len(fitted) else NO_SLOT])
+        return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)
     labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
-    found = labels.replace_strict(fitted, np.arange(len(fitted)), default=NO_SLOT, return_dtype=pl.Int64)
-    slots, *narrower = np.split(
-        found.to_numpy(), np.cumsum([1, *(len(level.labels) for level in levels[:-1])])
-    )
+    found = _places(labels, fitted)
+    if is_frozen and (found == NO_SLOT).any():
+        # The 1.50 of a CSV file is the 1.5 of a Parquet file, unless the baseline has a 1.50 of its own.
+        loose = (each.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}") for each in (labels, fitted))
+        found = np.where(found == NO_SLOT, _places(*loose), found)
+    slots, *narrower = np.split(found, np.cumsum([1, *(len(level.labels) for level in levels[:-1])]))
     for level, own in zip(levels, narrower, strict=True):
         slots = np.where(own == NO_SLOT, slots[level.parents], own)
-    return slots
+    return slots, slots != narrower[-1]
 
 
-def is_wider(levels: Sequence[Level], slots: Ints, fitted: pl.Series) -> np.ndarray:
-    """For each narrowest group, whether it fell back."""
-    if not levels or not len(fitted):
-        return np.zeros(len(slots), bool)
-    return (fitted.gather(slots) != levels[-1].labels).to_numpy() & (slots != NO_SLOT)
+def _places(labels: pl.Series, among: pl.Series) -> Ints:
+    firsts = among.arg_unique()
+    return labels.replace_strict(
+        among.gather(firsts), firsts, default=NO_SLOT, return_dtype=pl.Int64
+    ).to_numpy()

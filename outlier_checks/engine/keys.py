@@ -11,16 +11,20 @@ _SPELLINGS = {
     **dict.fromkeys(["True", "TRUE"], "true"),
     **dict.fromkeys(["False", "FALSE"], "false"),
 }
-_DECIMAL = r"^(-?(?:0|[1-9]\d*))(?:\.0*|(\.\d*[1-9])0+)$"
+_WHOLE = r"^(-?(?:0|[1-9]\d*))\.0*$"
 _EXPONENT = r"^-?\d(\.\d+[eE][+-]?|[eE][+-])\d+$"
 _TIMESTAMP = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
 
 
 def key_text(keys: pl.Series) -> pl.Series:
-    """Null for a missing key. Leading zeros stay: 007 and 7 are different codes."""
+    """Null for a missing key. Other zeros in text stay: 007 and 7, or 3.1 and 3.10, are different codes."""
     name, dtype, keys = keys.name, keys.dtype, keys.alias("")
     if dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Time, pl.Null):
         return keys.cast(pl.String)
+    if isinstance(dtype, pl.BaseExtension):
+        return key_text(keys.ext.storage().alias(name))
+    if dtype == pl.Decimal:
+        return keys.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     if dtype.is_float():
         return _float_text(keys)
     if dtype == pl.Datetime:
@@ -53,6 +57,6 @@ def _respelt(text: pl.Series) -> pl.Series:
         pl.coalesce(
             _float_text(matching(_EXPONENT).cast(pl.Float64, strict=False)),
             *(timestamp_text(stamps.str.to_datetime(each, strict=False)) for each in formats),
-            text.str.replace(_DECIMAL, "${1}${2}"),
+            text.str.replace(_WHOLE, "${1}"),
         )
     ).to_series()

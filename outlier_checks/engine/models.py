@@ -15,7 +15,7 @@ from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.fitting import fit_rows, on_rule_scale
 from outlier_checks.engine.flags import Flags, Judgement, details_table, unjudgeable
-from outlier_checks.engine.groups import ALL_ROWS, NO_SLOT, Level, is_wider, slots_by_group
+from outlier_checks.engine.groups import ALL_ROWS, NO_SLOT, Level, slots_by_group
 from outlier_checks.engine.joint import JointFindings, joint_flags
 from outlier_checks.engine.profile import column_profile, sample_of
 from outlier_checks.methods import Model
@@ -61,13 +61,13 @@ class ModelJudge:
         points = self._points(batch)
         groups = {} if self._frozen else dict(self._groups(points))
         labels = pl.Series(list(self._frozen.models if self._frozen else groups), dtype=pl.String)
-        group_slots = slots_by_group(points.levels, labels)
+        group_slots, is_wider = slots_by_group(points.levels, labels, self._frozen is not None)
         codes = (
             points.levels[-1].codes.take(points.rows)
             if points.levels
             else np.zeros(len(points.rows), np.intp)
         )
-        slots, fell_back = group_slots.take(codes), is_wider(points.levels, group_slots, labels).take(codes)
+        slots, fell_back = group_slots.take(codes), is_wider.take(codes)
 
         models = dict(self._frozen.models) if self._frozen else {}
         scores, cutoffs = np.full((2, len(points.rows)), np.nan)

@@ -15,6 +15,8 @@ from outlier_checks.expressions.parse import Node, parse_expression
 from outlier_checks.methods.fences import Range
 from outlier_checks.notation import Kind, Notation, Parsed
 
+_NO_ZONE = ""
+_FEWEST_OF_A_FORMAT = 3
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 # How many unreadable cells it takes to call a column "mostly not numbers". A later piece of a batch may
 # be tiny, and a few stray cells in it prove nothing.
@@ -111,9 +113,12 @@ class _Columns:
             self._values[name] = self._on_one_clock(name, standard(series.alias(name)).alias(""))
         return self._values[name]
 
-    def holds_values(self, name: str) -> bool:
-        text = self.raw[name].cast(pl.String).alias(name)
-        return name in self._values or not self._is_mostly_unreadable(self._notation.parse(text), 1)
+    def holds_values(self, name: str, strictly: bool) -> bool:
+        text = self.raw[name].cast(pl.String)
+        parsed = self._notation.parse(text.alias(name))
+        if strictly:
+            return parsed.unreadable is None and not text.str.contains(r"^\s*0\d+\s*$").any()
+        return not self._is_mostly_unreadable(parsed, 1)
 
     def standard(self, series: pl.Series, expect: Kind | None) -> pl.Series:
         if series.dtype == pl.String:
@@ -153,9 +158,15 @@ class _Columns:
     def _on_one_clock(self, name: str, values: pl.Series) -> pl.Series:
         """Zoned times go by the baseline's zone, so that an hour means the same in every format."""
         zone = getattr(values.dtype, "time_zone", None)
-        if zone is None:
+        if values.dtype != pl.Datetime:
             return values
-        return values.dt.convert_time_zone(self.zones.setdefault(name, zone))
+        clock = self.zones.setdefault(name, zone or _NO_ZONE) if values.count() else self.zones.get(name)
+        if zone and clock == _NO_ZONE and self.raw[name].dtype in TEXT_TYPES:
+            raise DataError(
+                f"Column {name!r} has UTC offsets, but the baseline's history had none, so their clocks may "
+                "differ. Name the history's zone with 'timezone:' in the rules, and fit again."
+            )
+        return values.dt.convert_time_zone(clock) if zone and clock else values
 
     def _parsed(self, name: str, text: pl.Series, expect: Kind | None) -> pl.Series:
         parsed = self._notation.parse(text.alias(name), expect)
@@ -170,6 +181,14 @@ class _Columns:
                 f"Column {name!r} is mostly not {expect or 'number'}s: "
                 f"{parsed.unreadable.sum():,} of its cells are like {examples}. "
                 "Check that the rule names the right column, and the read: settings."
+            )
+        # A few are typing slips. Many are rows in a second format, of which others could be misread.
+        figures = strays.filter(strays.str.contains(r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"))
+        if len(figures) >= max(_FEWEST_OF_A_FORMAT, 0.05 * len(text)):
+            usual = text.filter(parsed.values.is_not_null()).first()
+            raise DataError(
+                f"Column {name!r} mixes two formats, as in {usual!r} and {figures[0]!r}. "
+                "Check files that differ separately, or export them alike."
             )
         self.unreadable[name] = strays
         return parsed.values

@@ -10,7 +10,8 @@ from outlier_checks.expressions import operations
 from outlier_checks.expressions.parse import Node
 from outlier_checks.notation import Kind
 
-_LOOKS_LIKE_A_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_A_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_A_VALUE = re.compile(rf"{_A_DATE.pattern}.*|-?(0|[1-9]\d*)(\.0+)?|(?i:true|false)")
 
 
 class Scope(Protocol):
@@ -20,7 +21,8 @@ class Scope(Protocol):
     def values(self, name: str, expect: Kind | None) -> pl.Series:
         """A column with its text parsed. Raises where it is mostly not values."""
 
-    def holds_values(self, name: str) -> bool: ...
+    def holds_values(self, name: str, strictly: bool) -> bool:
+        """Whether a text column is mostly values, or strictly nothing else."""
 
     def standard(self, series: pl.Series, expect: Kind | None) -> pl.Series:
         """Any other series, with its text parsed."""
@@ -65,7 +67,10 @@ class Evaluator:
             literal = pl.Series([node.value])
             return literal if literal.dtype in (pl.String, pl.Null) else self._scope.standard(literal, None)
         if name in operations.ON_VALUES:
-            return _apply(operations.ON_VALUES[name], [self._value(each) for each in operands])
+            values = [self._value(each) for each in operands]
+            result = _apply(operations.ON_VALUES[name], values)
+            is_float_sum = name in ("add", "sub") and all(each.dtype == pl.Float64 for each in values)
+            return _apply(operations.without_residue, [result, values[0]]) if is_float_sum else result
         if name in operations.COMPARISONS:
             return _apply(operations.COMPARISONS[name], self._comparable(operands))
         if name in operations.ON_CONDITIONS:
@@ -116,7 +121,7 @@ class Evaluator:
         """Operands as values where any of them is one, and as text where one is quoted or holds words."""
         operands = [self.evaluate(node) for node in nodes]
         kinds = [kind for each in operands if (kind := kind_of(each.dtype))]
-        if not kinds and not all(self._may_be_value(node) for node in nodes):
+        if not kinds and not self._are_values(nodes):
             return operands
         expect = kinds[0] if kinds else None
         return [
@@ -127,9 +132,15 @@ class Evaluator:
     def _standard(self, series: pl.Series) -> pl.Series:
         return series if series.dtype == pl.Null else self._scope.standard(series, None)
 
-    def _may_be_value(self, node: Node) -> bool:
-        if node.operation == "column":
-            return self._scope.holds_values(node.value)
-        return node.operation == "literal" and (
-            node.value is None or bool(_LOOKS_LIKE_A_DATE.match(node.value))
+    def _are_values(self, nodes: Sequence[Node]) -> bool:
+        """Whether text operands compare as a typed frame's would: '9' as a number, but '007' as a code."""
+        quoted = [node.value for node in nodes if node.operation == "literal" and node.value is not None]
+        if any(node.operation not in ("literal", "column") for node in nodes) or not all(
+            map(_A_VALUE.fullmatch, quoted)
+        ):
+            return False
+        # Beside a number, a word in the column is a different code, and must not turn into null.
+        strictly = not all(map(_A_DATE.match, quoted))
+        return all(
+            self._scope.holds_values(node.value, strictly) for node in nodes if node.operation == "column"
         )

@@ -15,6 +15,11 @@ def _round(value: pl.Expr, decimals: Any = 0) -> pl.Expr:
     return (value * scale).round(mode="half_away_from_zero") / scale
 
 
+def without_residue(total: pl.Expr, term: pl.Expr) -> pl.Expr:
+    """0.1 + 0.2 - 0.3 is 0, not the 5e-17 that floats leave."""
+    return pl.when(total.abs() < (1e-15 * term.abs()).clip(upper_bound=0.5)).then(0.0).otherwise(total)
+
+
 def like_pattern(pattern: str, ignore_case: bool) -> str:
     body = "".join({"%": ".*", "_": "."}.get(sign) or pl.escape_regex(sign) for sign in pattern)
     return f"(?s{'i' * ignore_case})^{body}$"

@@ -80,6 +80,8 @@ def _convert(sql: Any, depth: int) -> Node:
             return Node("literal", value=sql.this if sql.is_string else parse_number(sql.this))
         case "boolean" | "null":
             return Node("literal", value=sql.args.get("this"))
+        case "pow" if sql.this.key == "neg":  # -a^2 as in mathematics, not as in PostgreSQL
+            return Node("neg", (Node("pow", (inner(sql.this.this), inner(sql.expression))),))
         case "interval":
             return Node("literal", value=_interval(sql))
         case "extract":

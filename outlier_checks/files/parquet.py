@@ -9,7 +9,6 @@ from itertools import takewhile
 from typing import Literal, Self
 from urllib.parse import unquote
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,10 +16,10 @@ import pyarrow.parquet as pq
 from outlier_checks.arrays import Ints
 from outlier_checks.config.reading import ReadOptions
 from outlier_checks.errors import DataError
+from outlier_checks.files.arrow_columns import take_rows, to_polars, with_cells, without_views
 from outlier_checks.files.header import Columns, fold
 from outlier_checks.files.paths import Found
 from outlier_checks.files.rows import CHUNK_ROWS, Rows, join_parts
-from outlier_checks.files.values import text_of
 
 _CHUNK_BYTES = 32 << 20
 _SAMPLE_ROWS = 1024
@@ -35,7 +34,7 @@ class ArrowRows(Rows):
         return self.table.num_rows
 
     def _read(self, positions: list[int]) -> list[pl.Series]:
-        return [_to_polars(self.table.field(position), self.table.column(position)) for position in positions]
+        return [to_polars(self.table.column(position), self.table.field(position)) for position in positions]
 
     def room_for(self, other: Self) -> float:
         return max(len(other) / CHUNK_ROWS, other.table.get_total_buffer_size() / _CHUNK_BYTES)
@@ -44,54 +43,11 @@ class ArrowRows(Rows):
         return replace(self, table=pa.concat_tables([chunk.table for chunk in [self, *others]]))
 
     def _take(self, rows: Ints) -> Self:
-        columns = [_take(column, rows) for column in self.table.columns]
-        return replace(self, table=pa.Table.from_arrays(columns, schema=self.table.schema))
+        return replace(self, table=take_rows(self.table, rows))
 
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
-        field, old = self.table.field(position), self.table.column(position)
-        try:
-            new = values.rechunk().to_arrow()
-            if pa.types.is_dictionary(field.type):
-                new = new.cast(field.type.value_type).dictionary_encode()
-            order = np.arange(len(old))
-            order[rows] = len(old) + np.arange(len(rows))
-            column = _take(pa.chunked_array([*old.chunks, new.cast(field.type)]), order)
-        except pa.ArrowException as error:
-            raise DataError(
-                f"A new value does not fit column {field.name!r}, of type {field.type}: {error}."
-            ) from error
-        return replace(self, table=self.table.set_column(position, field, column))
-
-
-def _take(column: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:
-    # Through Polars, since handing pyarrow a NumPy array makes it import pandas.
-    return column.cast(_without_views(column.type)).take(pl.Series(rows).to_arrow()).cast(column.type)
-
-
-def _without_views(kind: pa.DataType) -> pa.DataType:
-    """The same type in a layout that pyarrow can take rows of."""
-
-    def inner(index: int) -> pa.Field:
-        return kind.field(index).with_type(_without_views(kind.field(index).type))
-
-    if "_view" not in str(kind):
-        return kind
-    if pa.types.is_struct(kind):
-        return pa.struct(map(inner, range(kind.num_fields)))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.large_list(inner(0))
-    if pa.types.is_map(kind):
-        return pa.map_(*inner(0).type)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
-
-
-def _to_polars(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = column.cast(column.type.storage_type)
-    if pa.types.is_decimal256(column.type):  # which Polars lacks
-        return pl.Series([text_of(value) for value in column.to_pylist()], dtype=pl.String)
-    # With its field, whose metadata tells an Enum from a Categorical.
-    return pl.DataFrame(pa.table([column], schema=pa.schema([field.with_type(column.type)]))).to_series()
+        column = with_cells(self.table.field(position), self.table.column(position), rows, values)
+        return replace(self, table=self.table.set_column(position, self.table.field(position), column))
 
 
 class ParquetFile:
@@ -207,7 +163,7 @@ def open_parquet(
     join_parts(files, wanted)
     fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
     # pyarrow cannot write view types inside lists or structs.
-    fields = [one.with_type(_without_views(one.type)) if one.type.num_fields else one for one in fields]
+    fields = [one.with_type(without_views(one.type)) if one.type.num_fields else one for one in fields]
     schema = pa.schema(fields, files[0].stored.metadata)
     for file in files:
         file.schema, file.sources = schema, [file.columns.positions.get(name) for name in file.columns.names]

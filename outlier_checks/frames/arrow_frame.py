@@ -6,9 +6,9 @@ from typing import Any, Self
 import polars as pl
 import pyarrow as pa
 
-from outlier_checks.arrays import Ints, Mask
+from outlier_checks.arrays import Ints
+from outlier_checks.files.arrow_columns import take_rows, to_polars, with_cells
 from outlier_checks.frames.base import Frame
-from outlier_checks.frames.polars_frame import scattered
 
 
 class ArrowFrame(Frame):
@@ -18,31 +18,19 @@ class ArrowFrame(Frame):
     def names(self) -> list[str]:
         return self.native.column_names
 
-    def select(self, names: Sequence[str]) -> pl.DataFrame:
-        return pl.DataFrame(
-            [
-                pl.Series(name, self.native.column(at))
-                for name, at in zip(names, self.positions(names), strict=True)
-            ]
-        )
-
-    def cells(self) -> pl.DataFrame:
-        return pl.DataFrame(self.to_arrow())
-
-    def filter(self, keep: Mask) -> Self:
-        return type(self)(self.native.filter(keep))
+    def _converted(self, names: Sequence[str], positions: Sequence[int]) -> pl.DataFrame:
+        columns = (to_polars(self.native.column(at), self.native.field(at)) for at in positions)
+        return pl.DataFrame(dict(zip(names, columns, strict=True)))
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.native.take(rows))
+        return type(self)(take_rows(self.native, rows))
 
     def replace(self, name: str, rows: Ints, values: pl.Series) -> Self:
         [position] = self.positions([name])
         field = self.native.field(position)
-        column = scattered(self.select([name]).to_series(), rows, values).to_arrow()
-        if pa.types.is_dictionary(field.type):
-            column = column.cast(field.type.value_type).dictionary_encode()
+        column = with_cells(field, self.native.column(position), rows, values)
         field = field.with_nullable(field.nullable or values.has_nulls())
-        return type(self)(self.native.set_column(position, field, column.cast(field.type, safe=False)))
+        return type(self)(self.native.set_column(position, field, column))
 
     def append(self, ours: pl.DataFrame) -> Self:
         table = self.native

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from outlier_checks.arrays import Ints, Mask
@@ -44,13 +45,18 @@ class Frame(ABC):
     def names(self) -> list[str]: ...
 
     @abstractmethod
-    def select(self, names: Sequence[str]) -> pl.DataFrame: ...
+    def _converted(self, names: Sequence[str], positions: Sequence[int]) -> pl.DataFrame:
+        """The columns at these positions, under these names."""
 
-    @abstractmethod
-    def cells(self) -> pl.DataFrame: ...
+    def select(self, names: Sequence[str]) -> pl.DataFrame:
+        return self._converted(names, self.positions(names))
 
-    @abstractmethod
-    def filter(self, keep: Mask) -> Self: ...
+    def cells(self) -> pl.DataFrame:
+        names = self.distinct_names()
+        return self._converted(names, range(len(names)))
+
+    def filter(self, keep: Mask) -> Self:
+        return self if keep.all() else self.take(np.flatnonzero(keep))
 
     @abstractmethod
     def take(self, rows: Ints) -> Self: ...

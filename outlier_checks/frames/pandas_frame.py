@@ -1,6 +1,7 @@
 """pandas frames. Rows go by position: the index comes along but is never looked up."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from outlier_checks.arrays import Ints, Mask, parallel_map
 from outlier_checks.errors import DataError
+from outlier_checks.files.arrow_columns import to_polars
 from outlier_checks.frames.base import Frame
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -18,20 +20,22 @@ _TALL, _NARROW = 100_000, 90
 
 
 def _to_arrow(column: Any) -> Any:
+    """Mixed types, and pandas' own such as periods and intervals, come as text."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed types
-        return pa.array(
-            column.astype(object).map(str).mask(column.isna()), pa.large_string(), from_pandas=True
-        )
+    held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    if not isinstance(held, pd.PeriodDtype | pd.IntervalDtype):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return pa.array(column, from_pandas=True)
+    return pa.array(
+        column.astype(object).map(str).mask(column.isna().array), pa.large_string(), from_pandas=True
+    )
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub" and column.dtype.isnative:
         return pl.Series(name, column.to_numpy())
-    return pl.Series(name, _to_arrow(column))
+    return to_polars(_to_arrow(column)).alias(name)
 
 
 def _to_pandas(column: pl.Series) -> Any:
@@ -43,19 +47,24 @@ def _to_pandas(column: pl.Series) -> Any:
 
 
 class PandasFrame(Frame):
-    """Named index levels can be read like columns, since a time index is the usual order of a window."""
+    """Index levels can be read like columns, since a time index is the usual order of a window."""
 
-    def _index_levels(self) -> list[Any]:
-        return [
-            name for name in self.native.index.names if name is not None and name not in self.native.columns
-        ]
+    def _index_levels(self) -> dict[str, int]:
+        """An unnamed level of integers is taken for mere positions."""
+        index, levels = self.native.index, {}
+        for level, name in enumerate(index.names):
+            if name is None and (index.levels[level] if index.nlevels > 1 else index).dtype.kind not in "iu":
+                name = "index" if index.nlevels == 1 else f"level_{level}"
+            if name is not None and name not in self.native.columns:
+                levels[str(name)] = level
+        return levels
 
     def names(self) -> list[str]:
-        return [str(name) for name in [*self.native.columns, *self._index_levels()]]
+        return [*map(str, self.native.columns.tolist()), *self._index_levels()]
 
     def _column(self, position: int) -> Any:
         if position >= self.native.shape[1]:
-            level = self._index_levels()[position - self.native.shape[1]]
+            level = list(self._index_levels().values())[position - self.native.shape[1]]
             return self.native.index.get_level_values(level).to_series()
         labels = self.native.columns
         return (
@@ -67,13 +76,6 @@ class PandasFrame(Frame):
     def _converted(self, names: Sequence[str], positions: Sequence[int]) -> pl.DataFrame:
         columns = [(name, self._column(position)) for name, position in zip(names, positions, strict=True)]
         return pl.DataFrame(parallel_map(lambda each: _to_polars(*each), columns, len(self)))
-
-    def select(self, names: Sequence[str]) -> pl.DataFrame:
-        return self._converted(names, self.positions(names))
-
-    def cells(self) -> pl.DataFrame:
-        names = self.distinct_names()
-        return self._converted(names, range(len(names)))
 
     def filter(self, keep: Mask) -> Self:
         return type(self)(self.native.copy(deep=False)) if keep.all() else self.take(np.flatnonzero(keep))
@@ -106,12 +108,21 @@ class PandasFrame(Frame):
             raise DataError(
                 f"{name!r} is an index level, which cannot be repaired. Call reset_index() first."
             )
-        column = _able_to_hold(self._column(position), values).copy()
+        original = self._column(position)
+        column = _able_to_hold(original, values).copy()
         if values.has_nulls():
             column.iloc[rows[values.is_null().to_numpy()]] = None
         if len(present := values.drop_nulls()):
-            new = present.to_pandas()
-            column.iloc[rows[values.is_not_null().to_numpy()]] = new.astype(column.dtype).array
+            new = (
+                present.to_list()
+                if column.dtype == object
+                else present.to_pandas().astype(column.dtype).array
+            )
+            column.iloc[rows[values.is_not_null().to_numpy()]] = new
+        if isinstance(original.dtype, pd.SparseDtype):
+            column = column.astype(
+                pd.SparseDtype(float if values.has_nulls() else column.dtype, original.dtype.fill_value)
+            )
         frame = self.native.copy(deep=False)
         frame.isetitem(position, column)
         return type(self)(frame)
@@ -139,6 +150,8 @@ class PandasFrame(Frame):
 
 def _able_to_hold(column: Any, values: pl.Series) -> Any:
     """NumPy's integers have no blank, and a categorical only its categories."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):
         new = pd.Index(values.drop_nulls().unique(maintain_order=True).to_list()).difference(
             column.cat.categories

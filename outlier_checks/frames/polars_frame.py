@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.arrays import Ints, Mask
+from outlier_checks.files.values import as_text
 from outlier_checks.frames.base import Frame
 
 
-def scattered(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+def _scattered(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
     """A copy with these cells set. Unlike `Series.scatter`, it takes every type."""
     sources = np.arange(len(column))
     sources[rows] = len(column) + np.arange(len(rows))
@@ -23,11 +24,9 @@ class PolarsFrame(Frame):
     def names(self) -> list[str]:
         return self.native.columns
 
-    def select(self, names: Sequence[str]) -> pl.DataFrame:
-        return pl.DataFrame([self.native.to_series(position) for position in self.positions(names)])
-
-    def cells(self) -> pl.DataFrame:
-        return self.native
+    def _converted(self, names: Sequence[str], positions: Sequence[int]) -> pl.DataFrame:
+        columns = map(self.native.to_series, positions)
+        return pl.DataFrame([as_text(each) if each.dtype == pl.Object else each for each in columns])
 
     def filter(self, keep: Mask) -> Self:
         return type(self)(self.native.filter(pl.Series(keep)))
@@ -45,7 +44,7 @@ class PolarsFrame(Frame):
                     )
                 )
             )
-        return type(self)(self.native.with_columns(scattered(column, rows, values)))
+        return type(self)(self.native.with_columns(_scattered(column, rows, values)))
 
     def append(self, ours: pl.DataFrame) -> Self:
         return type(self)(self.native.hstack(ours))
@@ -54,4 +53,4 @@ class PolarsFrame(Frame):
         return ours
 
     def to_arrow(self) -> Any:
-        return self.native.to_arrow()
+        return self.cells().to_arrow()

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import field_validator
 
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import Model, State
@@ -27,6 +28,13 @@ class IsolationForest(Model):
     """How few random cuts set a row apart: about 0.5 for an ordinary row, near 1 for a far one."""
 
     method: Literal["isolation_forest"] = "isolation_forest"
+
+    @field_validator("threshold")
+    @classmethod
+    def _reachable(cls, threshold: float | None) -> float | None:
+        if threshold is not None and threshold >= 1:
+            raise ValueError("scores stay below 1, so it could never fire. Give a score such as 0.7, or 99%.")
+        return threshold
 
     def fewest_rows(self, columns: int) -> int:
         return 10

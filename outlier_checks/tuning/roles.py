@@ -13,75 +13,25 @@ from outlier_checks.notation import Notation
 
 Role = Literal["measurement", "identifier", "code", "category", "calendar", "timestamp", "constant", "other"]
 
-_IDENTIFIER_WORDS = {
-    "id",
-    "uuid",
-    "guid",
-    "key",
-    "pk",
-    "index",
-    "idx",
-    "rowname",
-    "rownames",
-    "unnamed",
-    "serial",
-}
-_CODE_WORDS = {
-    "code",
-    "zip",
-    "zipcode",
-    "postcode",
-    "postal",
-    "phone",
-    "sku",
-    "ean",
-    "isbn",
-    "ssn",
-    "fips",
-    "no",
-    "nr",
-    "number",
-    "num",
-    "type",
-    "status",
-    "flag",
-    "category",
-    "class",
-    "account",
-    "version",
-}
-_CALENDAR_WORDS = {
-    "year",
-    "yr",
-    "quarter",
-    "month",
-    "week",
-    "day",
-    "date",
-    "timestamp",
-    "epoch",
-    "minute",
-    "season",
-}
-_CYCLE_WORDS = {"hour", "weekday", "dow"}
-_MEASURE_WORDS = {
-    "amount",
-    "price",
-    "cost",
-    "total",
-    "count",
-    "quantity",
-    "qty",
-    "units",
-    "age",
-    "weight",
-    "distance",
-    "score",
-    "per",
-    "of",
-    "sales",
-    "revenue",
-}
+
+def _any_of(words: str) -> set[str]:
+    return set(words.split())
+
+
+_IDENTIFIER_WORDS = _any_of("id uuid guid key pk idx rowname rownames unnamed serial")
+_GLUED_IDENTIFIER = re.compile(
+    r"(?!(hum|\w*val|\w*pa|ac|lip|sol|flu|liqu|a|b|gr|cov)id$)\w+id|\w{3,}(no|nbr)"
+)
+_CODE_WORDS = _any_of(
+    "code zip zipcode postcode postal phone sku ean isbn ssn fips no nr number num type status flag "
+    "category class account version"
+)
+_CALENDAR_WORDS = _any_of("year yr quarter month week day date timestamp epoch minute season")
+_CYCLE_WORDS = _any_of("hour weekday dow")
+_MEASURE_WORDS = _any_of(
+    "amount price cost total count quantity qty units age weight distance score per of sales revenue "
+    "population income salary value"
+)
 _FEW_VALUES = 12
 _RELATED = 0.7
 
@@ -156,10 +106,12 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
     if values.dtype == pl.Int128:
         return "identifier"
     numbers = values.to_numpy()
+    last = set(words[-1:])
+    if words in (["date"], ["year"]) or words[:2] in (["day", "of"], ["week", "of"], ["month", "of"]):
+        return "calendar"
     if (numbers != np.floor(numbers)).any():
         return "measurement"
-    last = set(words[-1:])
-    if _IDENTIFIER_WORDS & last:
+    if _IDENTIFIER_WORDS & last or any(map(_GLUED_IDENTIFIER.fullmatch, last)):
         return "identifier"
     if _MEASURE_WORDS.intersection(words):
         return "measurement"
@@ -170,6 +122,8 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
         or (len(numbers) >= 50 and values.is_sorted() and numbers[0] > np.ptp(numbers))
     ):
         return "identifier"
+    if distinct == len(numbers) >= 100 and numbers.min() >= 10 ** max(4, len(f"{numbers.max():.0f}") - 1):
+        return "identifier"  # all different, and all of one length
     if _CODE_WORDS & last:
         return "code"
     is_few = distinct <= _FEW_VALUES and len(numbers) >= 5 * distinct

@@ -1,5 +1,6 @@
 from datetime import date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,8 @@ def test_keys_match_across_types(keys):
 @pytest.mark.parametrize(
     ("typed", "text"),
     [
-        (1.5, "1.50"),
+        (1.5, "1.5"),
+        (Decimal("1.50"), "1.5"),
         (1e-7, "1e-07"),
         (1e20, "100000000000000000000"),
         (True, "TRUE"),
@@ -81,7 +83,18 @@ def test_one_spelling_for_each_key(typed, text):
 
 
 def test_codes_that_only_look_alike_stay_apart():
-    codes = ["007", "7", "1E5", "100000", "NA", None, "12345678901234567890", "12345678901234567891"]
+    codes = [
+        "007",
+        "7",
+        "3.1",
+        "3.10",
+        "1E5",
+        "100000",
+        "NA",
+        None,
+        "12345678901234567890",
+        "12345678901234567891",
+    ]
     assert key_text(pl.Series(codes)).to_list() == codes
 
 
@@ -90,6 +103,28 @@ def test_keys_that_look_like_labels_stay_apart():
     history = {**keys, "x": [1, 2, 3, 4, 21, 22, 23, 24]}
     rules = {"x": {"method": "iqr", "by": ["g", "h"], "min_rows": 4}}
     assert flagged(rules, {**keys, "x": [2] * 8}, history) == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        ([1.5, 2.5], ["1.50", "2.50"]),
+        (["1.50", "2.50"], [1.5, 2.5]),
+        (["3.1", "3.10"], ["3.1", "3.10"]),
+        ([UUID(int=1), UUID(int=2)], [str(UUID(int=1)), str(UUID(int=2))]),
+        (pd.period_range("2024-01", periods=2, freq="M"), ["2024-01", "2024-02"]),
+        (pd.cut([1, 9], [0, 5, 10]), ["(0, 5]", "(5, 10]"]),
+    ],
+)
+def test_a_baseline_finds_its_groups_in_another_spelling(fitted, given):
+    history = pd.DataFrame({"g": pd.Series(fitted).repeat(4).array, "x": [1, 2, 3, 4, 21, 22, 23, 24]})
+    result = run(BY_G, {"g": given, "x": [22, 22]}, history)
+    assert (result.findings["row"].to_list(), result.coverage["fell_back"].item()) == ([0], 0)
+
+
+def test_a_batch_with_no_known_group_is_noted():
+    result = run(BY_G, {"g": ["c"], "x": [2]}, {"g": ["a"] * 4, "x": [1, 2, 3, 4]})
+    assert "compared every row with a wider group" in result.notes[0]
 
 
 SHAPES = {

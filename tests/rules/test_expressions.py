@@ -123,3 +123,16 @@ def test_only_what_looks_at_one_row_is_allowed(expression):
 def test_an_expression_that_does_not_suit_the_data_says_so():
     with pytest.raises(oc.DataError, match=r"derive 'd' \(hour\(x\)\), where x is Float64"):
         derived("hour(x)", {"x": [1.5]})
+
+
+@pytest.mark.parametrize("condition", ["f = 'true'", "q > '9'", "a = '1'", "code <> '7'", "word <> '7'"])
+def test_quoted_values_compare_alike_in_text_and_in_typed_columns(condition):
+    labels = {"code": ["007", "7"], "word": ["A7", "7"]}
+    typed = {"f": [True, False], "q": [10, 8], "a": [1.0, 2.0], **labels}
+    text = {"f": ["True", "False"], "q": ["10", "8"], "a": ["1.0", "2.0"], **labels}
+    assert derived(condition, typed) == derived(condition, text) == {0: 1, 1: 0}
+
+
+def test_arithmetic_as_on_paper():
+    assert derived("a + b - c", {"a": [0.1], "b": [0.2], "c": [0.3]}) == {0: 0}
+    assert derived("-a ^ 2", {"a": [3]}) == {0: -9}

@@ -95,3 +95,12 @@ def test_flights_stay_quiet_and_catch_doubled_air_times(tmp_path):
 
     doubled = later.drop_nulls("air_time").gather_every(20).with_columns(pl.col("air_time") * 2)
     assert checks.run(doubled, baseline).rows["quarantined"] >= 0.9 * len(doubled)
+
+
+def test_names_and_shapes_that_mislead(tmp_path):
+    rng = np.random.default_rng(12)
+    whole = ["orderid", "custno", "day_of_year", "price_index", "humid"]
+    frame = pl.DataFrame({name: rng.integers(90, 140, 300) for name in whole}).with_columns(
+        parcel=rng.permutation(np.arange(300) * 1234 + 5_000_000), date=2000 + rng.random(300)
+    )
+    assert list(suggested(frame, tmp_path).rules) == ["price_index", "humid"]
