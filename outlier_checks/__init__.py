@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from outlier_checks.errors import ChecksFailed, ConfigError, DataError
+from outlier_checks.integrations.registration import register_when_imported
 
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, load
@@ -48,3 +49,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+register_when_imported()

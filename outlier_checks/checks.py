@@ -89,18 +89,31 @@ class Checks:
         return engine
 
     def to_pandera(
-        self, baseline: BaselineLike = None, backend: Literal["pandas", "polars"] = "pandas", **options: Any
+        self,
+        baseline: BaselineLike = None,
+        backend: Literal["pandas", "polars"] = "pandas",
+        *,
+        name: str | None = None,
+        drop: bool = False,
+        stock: bool = True,
     ) -> Any:
-        """A pandera DataFrameSchema with these rules."""
+        """A pandera DataFrameSchema with these rules. With `drop`, it returns the clean rows."""
         from outlier_checks.integrations.pandera import to_schema
 
-        return to_schema(self.engine(baseline), backend, **options)
+        return to_schema(self.engine(baseline), backend, name=name, drop=drop, stock=stock)
 
-    def to_gx(self, baseline: BaselineLike = None, **options: Any) -> Any:
-        """A Great Expectations ExpectationSuite with these rules."""
+    def to_gx(
+        self,
+        baseline: BaselineLike = None,
+        *,
+        name: str | None = None,
+        gate: bool = False,
+        stock: bool = True,
+    ) -> Any:
+        """A Great Expectations suite with these rules. With `gate`, it passes when a run would."""
         from outlier_checks.integrations.gx import to_suite
 
-        return to_suite(self.engine(baseline), **options)
+        return to_suite(self.engine(baseline), name=name, gate=gate, stock=stock)
 
     def __repr__(self) -> str:
         judged_by = f"baseline {self.config.baseline}" if self.config.baseline else "no declared baseline"

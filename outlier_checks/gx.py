@@ -1,4 +1,4 @@
-"""`import outlier_checks.gx` registers our expectations and our action with Great Expectations."""
+"""Our expectations and our Checkpoint action for Great Expectations."""
 
 from outlier_checks.integrations.gx import (
     ExpectRowsToPassOutlierRule,

@@ -1,4 +1,4 @@
-"""`import outlier_checks.pandera` registers our checks with pandera."""
+"""Adds our rules to pandera schemas and models."""
 
 from outlier_checks.integrations.pandera import add_rules, outlier_rules, outliers
 

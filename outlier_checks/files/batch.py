@@ -128,7 +128,7 @@ class Batch:
 
     def digest(self) -> str:
         with _reading():
-            digests = [_sha256(path) for path in self.paths]
+            digests = [file_digest(path) for path in self.paths]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
@@ -154,7 +154,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _sha256(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -25,8 +25,7 @@ PLAIN = oc.load({"rules": {"weight": {"method": "iqr", "side": "upper"}}})
 
 WITHOUT_PLUGIN = """
 import json, sys
-import outlier_checks
-light = not {"pandera", "great_expectations", "polars"} & set(sys.modules)
+sys.modules["__main__"].__file__ = "program.py"  # or PySpark may end the process when GX is imported
 import great_expectations as gx, pandas as pd, pandera.pandas as pa, pandera.polars as pap, sqlalchemy as sa
 
 def error_of(work):
@@ -35,7 +34,7 @@ def error_of(work):
     except Exception as error:
         return str(error)
 
-data, found = pd.read_parquet("orders.parquet"), {"light": light}
+data, found = pd.read_parquet("orders.parquet"), {}
 for name, library in (("frame", pa), ("column", pa), ("polars", pap)):
     found[name] = error_of(lambda: library.DataFrameSchema.from_yaml(name + ".yaml"))
 try:
@@ -54,7 +53,7 @@ data.to_sql("orders", sa.create_engine("sqlite:///orders.db"))
 table = context.data_sources.add_sqlite("db", connection_string="sqlite:///orders.db").add_table_asset("orders")
 batch = table.add_batch_definition_whole_table("all").get_batch()
 found["sql"] = batch.validate(context.suites.get("plain")).results[0].result["unexpected_count"]
-found["registered"] = any(name.startswith("outlier_checks.integrations") for name in sys.modules)
+found["registered"] = any(name.startswith("outlier_checks") for name in sys.modules)
 print(json.dumps(found))
 """
 
@@ -85,7 +84,6 @@ def without_plugin(folder):
         definitions = [context.validation_definitions.add(definition)]
         context.checkpoints.add(gx.Checkpoint(name=name, validation_definitions=definitions, actions=actions))
     found = in_new_process(WITHOUT_PLUGIN, folder)
-    assert found["light"]
     assert not found["registered"]
     return found
 
@@ -133,8 +131,16 @@ def test_a_newer_or_damaged_rule_is_refused(old, new, message):
     assert message in exception_of(result.results[0])
 
 
-def test_importing_gx_through_us_does_not_end_a_one_line_program():
-    done = subprocess.run(
-        [sys.executable, "-c", "import outlier_checks.gx; exit(7)"], capture_output=True, check=False
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import outlier_checks; assert not {'pandera', 'polars'} & set(sys.modules); import pandera.pandas as pa",
+        "import pandera.pandas as pa, outlier_checks",
+    ],
+)
+def test_importing_the_package_in_any_order_registers_with_both(imports):
+    program = (
+        f"import sys; {imports}; import great_expectations.expectations.registry as registry; pa.Check.outliers;"
+        "registry.get_expectation_impl('expect_rows_to_pass_outlier_rule'); exit(7)"
     )
-    assert done.returncode == 7
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 7

@@ -1,6 +1,5 @@
 """Outlier rules as Great Expectations expectations. Importing this registers them."""
 
-from outlier_checks.integrations.gx import first_import  # noqa: F401
 from outlier_checks.integrations.gx.action import WriteRunFolder
 from outlier_checks.integrations.gx.expectations import ExpectRowsToPassOutlierRule, ExpectRunToPass
 from outlier_checks.integrations.gx.suites import add_rules, to_suite
