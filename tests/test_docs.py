@@ -47,10 +47,15 @@ def test_python_runs(page, tmp_path):
     run_script("page.py", tmp_path)
 
 
-def test_the_quick_start_prints_what_the_readme_shows(tmp_path):
+def test_the_quick_start_and_the_commands_after_it_run_as_the_readme_shows(tmp_path):
     printed = run_script("examples/weather.py", tmp_path)
     assert blocks(ROOT / "README.md", "text")[0] in printed
     assert (tmp_path / "runs/weather/report.html").exists()
+
+    commands = blocks(ROOT / "README.md", "sh")[-1].replace("source .venv/bin/activate", "")
+    installed = f'outlier-checks() {{ "{sys.executable}" -m outlier_checks "$@"; }}'
+    subprocess.run(["bash", "-ec", f"{installed}\n{commands}"], cwd=tmp_path, check=True, capture_output=True)
+    assert ",10.48" in (tmp_path / "runs/today/released.csv").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

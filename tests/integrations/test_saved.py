@@ -134,13 +134,14 @@ def test_a_newer_or_damaged_rule_is_refused(old, new, message):
 @pytest.mark.parametrize(
     "imports",
     [
-        "import outlier_checks; assert not {'pandera', 'polars'} & set(sys.modules); import pandera.pandas as pa",
+        "import outlier_checks; assert not {'pandera', 'polars'} & set(sys.modules); "
+        "import pandera.pandas as pa",
         "import pandera.pandas as pa, outlier_checks",
     ],
 )
 def test_importing_the_package_in_any_order_registers_with_both(imports):
     program = (
-        f"import sys; {imports}; import great_expectations.expectations.registry as registry; pa.Check.outliers;"
-        "registry.get_expectation_impl('expect_rows_to_pass_outlier_rule'); exit(7)"
+        f"import sys; {imports}; import great_expectations.expectations.registry as registry; "
+        "pa.Check.outliers; registry.get_expectation_impl('expect_rows_to_pass_outlier_rule'); exit(7)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 7
