@@ -189,9 +189,8 @@ def coverage_line(coverage: dict[str, Any]) -> str:
     if coverage["fell_back"]:
         text += f", {coverage['fell_back']:,} of them against a wider group than their own"
     if coverage["skipped"]:
-        reasons = ", ".join(
-            f"{coverage[name]:,} {words}" for name, words in SKIP_REASONS.items() if coverage[name]
-        )
+        counts = {words: coverage[name] for name, words in SKIP_REASONS.items() if coverage[name]}
+        reasons = "; ".join(words + f": {number:,}" * (len(counts) > 1) for words, number in counts.items())
         text += f"; {coverage['skipped']:,} skipped ({reasons})"
     return text
 

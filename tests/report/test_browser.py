@@ -87,3 +87,13 @@ def test_nothing_sticks_out(browser, address, width, media):
     assert page.evaluate(outside) == []
     if media == "print":
         assert page.locator("#rows .scroll").evaluate("box => box.scrollHeight <= box.clientHeight")
+
+
+def test_an_ordinary_rule_name_stays_on_one_line_of_the_overview(browser, tmp_path):
+    rules = {
+        "temperature_spike": {"column": "x", "method": "iqr", "action": "interpolate", "order": "at"},
+        "y": "iqr",
+    }
+    report_of(rules, measurements(), tmp_path)
+    page = opened(browser, (tmp_path / "run" / "report.html").as_uri())
+    assert page.locator(".glance a").first.evaluate("link => link.getClientRects().length") == 1

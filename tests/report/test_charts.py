@@ -200,3 +200,10 @@ def test_columns_and_group_choose_what_is_drawn(result):
     grouped = oc.load({"rules": {"bag": {**RULES["bagplot"], "by": "shop"}}}).run(measurements())
     assert "shop=0" in grouped.plot("bag").caption
     assert "shop=2" in grouped.plot("bag", group="shop=2").caption
+
+
+def test_a_large_outlier_factor_is_written_out():
+    data = measurements()
+    data[7, "x"] = 20_000
+    chart = oc.load({"rules": {"odd": {"method": "lof", "columns": ["x", "y"]}}}).run(data).plot("odd")
+    assert re.search(r"up to [\d,]{5,}\.", chart.caption)

@@ -125,3 +125,12 @@ def test_a_result_shows_in_a_notebook_without_touching_it():
     assert "600 rows in: 599 clean, 1 quarantined" in text and "<b>x</b> 120 is above" in text
     assert fragment.count("<svg") == 1
     assert not re.search("<(script|style|html)|<b>x", fragment)
+
+
+def test_one_reason_for_skipping_is_not_counted_twice(tmp_path):
+    data = measurements()
+    data[3, "x"] = None
+    rules = {"x": "iqr", "late": {"column": "x", "where": "hour > 0"}}
+    text = visible_text(report_of(rules, data, tmp_path))
+    assert "1 skipped (missing values)" in text
+    assert "26 skipped (missing values: 1; outside where: 25)" in text

@@ -12,7 +12,7 @@ from outlier_checks.report.charts.column import Column
 from outlier_checks.report.charts.distribution import bins, draw_bars
 from outlier_checks.report.charts.scale import Scale
 from outlier_checks.report.charts.svg import fitted
-from outlier_checks.report.text import listed
+from outlier_checks.report.text import listed, show
 from outlier_checks.report.view import View
 
 MOST_IN_MATRIX = 4
@@ -108,7 +108,7 @@ def lof(canvas: Canvas, view: View, names: Sequence[str]) -> None:
         canvas.marks(
             across.values[at], up.values[at], "o", size, color, markerfacecolor="none", markeredgewidth=0.8
         )
-    highest = f"{view['score'][circled[0]]:.3g}" if relative.any() else ""
+    highest = show(float(f"{view['score'][circled[0]]:.3g}"), Unit()) if relative.any() else ""
     how = f"Circles grow with the local outlier factor of the {len(circled)} highest-scoring rows"
     how += f", up to {highest}" * bool(highest) + ". Red ones are flagged."
     canvas.finish("Local outlier factors", how + unseen(view, names), off_scale(across, up))
