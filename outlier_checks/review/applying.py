@@ -13,6 +13,7 @@ from outlier_checks.engine.repairs import Repair
 from outlier_checks.engine.verdict import Verdict
 from outlier_checks.files.source import Source
 from outlier_checks.files.values import as_text
+from outlier_checks.review.corrections import csv_codec
 from outlier_checks.review.identity import Identities, judged_inputs
 from outlier_checks.review.matching import Matches, match
 from outlier_checks.review.record import cells_at, own_names, sample_rows
@@ -48,7 +49,7 @@ class Decisions:
         matches = match(identified, self._decisions, self._subjects, lambda: self._repeated_keys)
         is_decided = (pl.col(name).is_in(self._decisions[name].implode()) for name in ("content", "literal"))
         self._batch.count_copies(identified.rows.filter(pl.any_horizontal(is_decided)))
-        repairs, refused = corrections(matches.latest, cells, self._batch, table)
+        repairs, refused = corrections(matches.latest, cells, self._batch, self._codec, table)
         if refused:
             self._note(piece.first_row + min(refused), refused[min(refused)])
             matches = Matches(*(part.filter(~pl.col("row").is_in(list(refused))) for part in matches))
@@ -76,6 +77,10 @@ class Decisions:
             # The same inputs may give another derived value, and text or infinity gives none.
             found |= flagged if column in self._config.derive else flagged & ~values.is_finite().to_numpy()
         return np.flatnonzero(found)
+
+    @cached_property
+    def _codec(self) -> str:
+        return csv_codec(self._source.paths, self._source.extension, self._config.read)
 
     @cached_property
     def _repeated_keys(self) -> pl.Series:

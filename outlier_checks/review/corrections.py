@@ -1,18 +1,22 @@
 """Corrected values: checked as they are entered, kept in a plain spelling, written as their column is."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from outlier_checks.config.reading import ReadOptions
+from outlier_checks.config.reading import ReadOptions, find_encoding
 from outlier_checks.engine.prepare import TEXT_TYPES
 from outlier_checks.engine.units import standard
 from outlier_checks.errors import DataError
 from outlier_checks.expressions.evaluate import kind_of
+from outlier_checks.files.formats import family_of
+from outlier_checks.files.text import TextFile, shared_style, unwritable
 from outlier_checks.files.values import text_of
 from outlier_checks.notation import Kind, Notation
 from outlier_checks.review.spelling import Spelling
@@ -67,7 +71,13 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
         )
     values = _typed(change)
     if dtype in TEXT_TYPES:
-        return values if change.kind == "text" else _written(change, values, cells, spelling)
+        text = values if change.kind == "text" else _written(change, values, cells, spelling)
+        if isinstance(dtype, pl.Enum) and text.item() not in dtype.categories:
+            raise DataError(
+                f"{change.value!r:.80} is not one of the categories of {cells.name!r}: "
+                f"{', '.join(dtype.categories):.200}. Give one of those."
+            )
+        return text
     with suppress(pl.exceptions.PolarsError, KeyError):
         if (fitted := _fitted(change, values, dtype)) is not None:
             return fitted
@@ -76,6 +86,24 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
         f"{change.value!r:.80} does not fit column {cells.name!r}, which holds {holds} of type {dtype}. "
         "Give a value that it can hold."
     )
+
+
+def csv_codec(paths: Iterable[Path], extension: str, options: ReadOptions) -> str:
+    """What a correction to these files is written in. Other formats hold any character."""
+    if family_of(extension) != "csv" or find_encoding(options.encoding).name.startswith("utf"):
+        return "utf-8"
+    files = [TextFile(path, options) for path in paths]
+    for file in files:
+        next(file.blocks(1))  # a byte-order mark overrules the option
+    return shared_style([file.style for file in files]).codec
+
+
+def check_writable(change: Change, codec: str) -> None:
+    if signs := unwritable(pl.DataFrame({"": [change.value]}), codec):
+        raise DataError(
+            f"{''.join(signs)!r:.80} cannot be written in {codec}, the encoding of the data. "
+            "Use other characters, or save the input as UTF-8."
+        )
 
 
 def _plain() -> Notation:

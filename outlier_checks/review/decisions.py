@@ -13,7 +13,7 @@ def decisions_for(config: Config, source: Source) -> "Decisions | None":
     if config.ledger is None or not (path := config.ledger.expanduser()).exists():
         return None
     from outlier_checks.review.applying import Decisions
-    from outlier_checks.review.ledger import Ledger, in_force
+    from outlier_checks.review.ledger import Ledger, not_overruled
 
-    decisions = in_force(Ledger(path).read())
+    decisions = not_overruled(Ledger(path).read())
     return Decisions(config, source, decisions) if len(decisions) else None

@@ -16,6 +16,7 @@ from outlier_checks.review.corrections import Change
 from outlier_checks.review.entries import decision_entries, read_changes, signature
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.ledger import Ledger, in_force
+from outlier_checks.review.leftovers import still_flagged
 from outlier_checks.review.lookup import flagged_rows_with, listed, rows_with
 from outlier_checks.review.record import check_outside
 from outlier_checks.review.release import Released, release
@@ -94,8 +95,10 @@ class Review:
         with ledger.writing():
             self._catch_up(rows, seen)
             entries = decision_entries(self.folder, self.standing, rows, changes, keep_earlier=seen is None)
-            version = ledger.append(entries.with_columns(decision=pl.lit(_PAST[decision]), **signed))
-        notes = self._still_outside(rows, changes) + self._what_is_next(rows)
+            entries = entries.with_columns(decision=pl.lit(_PAST[decision]), **signed)
+            notes = still_flagged(self.folder, self.standing, entries) if changes else []
+            version = ledger.append(entries)
+        notes += self._what_is_next(rows)
         return Decided(_PAST[decision], rows.tolist(), notes, version, changes)
 
     def undo(
@@ -200,19 +203,6 @@ class Review:
         if standing.is_empty():
             raise DataError(f"There is no decision on {listed(rows)} to undo.")
         return standing
-
-    def _still_outside(self, rows: Ints, changes: Sequence[Change]) -> list[str]:
-        """A slip in the correction would otherwise pass unseen."""
-        notes = []
-        findings = self.folder.findings.filter(pl.col("row").is_in(pl.Series(rows).implode()))
-        for change in changes:
-            if change.kind == "number" and change.value is not None:
-                names = [name for name, own in self.folder.own_names.items() if own == change.column]
-                number = float(change.value)
-                beyond = (pl.col("lower") > number) | (pl.col("upper") < number)
-                if len(findings.filter(pl.col("column").is_in(names), beyond)):
-                    notes.append(f"The new {change.column}, {change.value}, is outside its bounds too.")
-        return notes
 
     def _what_is_next(self, rows: Ints) -> list[str]:
         if not self.folder.summary["passed"]:

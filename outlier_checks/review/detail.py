@@ -16,7 +16,7 @@ from outlier_checks.review.desk import Review
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.identity import APART
 from outlier_checks.review.rejudging import shown
-from outlier_checks.review.story import entry_text
+from outlier_checks.review.story import history_lines
 
 _LONGEST_CELL = 2000
 
@@ -50,7 +50,7 @@ def row_detail(review: Review, row: int) -> dict[str, Any]:
                 cells, key=lambda column: (column.name not in named, column.name not in judged)
             )
         ],
-        "history": [entry_text(entry) for entry in standing.history(pl.Series([row])).to_dicts()],
+        "history": history_lines(standing, row),
     }
 
 
@@ -61,6 +61,7 @@ def _cell(folder: RunFolder, column: pl.Series, is_judged: bool, change: Change 
         with suppress(DataError):
             corrected = _text(in_column(change, column, folder.identities.spelling))
     is_fixed = len(text) > _LONGEST_CELL or column.dtype.is_nested() or column.dtype == pl.Binary
+    is_fixed |= column.name in folder.ambiguous
     return {
         "name": column.name,
         "text": text[:_LONGEST_CELL],

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.arrays import Ints
-from outlier_checks.errors import ConfigError, missing_columns
-from outlier_checks.review.corrections import Change, read_change
+from outlier_checks.errors import ConfigError, DataError, missing_columns
+from outlier_checks.review.corrections import Change, check_writable, read_change
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.identity import APART
 from outlier_checks.review.ledger import SCHEMA
@@ -27,7 +27,7 @@ def login_name() -> str:
 
 def signature(folder: RunFolder, name: str | None, note: str | None) -> dict[str, pl.Expr]:
     name, note = (
-        text.strip().encode(errors="replace").decode() for text in (name or login_name(), note or "")
+        str(text).strip().encode(errors="replace").decode() for text in (name or login_name(), note or "")
     )
     if not name:
         raise ConfigError("Give your name, so that the ledger can say who decided.")
@@ -46,7 +46,13 @@ def read_changes(folder: RunFolder, rows: Ints, values: Mapping[str, Any]) -> li
                 inputs = ", ".join(folder.config.inputs_of([name]))
                 raise ConfigError(f"{name!r} is derived. Correct the columns that it is made from: {inputs}.")
             raise missing_columns([str(name)], cells.columns)
+        if own in folder.ambiguous:
+            raise DataError(
+                f"Several columns have the header {own!r}, so a correction could land in the wrong one. "
+                "Give them different names in the input, and run the check again."
+            )
         changes[own] = read_change(cells[own], entered, batch.spelling, folder.config.timezone)
+        check_writable(changes[own], folder.codec)
     return list(changes.values())
 
 

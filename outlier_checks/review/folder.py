@@ -14,11 +14,13 @@ from outlier_checks.engine.units import Unit
 from outlier_checks.engine.verdict import Verdict
 from outlier_checks.errors import DataError
 from outlier_checks.files import Source, open_source
+from outlier_checks.files.batch import file_digest
 from outlier_checks.files.run_folder import SUMMARY, read_summary
 from outlier_checks.files.values import as_text
 from outlier_checks.notation import Notation
+from outlier_checks.review.corrections import csv_codec
 from outlier_checks.review.identity import Identified, Identities
-from outlier_checks.review.record import FINDINGS, KEPT_ROWS, file_digest, sample_rows
+from outlier_checks.review.record import FINDINGS, KEPT_ROWS, sample_rows
 
 _AGAIN = "Run the check again; the decisions are safe in the ledger."
 
@@ -33,6 +35,7 @@ class RunFolder:
         try:
             self.run_id, self.record = self.summary["run_id"], self.summary["review"]
             self.own_names: dict[str, str] = self.record["columns"]
+            self.ambiguous: list[str] = self.record.get("ambiguous", [])
             self.config = load_config(self.summary["rules"])
             self.size: int = self.summary["rows"]["input"]
             sampled = sample_rows(self.record["first_piece"])
@@ -88,17 +91,25 @@ class RunFolder:
         pieces = (cells for _, cells in self.pieces([self.own_names[name] for name in key]))
         return self.identities.repeated_keys(pieces, self.identified.rows["key"])
 
-    def output(self, name: str) -> Source:
-        """One of the folder's files of rows."""
+    @cached_property
+    def codec(self) -> str:
+        files = map(self._checked_file, ["quarantine"])  # lazily: it is seldom read
+        return csv_codec(files, self.summary["extension"], self.config.read)
+
+    def _checked_file(self, name: str) -> Path:
         path = self.path / f"{name}.{self.summary['extension']}"
         digest = self.record["sha256"].get(path.name)
         if not path.is_file() or (digest and file_digest(path) != digest):
             self.check_current()
             raise DataError(f"{path} was changed or removed after the run. {_AGAIN}")
+        return path
+
+    def output(self, name: str) -> Source:
+        """One of the folder's files of rows."""
         ours = {"header_line": 1, "totals": "data", "sheet": None}
         if self.summary["extension"] != self.record["input_extension"]:
             ours["separator"] = None
-        return open_source([path], [], self.config.read.model_copy(update=ours))
+        return open_source([self._checked_file(name)], [], self.config.read.model_copy(update=ours))
 
     @property
     def has_every_row(self) -> bool:

@@ -57,6 +57,19 @@ def in_force(entries: pl.DataFrame) -> pl.DataFrame:
     return entries.filter(pl.col("undoes").is_null(), ~pl.col("id").is_in(pl.col("undoes").implode()))
 
 
+def not_overruled(entries: pl.DataFrame) -> pl.DataFrame:
+    """Of those in force. An overruled decision stays so when the later one lapses. Approvals add up."""
+    entry, is_approval = pl.col("id"), pl.col("decision") == "approved"
+
+    def stands(*same_row: str) -> pl.Expr:
+        last_error = pl.when(is_approval).then(0).otherwise(entry).max().over(same_row)
+        return (entry == entry.max().over(same_row)) | (is_approval & (entry > last_error))
+
+    return in_force(entries).filter(
+        stands("content", "copy"), pl.col("key").is_null() | stands("key", "findings")
+    )
+
+
 class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,6 +1,7 @@
 """Finds rows by a key as people type it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import polars as pl
 
 from outlier_checks.arrays import Ints
 from outlier_checks.errors import ConfigError, DataError
-from outlier_checks.files.values import text_of
+from outlier_checks.files.values import as_text, text_of
+from outlier_checks.review.corrections import in_column, read_change
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.record import shown_keys
 
@@ -22,12 +24,13 @@ def listed(rows: Ints) -> str:
 
 def rows_with(folder: RunFolder, key: Any) -> Ints:
     """Every row with these keys, flagged or not."""
-    keys = _typed_keys(folder, key)
-    found = pl.concat(
-        pl.DataFrame({"row": rows, "key": shown_keys(cells)}).filter(pl.col("key").is_in(keys.implode()))
-        for rows, cells in folder.pieces([folder.own_names[name] for name in folder.config.key])
-    )
-    for missing in keys.filter(~keys.is_in(found["key"].implode())).head(1):
+    names = [folder.own_names[name] for name in folder.config.key]
+
+    def every_row() -> Iterable[pl.DataFrame]:
+        return (pl.DataFrame({"row": rows, "key": shown_keys(cells)}) for rows, cells in folder.pieces(names))
+
+    found, unknown = _search(folder, key, every_row)
+    for missing in unknown.head(1):
         among = "" if folder.has_every_row else " among those that the folder of this failed run keeps"
         raise DataError(
             f"No row has the key {missing!r:.80}{among}. The key is {', '.join(folder.config.key)}."
@@ -37,11 +40,8 @@ def rows_with(folder: RunFolder, key: Any) -> Ints:
 
 def flagged_rows_with(folder: RunFolder, key: Any) -> Ints:
     """One flagged row for each key."""
-    keys = _typed_keys(folder, key)
-    found = (
-        folder.findings.select("row", "key").filter(pl.col("key").is_in(keys.implode())).unique().sort("row")
-    )
-    for missing in keys.filter(~keys.is_in(found["key"].implode())).head(1):
+    found, unknown = _search(folder, key, lambda: [folder.findings.select("row", "key")])
+    for missing in unknown.head(1):
         raise DataError(f"No flagged row has the key {missing!r:.80}, so there is nothing to decide.")
     for shared in found.filter(pl.col("key").is_duplicated())["key"].head(1):
         rows = listed(found.filter(key=shared)["row"].to_numpy())
@@ -49,7 +49,38 @@ def flagged_rows_with(folder: RunFolder, key: Any) -> Ints:
     return np.array(found["row"], np.intp)
 
 
-def _typed_keys(folder: RunFolder, key: Any) -> pl.Series:
+def _search(
+    folder: RunFolder, key: Any, among: Callable[[], Iterable[pl.DataFrame]]
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The `row` and `key` of the matches, and the keys that have none."""
+
+    def look_for(keys: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+        found = pl.concat(rows.filter(pl.col("key").is_in(keys.implode())) for rows in among())
+        return found.unique().sort("row"), keys.is_in(found["key"].implode())
+
+    typed = _typed_keys(folder, key)
+    keys = shown_keys(typed)
+    found, is_known = look_for(keys)
+    if not is_known.all():
+        respelt = pl.DataFrame([_times_as_written(folder, part, is_known) for part in typed])
+        found, is_known = look_for(shown_keys(respelt))
+    return found, keys.filter(~is_known)
+
+
+def _times_as_written(folder: RunFolder, typed: pl.Series, is_known: pl.Series) -> pl.Series:
+    """A time may be typed in another notation than its column's, or without the column's offset."""
+    cells, spelling = folder.sample[folder.own_names[typed.name]], folder.identities.spelling
+    if spelling.kind(cells) != "timestamp":
+        return typed
+    written = {}
+    for text in typed.filter(~is_known).drop_nulls().unique():
+        with suppress(DataError):
+            change = read_change(cells, text, spelling, folder.config.timezone)
+            written[text] = as_text(in_column(change, cells, spelling)).item()
+    return typed.zip_with(is_known, typed.alias("").replace(written))
+
+
+def _typed_keys(folder: RunFolder, key: Any) -> pl.DataFrame:
     """A key of several columns is a tuple, or its parts with commas between them."""
     names = folder.config.key
     if not names:
@@ -67,4 +98,4 @@ def _typed_keys(folder: RunFolder, key: Any) -> pl.Series:
         if len(parts) != len(names):
             raise ConfigError(f"The key is {', '.join(names)}. Give one value for each, in that order.")
         keys.append([text_of(part.item() if isinstance(part, np.generic) else part) for part in parts])
-    return shown_keys(pl.DataFrame(keys, dict.fromkeys(names, pl.String), orient="row"))
+    return pl.DataFrame(keys, dict.fromkeys(names, pl.String), orient="row")

@@ -1,6 +1,5 @@
 """What a run leaves in its folder for the review. Nothing is worked out here that can wait until then."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,14 @@ import polars as pl
 from outlier_checks.arrays import Ints
 from outlier_checks.config.config import Config
 from outlier_checks.engine.keys import key_text
+from outlier_checks.engine.prepare import TEXT_TYPES
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.verdict import our_column_names
 from outlier_checks.errors import ConfigError
+from outlier_checks.files.batch import file_digest
 from outlier_checks.files.rows import Rows
 from outlier_checks.files.source import Source
+from outlier_checks.files.values import as_text
 from outlier_checks.run.piece import Piece
 from outlier_checks.table import Table
 
@@ -25,6 +27,7 @@ BASELINE = "baseline.json"
 SET_ASIDE = ("quarantine", "dropped")
 
 _SAMPLE_ROWS = 1000
+_TIME_AND_OFFSET = r"^\s*(\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+)([+-]\d\d):?(\d\d)?\s*$"
 
 
 def sample_rows(rows: int) -> Ints:
@@ -46,13 +49,27 @@ def own_names(table: Table, config: Config) -> dict[str, str]:
 
 def shown_keys(columns: pl.DataFrame) -> pl.Series:
     """Each row's key as people read and type it."""
-    parts = [pl.lit(key_text(column).fill_null("")) for column in columns]
+    parts = [pl.lit(_shown_key(column).fill_null("")) for column in columns]
     return pl.select(pl.concat_str(parts, separator=", ")).to_series()
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _shown_key(cells: pl.Series) -> pl.Series:
+    """A time stays on its own clock: in UTC it would read as the key of another row."""
+    key = key_text(cells)
+    if cells.dtype not in (pl.Datetime, *TEXT_TYPES):
+        return key
+    local, hours, minutes = as_text(cells.alias("")).str.extract_groups(_TIME_AND_OFFSET).struct.unnest()
+    offset = hours + ":" + minutes.fill_null("00")
+    return (key_text(local) + offset).zip_with((offset != "+00:00").fill_null(False), key)
+
+
+def _ambiguous_names(table: Table) -> list[str]:
+    """Of columns with a repeated header, those that their name does not single out."""
+    if not isinstance(table, Rows):
+        return []
+    columns = table.columns
+    repeated = (name for name in columns.names if len(columns.matches(name)) > 1)
+    return [name for name in repeated if not columns.repeated or columns.find(name) != name]
 
 
 def check_outside(ledger: Path, folder: Path) -> None:
@@ -76,7 +93,11 @@ class Record:
         rows = piece.verdict.findings["row"].set_sorted().unique(maintain_order=True).to_numpy()
         if not piece.first_row:
             rows = np.union1d(rows, sample_rows(len(piece.table)))
-            self._first = {"first_piece": len(piece.table), "columns": own_names(piece.table, self._config)}
+            self._first = {
+                "first_piece": len(piece.table),
+                "columns": own_names(piece.table, self._config),
+                "ambiguous": _ambiguous_names(piece.table),
+            }
         for name, values in piece.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)

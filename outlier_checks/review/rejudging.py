@@ -15,9 +15,10 @@ from outlier_checks.engine.core import Engine
 from outlier_checks.engine.flags import Judgement
 from outlier_checks.engine.units import Unit
 from outlier_checks.errors import DataError
+from outlier_checks.files.batch import file_digest
 from outlier_checks.methods import Model
 from outlier_checks.review.folder import RunFolder
-from outlier_checks.review.record import BASELINE, file_digest
+from outlier_checks.review.record import BASELINE
 
 
 def why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list[dict[str, str]]:
@@ -30,6 +31,11 @@ def why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list[
     return told
 
 
+def values_in(folder: RunFolder, cells: pl.DataFrame) -> Batch:
+    """Some rows' cells, parsed and derived as the run did it."""
+    return _prepared(folder, Engine(folder.config, _baseline(folder)), cells)
+
+
 def shown(unit: Unit, value: float, rounding: figures.Rounding = np.rint) -> str:
     return unit.show(np.array([value], float), rounding).item()
 
@@ -40,21 +46,27 @@ def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tup
     flagging = folder.findings.filter(pl.col("row").is_in(rows.tolist())).unique(["row", "rule"])["rule"]
     rules = [rule for name, rule in config.rules.items() if (flagging == name).sum() < len(rows)]
 
-    def named(frame: pl.DataFrame, engine: Engine) -> pl.DataFrame:
-        return pl.DataFrame({name: frame[folder.own_names[name]] for name in engine.config.rule_inputs})
-
     def is_alone(rule: Rule) -> bool:
         return not rule.window and (baseline is not None or not rule.is_fitted)
 
     if alone := [rule for rule in rules if is_alone(rule)]:
-        engine, notation = Engine(config.with_rules(alone), baseline), folder.notation()
-        engine.prepare(named(folder.sample, engine), notation, later_piece=True)  # teaches the notation
-        yield engine, engine.prepare(named(cells, engine), notation, later_piece=True), np.arange(len(rows))
+        engine = Engine(config.with_rules(alone), baseline)
+        yield engine, _prepared(folder, engine, cells), np.arange(len(rows))
     if (together := [rule for rule in rules if not is_alone(rule)]) and folder.has_every_row:
         engine = Engine(config.with_rules(together), baseline)
         names = list(dict.fromkeys(folder.own_names[name] for name in engine.config.rule_inputs))
-        pieces = (named(piece, engine) for _, piece in folder.pieces(names))
+        pieces = (_inputs(folder, engine, piece) for _, piece in folder.pieces(names))
         yield engine, engine.prepare_pieces(pieces, folder.notation()), rows
+
+
+def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame({name: cells[folder.own_names[name]] for name in engine.config.rule_inputs})
+
+
+def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
+    notation = folder.notation()
+    engine.prepare(_inputs(folder, engine, folder.sample), notation, later_piece=True)  # teaches the notation
+    return engine.prepare(_inputs(folder, engine, cells), notation, later_piece=True)
 
 
 def _baseline(folder: RunFolder) -> Baseline | None:
@@ -109,12 +121,22 @@ def _against_bounds(name: str, unit: Unit, details: dict[str, Any]) -> str:
     start = f"{name} {shown(unit, value)}"
     if lower is None and upper is None:
         return f"{start} has too few rows to compare with"
+    low, high = _bound(unit, lower, figures.up, value), _bound(unit, upper, figures.down, value)
     if lower is not None and value < lower:
-        return f"{start} is below the lower bound {shown(unit, lower, figures.up)}"
+        return f"{start} is below the lower bound {low}"
     if upper is not None and value > upper:
-        return f"{start} is above the upper bound {shown(unit, upper, figures.down)}"
+        return f"{start} is above the upper bound {high}"
     if lower is None:
-        return f"{start} is not above the upper bound {shown(unit, upper)}"
+        return f"{start} is not above the upper bound {high}"
     if upper is None:
-        return f"{start} is not below the lower bound {shown(unit, lower)}"
-    return f"{start} is within the bounds {shown(unit, lower)} to {shown(unit, upper)}"
+        return f"{start} is not below the lower bound {low}"
+    return f"{start} is within the bounds {low} to {high}"
+
+
+def _bound(unit: Unit, bound: float | None, inward: figures.Rounding, value: float) -> str | None:
+    """As reasons and the report round it, unless a value that passes on it would then look outside."""
+    if bound is None:
+        return None
+    passes = value >= bound if inward is figures.up else value <= bound
+    is_on_it = passes and shown(unit, value) == shown(unit, bound)
+    return shown(unit, bound, np.rint if is_on_it else inward)

@@ -1,10 +1,8 @@
 """Writes the approved and corrected rows that a run set aside, as the input had them."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
 import polars as pl
@@ -14,7 +12,11 @@ from outlier_checks.engine.repairs import Repair
 from outlier_checks.errors import ChecksFailed, DataError
 from outlier_checks.files import Chunk, Source
 from outlier_checks.files.atomic import replacing_file
+from outlier_checks.files.formats import family_of
+from outlier_checks.files.json_records import with_member
+from outlier_checks.files.jsonl import JsonRows
 from outlier_checks.files.values import as_text
+from outlier_checks.report.text import counted
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.repairing import corrections
 
@@ -33,11 +35,11 @@ class Released:
 
     def __str__(self) -> str:
         parts = f"{self.approved:,} approved, {self.corrected:,} corrected"
-        text = f"Released {_rows(self.rows)} ({parts}) to {self.path}."
+        text = f"Released {counted(self.rows, 'row')} ({parts}) to {self.path}."
         if self.already_clean:
-            text += f" Left out {_rows(self.already_clean)} that the clean file already has."
+            text += f" Left out {counted(self.already_clean, 'row')} that the clean file already has."
         if self.undecided:
-            text += f" Still undecided: {_rows(self.undecided)}."
+            text += f" Still undecided: {counted(self.undecided, 'row')}."
         return text
 
 
@@ -52,7 +54,7 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
     passing = settled.filter(pl.col("decision") != "rejected")
     chosen = passing.filter(np.isin(passing["row"].to_numpy(), np.concatenate([quarantined, dropped])))
     rows = chosen["row"].to_numpy()
-    repairs, refused = corrections(chosen, folder.cells(rows), folder.identities)
+    repairs, refused = corrections(chosen, folder.cells(rows), folder.identities, folder.codec)
     for row, problem in refused.items():
         raise DataError(f"Row {row} cannot be released. {problem}")
 
@@ -60,7 +62,7 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
     files = [("quarantine", quarantined), *[("dropped", dropped)] * bool(np.isin(rows, dropped).any())]
     extension = folder.summary["extension"]
     path = folder.path / f"released.{extension}"
-    has_header = "json" not in extension
+    has_header = family_of(extension) != "jsonl"
     sources = [(folder.output(name), numbers) for name, numbers in files if len(numbers) or has_header]
     with replacing_file(path) as temporary:
         temporary.touch()
@@ -70,8 +72,6 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
                     ours = folder.summary["our_columns"] if numbers is quarantined else []
                     for chunk in _chosen(source, numbers, rows, repairs):
                         writer.write(chunk.drop(ours))
-        if extension == "xlsx":
-            _remove_times(temporary)
         folder.check_current()
     corrected = len(chosen.filter(decision="corrected"))
     undecided = len(np.setdiff1d(quarantined, settled["row"].to_numpy()))
@@ -86,23 +86,18 @@ def _chosen(source: Source, numbers: Ints, wanted: Ints, repairs: Sequence[Repai
         chunk, rows = chunk.filter(keep := np.isin(rows, wanted)), rows[keep]
         for repair in repairs:
             if (here := np.isin(repair.rows, rows)).any():
-                values = repair.values.filter(here)
-                if source.extension.startswith(("csv", "tsv")):
+                places, values = np.searchsorted(rows, repair.rows[here]), repair.values.filter(here)
+                if family_of(source.extension) == "csv":
                     values = as_text(values)
-                chunk = chunk.replace(repair.column, np.searchsorted(rows, repair.rows[here]), values)
+                if isinstance(chunk, JsonRows) and repair.column not in chunk.columns.names:
+                    chunk = _with_new_key(chunk, repair.column, places, values)
+                else:
+                    chunk = chunk.replace(repair.column, places, values)
         yield chunk
 
 
-def _remove_times(path: Path) -> None:
-    """A workbook notes when it was saved, which would make each release a different file."""
-    with ZipFile(path) as package:
-        members = {name: package.read(name) for name in package.namelist()}
-    with ZipFile(path, "w") as package:
-        for name, data in members.items():
-            if name == "docProps/core.xml":
-                data = re.sub(rb"<(\w+:(?:created|modified))\b.*?</\1>", b"", data)
-            package.writestr(ZipInfo(name), data, ZIP_DEFLATED)
-
-
-def _rows(number: int) -> str:
-    return f"{number:,} row{'s' * (number != 1)}"
+def _with_new_key(chunk: JsonRows, key: str, places: Ints, values: pl.Series) -> JsonRows:
+    """A key of the input that none of the records set aside has."""
+    pairs = zip(chunk.records.gather(places), values, strict=True)
+    edited = pl.Series([with_member(record, key, value) for record, value in pairs])
+    return replace(chunk, records=chunk.records.clone().scatter(places, edited))

@@ -5,13 +5,13 @@ import polars as pl
 
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.errors import DataError
-from outlier_checks.review.corrections import Change, in_column
+from outlier_checks.review.corrections import Change, check_writable, in_column
 from outlier_checks.review.identity import Identities
 from outlier_checks.table import Table
 
 
 def corrections(
-    latest: pl.DataFrame, cells: pl.DataFrame, batch: Identities, table: Table | None = None
+    latest: pl.DataFrame, cells: pl.DataFrame, batch: Identities, codec: str, table: Table | None = None
 ) -> tuple[list[Repair], dict[int, str]]:
     """One repair for each column, and why any rows cannot take theirs. `cells` shows the columns' types."""
     changes = (
@@ -24,6 +24,7 @@ def corrections(
         try:
             if (own := batch.own_name(change.column)) is None:
                 raise DataError(f"The data has no column {change.column!r} to correct.")
+            check_writable(change, codec)
             value = in_column(change, cells[own], batch.spelling)
             if table is not None:  # it may refuse too, as pandas does for an index level
                 table.take(group["row"].head(1).to_numpy()).replace(own, np.zeros(1, np.intp), value)

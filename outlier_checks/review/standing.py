@@ -4,7 +4,7 @@ import polars as pl
 
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.identity import judged_inputs
-from outlier_checks.review.ledger import SCHEMA, Ledger, in_force
+from outlier_checks.review.ledger import SCHEMA, Ledger, not_overruled
 from outlier_checks.review.matching import Matches, match
 
 _PAIRS = pl.Schema({"row": pl.Int64, "id": pl.Int64})
@@ -15,9 +15,9 @@ class Standing:
 
     def __init__(self, folder: RunFolder, ledger: Ledger | None) -> None:
         self._folder, self._ledger = folder, ledger
-        self._subjects = judged_inputs(folder.config)
+        self.subjects = judged_inputs(folder.config)
         self.findings = folder.findings.select("row", "rule", "column", "value").join(
-            self._subjects, on=["rule", "column"], maintain_order="left"
+            self.subjects, on=["rule", "column"], maintain_order="left"
         )
         self._forget()
 
@@ -51,7 +51,7 @@ class Standing:
         entries, pairs = pl.concat([self.entries, new]), pl.concat([self.pairs, found])
         touched = pl.concat([found["row"], pairs.filter(pl.col("id").is_in(new["undoes"].implode()))["row"]])
         is_touched = pl.col("row").is_in(touched.implode())
-        matches = self._match(in_force(entries).join(pairs.filter(is_touched), on="id", how="semi"))
+        matches = self._match(not_overruled(entries).join(pairs.filter(is_touched), on="id", how="semi"))
         warning = [name for name, rule in self._folder.config.rules.items() if rule.action == "warn"]
         asking = self.findings.filter(is_touched, ~pl.col("rule").is_in(warning)).join(
             matches.covered, on=["row", "rule", "inputs"], how="anti"
@@ -63,7 +63,7 @@ class Standing:
 
     def _match(self, decisions: pl.DataFrame) -> Matches:
         folder = self._folder
-        return match(folder.identified, decisions, self._subjects, lambda: folder.repeated_keys)
+        return match(folder.identified, decisions, self.subjects, lambda: folder.repeated_keys)
 
     def history(self, rows: pl.Series) -> pl.DataFrame:
         """Every entry about these rows, oldest first, with `row` as this run counts."""

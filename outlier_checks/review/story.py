@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from rich.cells import cell_len
 
 from outlier_checks.arrays import Ints
+from outlier_checks.config.rule import REPAIRS
 from outlier_checks.errors import DataError
 from outlier_checks.files.values import as_text
 from outlier_checks.review.corrections import Change
 from outlier_checks.review.folder import RunFolder
+from outlier_checks.review.ledger import in_force
 from outlier_checks.review.record import shown_keys
 from outlier_checks.review.rejudging import why_not_flagged
 from outlier_checks.review.standing import Standing
@@ -40,11 +43,13 @@ def tell(folder: RunFolder, standing: Standing, rows: Ints) -> list[str]:
         name = f" ({', '.join(folder.config.key)} {keys[at]})" if keys is not None else ""
         if fate == "clean" and not folder.summary["passed"]:
             fate = "not set aside, but the run failed"
+        elif fate == "clean" and (
+            findings["action"].is_in(REPAIRS).any() or "corrected" in findings["decision"]
+        ):
+            fate = "clean, repaired"
         lines = [f"Row {row}{name}{_place_of(findings)}: {fate}", "", "Rules"]
         lines += _table(_rule_lines(folder, findings, passes[at]))
-        if history := [entry_text(entry) for entry in standing.history(pl.Series([row])).to_dicts()]:
-            if standing.latest.filter("open", row=row).height:
-                history.append("A newer finding is not decided yet.")
+        if history := history_lines(standing, row):
             lines += ["", "Review", *(f"  {line}" for line in history)]
         values = ((column.name, _one_line(as_text(column.slice(at, 1).alias("")).item())) for column in cells)
         stories.append("\n".join([*lines, "", "Cells, as they came", *_table(values)]))
@@ -56,7 +61,17 @@ def _place_of(findings: pl.DataFrame) -> str:
     return "" if file is None else f", {file}" + ("" if line is None else f" line {line}")
 
 
-def entry_text(entry: dict[str, Any]) -> str:
+def history_lines(standing: Standing, row: int) -> list[str]:
+    entries, latest = standing.history(pl.Series([row])), standing.latest.filter(row=row)
+    lines = [_entry_text(entry) for entry in entries.to_dicts()]
+    if latest["open"].any():
+        lines.append("A newer finding is not decided yet.")
+    elif latest.is_empty() and len(in_force(entries)):
+        lines.append("That was overruled by a decision which has lapsed since.")
+    return lines
+
+
+def _entry_text(entry: dict[str, Any]) -> str:
     changes = ", ".join(str(Change(**each)) for each in entry["changes"] or [])
     text = (
         f"{entry['time'].replace('T', ' ').replace('+00:00', ' UTC')}: {entry['decision']} by {entry['name']}"
@@ -92,5 +107,5 @@ def _one_line(cell: str | None) -> str:
 
 def _table(pairs: Iterator[tuple[str, str]]) -> list[str]:
     lines = list(pairs)
-    width = min(max(len(name) for name, _ in lines), 40)
-    return [f"  {name:<{width}}  {text}" for name, text in lines]
+    width = min(max(cell_len(name) for name, _ in lines), 40)
+    return [f"  {name}{' ' * (width - cell_len(name))}  {text}" for name, text in lines]

@@ -117,3 +117,10 @@ def test_markup_stays_text_on_a_phone(browser, tmp_path):
         expect(page.locator("#undo")).to_be_in_viewport()
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_rows_that_share_a_key_are_told_apart_in_the_list(browser, tmp_path):
+    project = Project(tmp_path, key="id")
+    project.review(edited(orders(), 40, id=1005))
+    with visiting(browser, project.run) as page:
+        expect(page.locator("#rows small")).to_have_text(["row 5", "row 40"])

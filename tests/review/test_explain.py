@@ -124,3 +124,17 @@ def test_the_commands(tmp_path):
     assert "Released 2 rows (1 approved, 1 corrected)" in command("release", project.run).stdout
     unclear = command("decide", project.run, "--row", 5, "--approve", "--reject")
     assert unclear.returncode == 2 and "Give one of" in unclear.stderr
+
+
+def test_a_bound_is_rounded_as_in_the_reasons(tmp_path):
+    rules = {"amount": {"method": "range", "min": 1.2345612, "max": 185.67789}}
+    run = Project(tmp_path, rules).review(orders())
+    assert "185.677" in run.explain(5)
+    assert "within the bounds 1.23457 to 185.677" in run.explain(6)
+
+
+def test_a_repaired_row_says_so_and_wide_names_line_up(tmp_path):
+    project = Project(tmp_path, {"amount": {"method": "iqr", "action": "clip"}})
+    story = project.review(orders().rename({"country": "나라"})).explain(5)
+    assert story.startswith("Row 5: clean, repaired")
+    assert "\n  id        1005\n  나라      " in story

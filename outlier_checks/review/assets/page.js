@@ -65,8 +65,10 @@ function listItem(row, at) {
     await choose(at);
     document.body.classList.add("reading");
   };
+  const isShared = row.key && state.list.rows.some((other) => other !== row && other.key === row.key);
+  const place = isShared && make("small", {}, `row ${row.row}`);
   const more = row.findings > 1 && make("small", {}, `${row.findings} findings`);
-  const title = make("span", { className: "row-name" }, make("b", {}, rowName(row)), more, badge(row.status, row.by));
+  const title = make("span", { className: "row-name" }, make("b", {}, rowName(row)), place, more, badge(row.status, row.by));
   const reason = make("span", { className: "reason" }, row.reason);
   return make("li", {}, make("label", {}, box), make("button", { onclick: step(open) }, title, reason));
 }
