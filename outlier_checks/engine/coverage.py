@@ -50,9 +50,10 @@ class Coverage:
 
     @property
     def why_skipped(self) -> str:
-        return ", ".join(
+        counts = (
             f"{rows:,} {reason}" for name, reason in SKIP_REASONS.items() if (rows := getattr(self, name))
         )
+        return ", ".join(text.removesuffix("s") if text.startswith("1 ") else text for text in counts)
 
     @property
     def warning(self) -> str | None:

@@ -90,6 +90,8 @@ class _CsvWriter:
             else:
                 raw = self._syntax.raw_cells(chunk.records)
                 cells = [pl.Series([""] * len(chunk)) if at is None else raw.list.get(at) for at in positions]
+                if width == 1:  # a blank line would be no row
+                    cells = [cells[0].replace("", '""')]
         else:
             cells = [self._quoted(column, alone=width == 1) for column in chunk.own_cells()]
         cells += [self._quoted(column) for column in self._composed(chunk.ours)]

@@ -35,16 +35,11 @@ class PolarsFrame(Frame):
         return type(self)(self.native[pl.Series(rows)])
 
     def replace(self, name: str, rows: Ints, values: pl.Series) -> Self:
-        column = self.native.get_column(name)
+        column, values = self.native.get_column(name).alias(""), values.alias("")
         if isinstance(column.dtype, pl.Enum):
-            column = column.cast(
-                pl.Enum(
-                    pl.concat([column.dtype.categories, values.cast(pl.String).drop_nulls()]).unique(
-                        maintain_order=True
-                    )
-                )
-            )
-        return type(self)(self.native.with_columns(_scattered(column, rows, values)))
+            labels = pl.concat([column.dtype.categories, values.cast(pl.String).drop_nulls()])
+            column = column.cast(pl.Enum(labels.unique(maintain_order=True)))
+        return type(self)(self.native.with_columns(_scattered(column, rows, values).alias(name)))
 
     def append(self, ours: pl.DataFrame) -> Self:
         return type(self)(self.native.hstack(ours))

@@ -54,6 +54,7 @@ def test_a_column_name_is_only_a_name(name, dtype):
     data = pl.DataFrame({"a": [90, 1, 2, 3, 4], name: pl.Series([1, 2, 3, 4, 90]).cast(dtype)})
     assert flagged({name: "iqr"}, data) == [4]
     assert flagged({"a": {"method": "iqr", "by": name}}, data) == [0]
+    assert run({name: {"method": "iqr", "action": "clip"}}, data).clean.cast(int).row(4) == (4, 7)
 
 
 @pytest.mark.parametrize("rows", [50, 300_000])

@@ -114,3 +114,11 @@ def test_a_replaced_folder_takes_no_decision_and_no_release_from_the_old_run(tmp
         with pytest.raises(oc.DataError, match="newer run has replaced"):
             act()
     assert new.decisions.is_empty()
+
+
+def test_a_blanked_row_of_one_column_is_released_as_a_row(tmp_path):
+    (tmp_path / "data.csv").write_text("x\n1\n2\n3\n4\n99\n")
+    checks = oc.load({"ledger": str(tmp_path / "ledger.db"), "rules": {"x": "iqr"}})
+    run = oc.open_run(checks.run(tmp_path / "data.csv").write(tmp_path / "run", report=False))
+    run.decide("correct", 4, values={"x": ""})
+    assert run.release().path.read_text() == 'x\n""\n'
