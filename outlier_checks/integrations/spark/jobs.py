@@ -1,12 +1,15 @@
 """Getting small answers, and our own errors, back from the executors."""
 
+import io
 import pickle
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
+from math import isqrt
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -18,6 +21,8 @@ _Note = TypeVar("_Note")
 
 NOTE_COLUMNS = "part int, note binary"
 """A note is a pickled value, which is how Spark itself moves Python values between its processes."""
+
+MOST_FOLDED = 32
 
 _OUR_ERROR = re.compile(r"outlier_checks\.errors\.(Data|Config)Error: (.+(?:\n  .+)*)")
 _NOT_INSTALLED = re.compile(r"No module named '(outlier_checks|polars|pydantic|scipy|sklearn|sqlglot)")
@@ -44,21 +49,43 @@ def collected(frame: DataFrame) -> pl.DataFrame:
         return pl.DataFrame(frame.toArrow())
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """NumPy pickles records that hold text one by one, which takes seconds for a report's samples."""
+        if isinstance(value, np.ndarray) and value.dtype.names and value.dtype.hasobject:
+            return _records, (value.dtype, value.shape, {name: value[name] for name in value.dtype.names})
+        return NotImplemented
+
+
+def _records(dtype: np.dtype, shape: tuple[int, ...], fields: dict[str, np.ndarray]) -> np.ndarray:
+    records = np.empty(shape, dtype)
+    for name, values in fields.items():
+        records[name] = values
+    return records
+
+
 def as_note(value: Any, part: int = 0) -> pa.Table:
-    return pa.table({"part": pa.array([part], pa.int32()), "note": [pickle.dumps(value)]})
+    _Pickler(note := io.BytesIO()).dump(value)
+    return pa.table({"part": pa.array([part], pa.int32()), "note": [note.getvalue()]})
 
 
 def notes_in(frame: DataFrame) -> list[Any]:
     return [pickle.loads(note) for note in collected(frame.select("note"))["note"]]
 
 
-def merged_notes(frame: DataFrame, merge: Callable[[_Note, _Note], _Note]) -> _Note | None:
-    """The notes of all partitions, folded in order on one executor. None where there are no rows."""
+def merged_notes(frame: DataFrame, merge: Callable[[_Note, _Note], _Note], parts: int = 1) -> _Note | None:
+    """The notes of all partitions, folded in order on the executors. None where there are no rows.
+
+    With many `parts`, several executors fold a share each before one folds their results.
+    """
 
     def fold(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        notes = (pickle.loads(note.as_py()) for batch in batches for note in batch["note"])
-        if (first := next(notes, None)) is not None:
-            yield from as_note(reduce(merge, notes, first)).to_batches()
+        rows = (row for batch in batches for row in batch.to_pylist())
+        if first := next(rows, None):
+            merged = reduce(merge, (pickle.loads(row["note"]) for row in rows), pickle.loads(first["note"]))
+            yield from as_note(merged, first["part"]).to_batches()
 
-    notes = frame.select("part", "note").where("note is not null").repartition(1).sortWithinPartitions("part")
-    return next(iter(notes_in(notes.mapInArrow(fold, NOTE_COLUMNS))), None)
+    notes = frame.select("part", "note").where("note is not null")
+    for shares in [*([isqrt(parts)] if parts > MOST_FOLDED else []), 1]:
+        notes = notes.repartition(shares, "part").sortWithinPartitions("part").mapInArrow(fold, NOTE_COLUMNS)
+    return next(iter(notes_in(notes)), None)

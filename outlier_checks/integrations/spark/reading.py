@@ -46,7 +46,7 @@ def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     rows = size = 0
     for batch in batches:
         held.append(batch)
-        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        rows, size = rows + len(batch), size + batch.nbytes
         if rows >= _PIECE_ROWS or size >= _PIECE_BYTES:
             yield pa.Table.from_batches(held).combine_chunks()
             held, rows, size = [], 0, 0

@@ -68,7 +68,7 @@ def judged(
         work = partial(_judge_partition, plan, data.columns, starts, describe, with_evidence)
         cache = placed.mapInArrow(work, schema).persist()
         try:
-            outcome = merged_notes(cache, Outcome.merge) or Outcome.empty(plan, with_evidence)
+            outcome = merged_notes(cache, Outcome.merge, len(sizes)) or Outcome.empty(plan, with_evidence)
             check_agreement(outcome.readings)
         except BaseException:
             cache.unpersist()
