@@ -70,7 +70,8 @@ def polars_job():
 
 def groups_job():
     for groups in (1_000, 100_000):
-        frame = table(ROWS).with_columns(g=np.random.default_rng(1).permutation(ROWS) % groups).to_pandas()
+        group = pl.Series("g", np.random.default_rng(1).permutation(ROWS) % groups)
+        frame = table(ROWS).with_columns(pl.all() * (1 + group % 10), group).to_pandas()
         tools = {
             "outlier-checks": partial(ours, oc.load(iqr_rules(by="g"))),
             "pandas groupby": partial(rivals.with_pandas_groupby, by="g"),

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 _Item = TypeVar("_Item")
 _Output = TypeVar("_Output")
 
-_CACHE_ROWS = 1 << 16
+_CACHE_ROWS = 1 << 17
 _ROWS_WORTH_THREADS = 50_000
 _THREADS = min(os.cpu_count() or 1, 8)
 

@@ -33,3 +33,5 @@ def main() -> None:
             sys.stderr,
         )
         sys.exit(3)
+    finally:
+        gc.freeze()  # spares the exit a search of everything for garbage

@@ -45,7 +45,6 @@ class Baseline:
     fits: dict[str, RuleFit]
     zones: dict[str, str]
     path: Path | None = None  # where it was loaded from
-    rows_name: str = "baseline rows"  # in reasons; Spark freezes a batch's own fit to judge it
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Baseline":

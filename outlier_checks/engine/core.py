@@ -39,7 +39,7 @@ class Engine:
             frozen = baseline.fits[name] if baseline and rule.is_fitted else None
             if frozen:
                 self._kinds |= {column: fit.kind for column, fit in frozen.columns.items()}
-            rows_name = baseline.rows_name if baseline else "batch rows"
+            rows_name = "baseline rows" if baseline else "batch rows"
             if isinstance(rule.method, Model):
                 self.models[name] = ModelJudge(rule, frozen, rows_name)
             else:

@@ -152,7 +152,7 @@ class FenceJudge:
             unfitted=count(present, rows) - count(checked, rows),
             fell_back=count(both(reduce(np.logical_or, wider), checked), rows) if wider else 0,
             idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
-            note=None if len(flagged) or self._frozen else _cannot_fire(rule, comparisons),
+            note=None if len(flagged) or self._frozen else cannot_fire(rule, comparisons),
             samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
             if self._frozen
             else {},
@@ -185,7 +185,7 @@ def _fixed_limits(rule: Rule, method: Range, unit: Unit) -> Limits:
     return Limits(rule, statistics_table(pl.Series([ALL_ROWS]), np.zeros(1), limits), unit, None)
 
 
-def _cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
+def cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
     """In a small sample an outlier drags the bounds along. Try the most extreme sample of that size."""
     assert isinstance(rule.method, Fence)
     rows = max(int(each.limits.table["rows"].max() or 0) for each in comparisons)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from outlier_checks.engine.batch import Measure, both
 from outlier_checks.engine.groups import ALL_ROWS, Level
 from outlier_checks.errors import DataError
 from outlier_checks.methods import Fence
-from outlier_checks.methods.samples import GroupSamples, OneSample, Samples
+from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample, Samples
 from outlier_checks.methods.statistics import compute_all
 
 SharedSamples = dict[tuple[object, ...], Samples]
@@ -91,9 +91,17 @@ def _large_groups(
         counts = np.bincount(codes, minlength=len(counts))
     large = counts >= min_rows
     if large.all():
-        return GroupSamples(values, codes, counts), level.labels, True
+        return (
+            GroupSamples(values, level.grouping if usable is None else Grouping(codes, counts)),
+            level.labels,
+            True,
+        )
     if not large.any():
         return None, level.labels, False
     kept = large.take(codes)
     renumbered = (np.cumsum(large) - 1).take(codes.compress(kept))
-    return GroupSamples(values.compress(kept), renumbered, counts[large]), level.labels.filter(large), False
+    return (
+        GroupSamples(values.compress(kept), Grouping(renumbered, counts[large])),
+        level.labels.filter(large),
+        False,
+    )

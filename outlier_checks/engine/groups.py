@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.arrays import Ints, Mask
 from outlier_checks.engine.keys import key_text
+from outlier_checks.methods.samples import Grouping
 
 ALL_ROWS = "all rows"
 NO_SLOT = -1
@@ -22,6 +24,10 @@ class Level:
     counts: Ints  # for each group, as are the next two
     labels: pl.Series
     parents: Ints  # the code of the wider group that holds it
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return Grouping(self.codes, self.counts)
 
 
 def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:
@@ -81,6 +87,8 @@ def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) 
     """For each narrowest group: its place among the `fitted` labels, and whether that of a wider group."""
     if not levels:
         return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)
+    if fitted.equals(levels[-1].labels):
+        return np.arange(len(fitted)), np.zeros(len(fitted), bool)
     labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
     found = _places(labels, fitted)
     if is_frozen and (found == NO_SLOT).any():

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-import polars as pl
 
 from outlier_checks.arrays import Floats, Ints, Mask
 from outlier_checks.engine import figures
@@ -38,7 +37,7 @@ def sample_of(measure: Measure, scope: Mask | None) -> Floats:
 
 
 def _quantiles(sample: Floats) -> list[float]:
-    return pl.Series(sample).sort().to_numpy()[np.rint(SHARES * (len(sample) - 1)).astype(int)].tolist()
+    return np.sort(sample)[np.rint(SHARES * (len(sample) - 1)).astype(int)].tolist()
 
 
 def at_share(quantiles: list[float] | Floats, share: float) -> float:

@@ -33,6 +33,18 @@ def _run_starts(rows: Ints) -> Mask:
     return starts
 
 
+def _joined(findings: pl.DataFrame) -> pl.DataFrame:
+    """One row for each `row`. A rule's findings are adjacent, and it is named once."""
+    row, rule = pl.col("row"), pl.col("rule")
+    once = pl.when(rule.ne_missing(rule.shift()) | row.ne_missing(row.shift())).then(rule)
+    lists = (
+        findings.with_columns(once, row.set_sorted())
+        .group_by("row", maintain_order=True)
+        .agg("rule", "reason")
+    )
+    return lists.with_columns(rule.list.join(", "), pl.col("reason").list.join(" | "))
+
+
 @dataclass(frozen=True)
 class Verdict:
     """For `rows` consecutive rows. Rows count from the first of them."""
@@ -106,7 +118,7 @@ class Verdict:
 
     def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
         """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
-        findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")])
+        findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")]).rechunk()
         numbers = findings["row"].to_numpy()
         firsts = np.flatnonzero(_run_starts(numbers))
         sizes = np.diff(firsts, append=len(numbers))
@@ -120,16 +132,9 @@ class Verdict:
             members = np.repeat(firsts[several] - np.cumsum(counts) + counts, counts) + np.arange(
                 counts.sum()
             )
-            joined = (
-                findings[members]
-                .group_by("row", maintain_order=True)
-                .agg(
-                    pl.col("rule").unique(maintain_order=True).str.join(", "),
-                    pl.col("reason").str.join(" | "),
-                )
-            )
+            joined = _joined(findings[members])
             firsts[several] = len(findings) + np.arange(len(several))
-            findings = pl.concat([findings, joined])
+            findings = pl.concat([findings, joined], rechunk=True)
         return findings[firsts]
 
     def slice(self, start: int, rows: int) -> "Verdict":

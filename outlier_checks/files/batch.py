@@ -85,26 +85,26 @@ class Batch:
     def names(self) -> list[str]:
         return self._parts[0].columns.names
 
-    def chunks(self) -> Iterator[Chunk]:
-        return self._pass(only_wanted=False)
+    def chunks(self, to_judge: bool = False) -> Iterator[Chunk]:
+        return self._pass(only_wanted=False, to_judge=to_judge)
 
     def columns(self) -> Iterator[pl.DataFrame]:
-        return (chunk.select(self._wanted) for chunk in self._pass(only_wanted=True))
+        return (chunk.select(self._wanted) for chunk in self._pass(only_wanted=True, to_judge=True))
 
     def progress(self) -> float:
         return self._progress
 
-    def _pass(self, only_wanted: bool) -> Iterator[Rows]:
+    def _pass(self, only_wanted: bool, to_judge: bool) -> Iterator[Rows]:
         self._progress = 0.0
         small = sum(size for size, _ in self._stamps) <= _KEPT_BYTES
-        chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted)))
+        chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted, to_judge)))
         for chunk, self._progress in chunks:
             yield chunk
         self._progress = 1.0
 
     def _read_and_keep(self) -> Iterator[tuple[Rows, float]]:
         kept, cells = [], 0
-        for chunk, share in self._read(only_wanted=False):
+        for chunk, share in self._read(only_wanted=False, to_judge=True):
             cells += len(chunk) * len(chunk.columns.written)
             kept.append((chunk, share))
             if cells > _KEPT_CELLS:
@@ -112,9 +112,10 @@ class Batch:
             yield chunk, share
         self._kept = kept
 
-    def _read(self, only_wanted: bool) -> Iterator[tuple[Rows, float]]:
+    def _read(self, only_wanted: bool, to_judge: bool) -> Iterator[tuple[Rows, float]]:
         chunks = self._read_each(only_wanted)
-        return _gathered(chunks) if len(self._parts) > 1 else chunks
+        for chunk, share in _gathered(chunks) if len(self._parts) > 1 else chunks:
+            yield chunk.ready_to_select(self._wanted if to_judge else []), share
 
     def _read_each(self, only_wanted: bool) -> Iterator[tuple[Rows, float]]:
         total, done = sum(size for size, _ in self._stamps), 0

@@ -22,7 +22,7 @@ _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slow
 
 class CsvFile:
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions, notes: list[str]) -> None:
-        self.path, self._wanted = path, wanted
+        self.path = path
         self.text = TextFile(path, options)
         self.layout = layout = find_layout(self.text, wanted, options)
         self._syntax = layout.syntax
@@ -44,9 +44,7 @@ class CsvFile:
         return unnamed[used:]
 
     def read(self, only_wanted: bool) -> Iterator[tuple[CsvRows, float]]:
-        positions = sorted({self.columns.positions[self.columns.find(name)] for name in self._wanted})
-        for chunk, share in self._chunks() if self.layout.is_ours else self._margins.trim(self._chunks):
-            yield chunk.keeping(positions), share
+        return self._chunks() if self.layout.is_ours else self._margins.trim(self._chunks)
 
     def _chunks(self) -> Iterator[tuple[CsvRows, float]]:
         line, skip, unfinished = self.layout.data_line, self.layout.data_start, b""

@@ -1,6 +1,7 @@
 """Rows of separated text, kept as the records that the file holds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -23,8 +24,9 @@ class CsvRows(Rows):
     def __len__(self) -> int:
         return len(self.records)
 
-    def keeping(self, positions: list[int]) -> Self:
-        """With these columns split out now, for every later `select`."""
+    def ready_to_select(self, names: Sequence[str]) -> Self:
+        own = map(self.columns.find, names)
+        positions = sorted({self.columns.positions[name] for name in own if name in self.columns.positions})
         return replace(self, parsed=dict(zip(positions, self._read(positions), strict=True)))
 
     def _read(self, positions: list[int]) -> list[pl.Series]:
@@ -65,7 +67,7 @@ class CsvRows(Rows):
             self,
             records=pl.concat([chunk.records for chunk in chunks], rechunk=True),
             standard=all(chunk.standard for chunk in chunks),
-            parsed={at: pl.concat([one.parsed[at] for one in chunks], rechunk=True) for at in self.parsed},
+            parsed={},
         )
 
     def _take(self, rows: Ints) -> Self:

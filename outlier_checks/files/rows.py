@@ -60,6 +60,10 @@ class Rows(ABC):
     def names(self) -> list[str]:
         return self.columns.names + self.ours.columns
 
+    def ready_to_select(self, names: Sequence[str]) -> Self:
+        """With the work of selecting these columns done now, on the thread that reads ahead."""
+        return self
+
     def select(self, names: Sequence[str]) -> pl.DataFrame:
         return self._frame({name: name if name in self.ours else self.columns.find(name) for name in names})
 

@@ -38,8 +38,11 @@ class Source(Protocol):
     def names(self) -> list[str]:
         """The batch's column names, as the first file that has each one spells it."""
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Every row once, in bounded memory; at least one chunk. May be called again."""
+    def chunks(self, to_judge: bool = False) -> Iterator[Chunk]:
+        """Every row once, in bounded memory; at least one chunk. May be called again.
+
+        `to_judge` says that the wanted columns of each will be selected.
+        """
 
     def columns(self) -> Iterator[pl.DataFrame]:
         """Only the wanted columns of the same rows, as `Chunk.select` gives them."""

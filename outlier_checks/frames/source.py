@@ -28,7 +28,7 @@ class FrameSource:
     def names(self) -> list[str]:
         return self.frame.names()
 
-    def chunks(self) -> Iterator[Any]:
+    def chunks(self, to_judge: bool = False) -> Iterator[Any]:
         yield self.frame
 
     def columns(self) -> Iterator[pl.DataFrame]:

@@ -2,11 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from outlier_checks.arrays import Floats, Ints
-from outlier_checks.methods.selection import select, select_by_group, sort_by_group
+from outlier_checks.methods.selection import (
+    is_worth_padding,
+    matrix_cells,
+    select,
+    select_by_group,
+    select_in_matrix,
+    sort_by_group,
+)
 
 
 class Samples(ABC):
@@ -57,14 +65,27 @@ class OneSample(Samples):
         yield np.sort(self.values)
 
 
+class Grouping:
+    """The group of each value. Columns that share it share the work of laying it out."""
+
+    def __init__(self, codes: Ints, counts: Ints) -> None:
+        self.codes, self.counts = codes, counts
+
+    @cached_property
+    def cells(self) -> Ints:
+        return matrix_cells(self.codes, self.counts)
+
+
 class GroupSamples(Samples):
     """Values in any order, each with the number of its sample."""
 
-    def __init__(self, values: Floats, codes: Ints, counts: Ints) -> None:
-        super().__init__(values, counts)
-        self.codes = codes
+    def __init__(self, values: Floats, grouping: Grouping) -> None:
+        super().__init__(values, grouping.counts)
+        self.grouping, self.codes = grouping, grouping.codes
 
     def ordered(self, ranks: Ints) -> Floats:
+        if is_worth_padding(self.counts):
+            return select_in_matrix(self.values, self.grouping.cells, self.counts, ranks)
         return select_by_group(self.values, self.codes, self.counts, ranks)
 
     def total(self) -> Floats:
@@ -78,7 +99,7 @@ class GroupSamples(Samples):
     def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
         moved = centres.take(self.codes)
         np.subtract(self.values, moved, out=moved)
-        return GroupSamples(change(moved), self.codes, self.counts)
+        return GroupSamples(change(moved), self.grouping)
 
     def each_sorted(self) -> Iterator[Floats]:
         return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))

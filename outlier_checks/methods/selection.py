@@ -1,4 +1,4 @@
-"""Exact order statistics without a full sort: narrow down to a few candidates, then select among them."""
+"""Exact order statistics without a full sort, for one sample or for many groups at once."""
 
 import numpy as np
 import polars as pl
@@ -6,64 +6,16 @@ import polars as pl
 from outlier_checks.arrays import Floats, Ints, blocks
 
 _WORTH_NARROWING = 200_000
-_PILOT_ROWS = 20_000
-_PILOT_ERRORS = 4.0  # a bracket this many standard errors wide misses about once in 15,000 times
 _ROWS_PER_BIN = 8
 _MOST_BINS = 256
+_WIDEST_MATRIX = 256
 _PILOT_ROWS_PER_GROUP = 16
 
 
-def _partitioned(values: Floats, ranks: Ints) -> Floats:
-    """Select from the highest rank down, so that each partition works on what the last one left."""
-    rest, found = values.copy(), {}
-    for rank in sorted(set(ranks.tolist()), reverse=True):
-        if rank == len(rest) - 1:
-            top = rest.argmax()
-            rest[top], rest[rank] = rest[rank], rest[top]
-        else:
-            rest.partition(rank)
-        found[rank], rest = rest[rank], rest[:rank]
-    return np.array([found[rank] for rank in ranks.tolist()])
-
-
-def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
-    """Disjoint ranges of values that, going by a pilot sample, hold the ranks."""
-    pilot = values[:: len(values) // _PILOT_ROWS]
-    shares = np.unique(ranks) / (len(values) - 1)
-    slack = _PILOT_ERRORS * np.sqrt(shares * (1 - shares) * len(pilot)) + 4
-    padded = np.concatenate([[-np.inf], pl.Series(pilot).sort().to_numpy(), [np.inf]])
-    lows, highs = (
-        padded.take((shares * len(pilot) + 1 + side * slack).astype(np.intp), mode="clip") for side in (-1, 1)
-    )
-    merged: list[tuple[float, float]] = []
-    for low, high in zip(lows, highs, strict=True):
-        if merged and low <= merged[-1][1]:
-            low = merged.pop()[0]
-        merged.append((low, high))
-    return merged
-
-
 def select(values: Floats, ranks: Ints) -> Floats:
-    """`np.sort(values)[ranks]`."""
-    if len(values) < _WORTH_NARROWING:
-        return _partitioned(values, ranks)
-    brackets = _brackets(values, ranks)
-    below, upto = np.zeros((2, len(brackets)), np.intp)
-    inside: list[list[Floats]] = [[] for _ in brackets]
-    for block in blocks(len(values)):
-        part = values[block]
-        for index, (low, high) in enumerate(brackets):
-            under, within = part < low, part <= high
-            below[index] += np.count_nonzero(under)
-            upto[index] += np.count_nonzero(within)
-            if low < high:
-                inside[index].append(part.compress(np.logical_xor(under, within, out=within)))
-    found = np.full(len(ranks), np.nan)
-    for (low, _), first, end, parts in zip(brackets, below, upto, inside, strict=True):
-        here = (ranks >= first) & (ranks < end)
-        found[here] = _partitioned(np.concatenate(parts), ranks[here] - first) if parts else low
-    # Data that repeats in step with the pilot's stride can fool it.
-    return _partitioned(values, ranks) if np.isnan(found).any() else found
+    """`np.sort(values)[ranks]`. Aiming half a rank high keeps clear of rounding."""
+    shares = ((ranks + 0.5) / max(len(values) - 1, 1)).clip(max=1)
+    return np.array(pl.Series(values).quantile(shares.tolist(), "lower"))
 
 
 def sort_by_group(values: Floats, codes: Ints) -> Floats:
@@ -89,6 +41,29 @@ def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> Ints:
             numbers[block] = position.clip(0, bins - 1, out=position)
             numbers[block] += group * bins
     return numbers
+
+
+def is_worth_padding(counts: Ints) -> bool:
+    """Whether the groups are small and even enough to be sorted as the rows of one matrix."""
+    return counts.sum() >= _WORTH_NARROWING and counts.max() <= min(_WIDEST_MATRIX, 3 * counts.mean())
+
+
+def matrix_cells(codes: Ints, counts: Ints) -> Ints:
+    """Each value's place in a flat matrix that has one row for each group."""
+    # The code and the position in one integer, which sorts much faster than an argsort.
+    order = pl.Series(codes << 32 | np.arange(len(codes))).sort().to_numpy() & 0xFFFFFFFF
+    cells = np.empty(len(codes), np.intp)
+    cells[order] = np.arange(len(codes)) + np.repeat(
+        np.arange(len(counts)) * counts.max() - np.cumsum(counts) + counts, counts
+    )
+    return cells
+
+
+def select_in_matrix(values: Floats, cells: Ints, counts: Ints, ranks: Ints) -> Floats:
+    matrix = np.full((len(counts), counts.max()), np.inf)
+    matrix.ravel()[cells] = values
+    matrix.sort(axis=1)
+    return np.take_along_axis(matrix, ranks.T, axis=1).T
 
 
 def select_by_group(values: Floats, codes: Ints, counts: Ints, ranks: Ints) -> Floats:

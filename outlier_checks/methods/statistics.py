@@ -67,7 +67,8 @@ class Mean(Statistic):
     def compute(self, samples: Samples) -> Floats:
         # Summing distances from one of the values keeps the mean of a constant exact.
         anchors = samples.any_value()
-        return anchors + samples.relative_to(anchors, lambda distances: distances).total() / samples.counts
+        distances = samples.relative_to(anchors, lambda distances: distances).total()
+        return np.add(anchors, distances / samples.counts, dtype=np.float64)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,10 @@ class RunReplaced(DataError):
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.summary = path.absolute(), read_summary(path)
+        if self.summary.get("engine") == "spark":
+            raise DataError(
+                f"{path} is a Spark run, which cannot be explained or reviewed. See its report.html."
+            )
         try:
             self.run_id, self.record = self.summary["run_id"], self.summary["review"]
             self.own_names: dict[str, str] = self.record["columns"]

@@ -53,9 +53,10 @@ def _write_rows(
             return files.enter_context(run.source.writer(folder / f"{name}.{extension}", extension))
 
         clean, quarantine = writer("clean"), writer("quarantine")
+        background = files.enter_context(ThreadPoolExecutor(1))
         for piece in pieces:
             verdict, table = piece.verdict, piece.table
-            clean.write(verdict.clean(table))
+            writing = background.submit(clean.write, verdict.clean(table))
             quarantine.write(verdict.quarantined(table, piece.first_row))
             if len(verdict.dropped_rows):
                 dropped = dropped or writer("dropped")
@@ -64,6 +65,7 @@ def _write_rows(
             kept_rows.add(record.rows_of(piece))
             if evidence:
                 evidence.add(piece)
+            writing.result()
     findings.merge()
     kept_rows.merge()
 

@@ -70,7 +70,7 @@ class Run:
 
     def _streamed(self) -> Iterator[Piece]:
         first_row = 0
-        for table in self.source.chunks():
+        for table in self.source.chunks(to_judge=True):
             batch = self.engine.prepare(
                 table.select(self.config.run_inputs), self.source.notation, first_row > 0
             )

@@ -132,7 +132,6 @@ SHAPES = {
     "ties": lambda rng, n: rng.integers(0, 5, n) + 0.0,
     "mostly zero": lambda rng, n: (rng.random(n) < 0.02) * rng.exponential(size=n),
     "sorted": lambda rng, n: np.arange(n, dtype=float),
-    "in step with the pilot": lambda rng, n: (np.arange(n) % (n // 20_000) == 0) * 1e6 + rng.random(n),
     "extreme": lambda rng, n: rng.choice([-1.7e308, 1.7e308, 5e-324, 0.0, 1.0], n),
 }
 

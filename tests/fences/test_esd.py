@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from outlier_checks.methods.esd import Esd, critical_values, peel
-from outlier_checks.methods.samples import GroupSamples, OneSample
+from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample
 from tests.references import reference
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -79,6 +79,8 @@ def test_constant_and_tiny_samples_flag_nothing(count):
 @pytest.mark.parametrize("size", [10, 30, 100])
 def test_about_alpha_of_clean_groups_have_a_value_flagged(size):
     values = np.random.default_rng(4).normal(size=(size, 2000))
-    found = figures(GroupSamples(values.ravel(), np.tile(np.arange(2000), size), np.full(2000, size)))
+    found = figures(
+        GroupSamples(values.ravel(), Grouping(np.tile(np.arange(2000), size), np.full(2000, size)))
+    )
     outside = (values < found["lower"]) | (values > found["upper"])
     assert outside.any(axis=0).mean() == pytest.approx(0.05, abs=0.025)

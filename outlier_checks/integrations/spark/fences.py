@@ -24,7 +24,7 @@ from outlier_checks.integrations.spark.blocks import unpacked
 from outlier_checks.integrations.spark.narrowing import Narrowed, Subject
 from outlier_checks.integrations.spark.spread import SpreadSamples, draw
 from outlier_checks.methods import Fence
-from outlier_checks.methods.samples import GroupSamples, OneSample
+from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample
 from outlier_checks.methods.selection import sort_by_group
 
 MOST_SORTED = 50_000_000
@@ -102,7 +102,9 @@ def _fit_gathered(subjects: Mapping[int, Subject], subject: int, blocks: pa.Tabl
     else:
         values = sort_by_group(unpacked(blocks), np.repeat(owners, sizes))
         codes = np.repeat(np.arange(len(numbers)), counts)
-        statistics = statistics_of(_fence(rule), GroupSamples(on_rule_scale(rule, values), codes, counts))
+        statistics = statistics_of(
+            _fence(rule), GroupSamples(on_rule_scale(rule, values), Grouping(codes, counts))
+        )
     shown, rows = _excerpt(counts, *(blocks[name].to_numpy()[at] for name in ("first", "among")))
     return _Part(
         subject,
