@@ -45,7 +45,7 @@ def run_race(method: str) -> None:
         return result.clean, result.quarantined
 
     runners = {"outlier_checks": ours, f"scikit-learn {rival}": lambda: RIVALS[rival](points)}
-    race(f"{method}, {rows:,} × {columns}", runners, rounds=2 if rival == "MinCovDet" else 3, same=False)
+    race(f"{method}, {rows:,} × {columns}", runners, rounds=2 if rival == "MinCovDet" else 5, same=False)
 
 
 if __name__ == "__main__":

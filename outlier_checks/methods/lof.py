@@ -52,11 +52,11 @@ class _Densities:
         return factors
 
     def _density_at(self, distances: Floats, positions: Ints) -> Floats:
-        reach = self._radius[positions]
+        reach = self._radius.take(positions)
         return 1 / np.maximum(reach, distances, out=reach).mean(axis=1)
 
     def _factors(self, density: Floats, positions: Ints) -> Floats:
-        return self._density[positions].mean(axis=1) / density
+        return self._density.take(positions).mean(axis=1) / density
 
 
 class Lof(DistanceModel):

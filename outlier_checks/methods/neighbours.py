@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from outlier_checks.arrays import Floats, Ints, blocks
+from outlier_checks.arrays import Floats, Ints, blocks, parallel_map
 from outlier_checks.settings import Count
 
 NeighbourCount = Annotated[Count, Field(le=500)]  # well under the rows that a baseline keeps
@@ -38,7 +38,7 @@ class Neighbours:
         if columns <= (_TREE_COLUMNS_WHEN_LONG if rows > _LONG else _TREE_COLUMNS):
             from scipy.spatial import KDTree
 
-            self._tree = KDTree(reference, leafsize=24)
+            self._tree = KDTree(reference, leafsize=32, balanced_tree=False)
 
     def of(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         if count > len(self._reference):
@@ -57,10 +57,13 @@ class Neighbours:
         order = self._tree.indices
         distances = np.empty((len(order), count))
         positions = np.empty((len(order), count), dtype=np.intp)
-        for block in blocks(len(order)):
+
+        def query(block: slice) -> None:
             rows = order[block]
             found = self.of(self._reference[rows], count + 1)
             distances[rows], positions[rows] = found[0][:, 1:], found[1][:, 1:]
+
+        parallel_map(query, list(blocks(len(order), _ROWS_WORTH_THREADS - 1)), count * len(order))
         return distances, positions
 
     def _among_all_pairs(self, points: Floats, count: int, spare: int = 1) -> tuple[Floats, Ints]:
