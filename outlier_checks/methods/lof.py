@@ -7,7 +7,7 @@ import numpy as np
 from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.methods.base import State
 from outlier_checks.methods.cutoffs import tail_cutoff, varying_columns
-from outlier_checks.methods.neighbours import NeighbourCount, Neighbours
+from outlier_checks.methods.neighbours import NeighbourCount, Neighbours, near_together
 from outlier_checks.methods.sampling import Copies, row_hashes, seeded_sample
 from outlier_checks.methods.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
 from outlier_checks.settings import Percent
@@ -26,8 +26,9 @@ class _Densities:
         self._crowds = row_hashes(reference[copies.firsts[is_crowd]])
 
         # Copies that fill a neighbourhood would make it infinitely dense, so only some of them count.
-        counted = np.minimum(copies.counts, max(neighbors // 2, 2))
-        points = scale.apply(reference[np.repeat(copies.firsts, counted)])
+        order = near_together(reference.take(copies.firsts, axis=0))
+        counted = np.minimum(copies.counts[order], max(neighbors // 2, 2))
+        points = scale.apply(reference.take(np.repeat(copies.firsts[order], counted), axis=0))
         if len(points) < len(reference):
             neighbors = max(min(neighbors, (len(points) - 1) // 2), 1)
         self._count = min(neighbors, len(points) - 1)
@@ -37,7 +38,8 @@ class _Densities:
         self._radius = np.where(distances[:, -1] > 0, distances[:, -1], unit)  # 0 only where few rows differ
         self._density = self._density_at(distances, positions)
 
-        factors = self._factors(self._density, positions)[np.cumsum(counted) - counted]
+        factors = np.empty(len(order))
+        factors[order] = self._factors(self._density, positions)[np.cumsum(counted) - counted]
         factors[is_crowd] = np.minimum(factors[is_crowd], 1)
         self.own_factors = np.empty(len(reference))
         self.own_factors[copies.order] = np.repeat(factors, copies.counts)

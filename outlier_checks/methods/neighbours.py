@@ -5,14 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from outlier_checks.arrays import Floats, Ints, blocks, parallel_map
+from outlier_checks.arrays import Floats, Ints, blocks
 from outlier_checks.settings import Count
 
 NeighbourCount = Annotated[Count, Field(le=500)]  # well under the rows that a baseline keeps
 
 _TREE_COLUMNS = 7  # a k-d tree beats comparing all pairs up to this width,
 _TREE_COLUMNS_WHEN_LONG, _LONG = 15, 20_000  # or up to this one among many rows
-_ROWS_WORTH_THREADS = 5_000
 _BLOCK_CELLS = 1 << 19
 _BLOCK_ROWS = 32  # fewer would leave a matrix product waiting for memory
 _ROUNDING = 1e-13  # of a squared distance from a matrix product, relative to the squared lengths
@@ -28,6 +27,15 @@ def squared_distances(left: Floats, right: Floats) -> Floats:
     return total
 
 
+def near_together(points: Floats) -> Ints:
+    """An order in which one query finds in the processor's cache what the last one read."""
+    cells = np.zeros(len(points), np.uint16)
+    for column in points.T[:4]:
+        edges = np.quantile(column[:: 1 + len(column) // 1000], np.arange(1, 12) / 12)
+        cells = cells * 12 + (column > edges[:, None]).sum(axis=0, dtype=np.uint16)
+    return np.argsort(cells, kind="stable")
+
+
 class Neighbours:
     """Finds the reference rows nearest to a point. Answers are distances and positions, nearest first."""
 
@@ -36,35 +44,22 @@ class Neighbours:
         self._tree = None
         rows, columns = reference.shape
         if columns <= (_TREE_COLUMNS_WHEN_LONG if rows > _LONG else _TREE_COLUMNS):
-            from scipy.spatial import KDTree
+            from pykdtree.kdtree import KDTree  # a third faster than SciPy's, and far quicker to import
 
-            self._tree = KDTree(reference, leafsize=32, balanced_tree=False)
+            self._tree = KDTree(np.ascontiguousarray(reference), leafsize=24)
 
     def of(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         if count > len(self._reference):
             raise ValueError("it holds fewer reference rows than neighbours")
-        if self._tree is not None:
-            workers = -1 if len(points) >= _ROWS_WORTH_THREADS else 1
-            return self._tree.query(points, range(1, count + 1), workers=workers)
-        return self._among_all_pairs(points, count)
+        if self._tree is None or not len(points):
+            return self._among_all_pairs(points, count)
+        distances, positions = self._tree.query(np.ascontiguousarray(points), count)
+        return distances.reshape(-1, count), positions.reshape(-1, count).astype(np.intp)
 
     def of_reference(self, count: int) -> tuple[Floats, Ints]:
         """The neighbours of the reference rows themselves: none is its own."""
-        if self._tree is None:
-            distances, positions = self.of(self._reference, count + 1)
-            return distances[:, 1:], positions[:, 1:]
-        # In tree order, one query finds in the processor's cache what the last one read.
-        order = self._tree.indices
-        distances = np.empty((len(order), count))
-        positions = np.empty((len(order), count), dtype=np.intp)
-
-        def query(block: slice) -> None:
-            rows = order[block]
-            found = self.of(self._reference[rows], count + 1)
-            distances[rows], positions[rows] = found[0][:, 1:], found[1][:, 1:]
-
-        parallel_map(query, list(blocks(len(order), _ROWS_WORTH_THREADS - 1)), count * len(order))
-        return distances, positions
+        distances, positions = self.of(self._reference, count + 1)
+        return distances[:, 1:], positions[:, 1:]
 
     def _among_all_pairs(self, points: Floats, count: int, spare: int = 1) -> tuple[Floats, Ints]:
         """A matrix product shortlists neighbours. Its last digits vary, so they are then measured anew."""
