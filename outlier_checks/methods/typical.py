@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outlier_checks.arrays import Floats, Ints, blocks
+from outlier_checks.methods.neighbours import Neighbours
 
 _SUSPECTS = 4  # columns that get the closer look, for each point
 _LINEAR_WEIGHT = 0.2
@@ -114,12 +115,10 @@ class _Ordinary:
         if max(together, explained.max()) < _LEAST_EXPLAINED + by_chance:
             return -1, 0.0
 
-        from scipy.spatial import KDTree
-
         guides = np.argsort(-explained, kind="stable")[: min(_GUIDES, width - 1)]
         weights = explained[guides].clip(1e-6)
         alike = max(3, round(count**0.5 * 0.7))
-        _, nearest = KDTree(self.rows[:, guides] * weights).query(points[:, guides] * weights, k=alike)
+        _, nearest = Neighbours(self.rows[:, guides] * weights).of(points[:, guides] * weights, alike)
         return guides[0], (points * slopes).sum(axis=1) + np.median(errors[nearest], axis=1)
 
     def _explained_by_each(self, column: int) -> Floats:
