@@ -1,14 +1,14 @@
 """Findings -> the fate of each row. Every row ends in exactly one of clean, quarantined and dropped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask
+from outlier_checks.arrays import Ints, Mask, parallel_map
 from outlier_checks.engine.batch import NO_ROWS
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.table import Table
@@ -107,11 +107,13 @@ class Verdict:
         return self.repaired(table).filter(self.is_clean)
 
     def quarantined(self, table: _Table, first_row: int = 0) -> _Table:
-        ours = self.reasons_by_row(self.quarantined_rows)
+        rows = self.quarantined_rows
+        steps: list[Callable[[Ints], Any]] = [self.reasons_by_row, table.take]
+        ours, taken = parallel_map(lambda step: step(rows), steps, len(rows))
         if first_row:
             ours = ours.with_columns(pl.col("row") + first_row)
         ours.columns = our_column_names(table.names())
-        return table.take(self.quarantined_rows).append(ours)
+        return taken.append(ours)
 
     def dropped(self, table: _Table) -> _Table:
         return table.take(self.dropped_rows)

@@ -6,16 +6,57 @@ import polars as pl
 from outlier_checks.arrays import Floats, Ints, blocks
 
 _WORTH_NARROWING = 200_000
+_WORTH_BRACKETING, _MOST_BRACKETED = 1_000_000, 6
+_PILOT_ROWS = 60_000
+_PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
 _ROWS_PER_BIN = 8
 _MOST_BINS = 256
 _WIDEST_MATRIX = 256
 _PILOT_ROWS_PER_GROUP = 16
 
 
-def select(values: Floats, ranks: Ints) -> Floats:
-    """`np.sort(values)[ranks]`. Aiming half a rank high keeps clear of rounding."""
-    shares = ((ranks + 0.5) / max(len(values) - 1, 1)).clip(max=1)
+def _among(values: Floats, ranks: Ints) -> Floats:
+    """Aiming half a rank high keeps clear of rounding."""
+    shares = ((ranks + 0.5) / max(len(values) - 1, 1)).clip(0, 1)
     return np.array(pl.Series(values).quantile(shares.tolist(), "lower"))
+
+
+def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
+    """Disjoint ranges of values that, going by a pilot sample, hold the ranks."""
+    pilot = values[:: len(values) // _PILOT_ROWS].copy()
+    shares = np.unique(ranks) / len(values)
+    slack = _PILOT_ERRORS * np.sqrt(shares * (1 - shares) * len(pilot)) + 2
+    edges = _among(
+        pilot, np.concatenate([shares * len(pilot) + side * slack for side in (-1, 1)]).astype(np.intp)
+    )
+    merged: list[tuple[float, float]] = []
+    for low, high in zip(*np.split(edges, 2), strict=True):
+        if merged and low <= merged[-1][1]:
+            low = merged.pop()[0]
+        merged.append((low, high))
+    return merged
+
+
+def select(values: Floats, ranks: Ints) -> Floats:
+    """`np.sort(values)[ranks]`. A few ranks of a long column are sought only inside their brackets."""
+    if len(values) < _WORTH_BRACKETING or len(ranks) > _MOST_BRACKETED:
+        return _among(values, ranks)
+    brackets = _brackets(values, ranks)
+    below, sizes = np.zeros((2, len(brackets)), np.intp)
+    candidates = []
+    for block in blocks(len(values)):
+        part, chosen = values[block], np.zeros(block.stop - block.start, bool)
+        for index, (low, high) in enumerate(brackets):
+            under, inside = part < low, part <= high
+            inside ^= under
+            chosen |= inside
+            below[index] += np.count_nonzero(under)
+            sizes[index] += np.count_nonzero(inside)
+        candidates.append(part.take(chosen.nonzero()[0], mode="clip"))
+    holder = np.searchsorted(below, ranks, side="right") - 1
+    if holder.min() < 0 or (ranks >= (below + sizes)[holder]).any():
+        return _among(values, ranks)  # an extreme rank, or data that repeats in step with the pilot's stride
+    return _among(np.concatenate(candidates), ranks - (below + sizes - np.cumsum(sizes))[holder])
 
 
 def sort_by_group(values: Floats, codes: Ints) -> Floats:

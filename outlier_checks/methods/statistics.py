@@ -56,7 +56,7 @@ class Quantile(OrderStatistic):
     share: float
 
     def rank(self, counts: Ints) -> Floats:
-        return (counts - 1) * float(self.share)
+        return np.multiply(counts - 1, float(self.share), dtype=np.float64)
 
 
 MEDIAN = Quantile(0.5)

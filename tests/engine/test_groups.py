@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from outlier_checks.engine.keys import key_text
-from outlier_checks.methods.selection import select, select_by_group
+from outlier_checks.methods.selection import matrix_cells, select, select_by_group, select_in_matrix
 from tests.support import flagged, run
 
 BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
@@ -132,6 +132,7 @@ SHAPES = {
     "ties": lambda rng, n: rng.integers(0, 5, n) + 0.0,
     "mostly zero": lambda rng, n: (rng.random(n) < 0.02) * rng.exponential(size=n),
     "sorted": lambda rng, n: np.arange(n, dtype=float),
+    "in step with the pilot": lambda rng, n: (np.arange(n) % 20 == 0) * 1e6 + rng.random(n),
     "extreme": lambda rng, n: rng.choice([-1.7e308, 1.7e308, 5e-324, 0.0, 1.0], n),
 }
 
@@ -139,12 +140,21 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_selection_equals_sorting(shape):
     rng = np.random.default_rng(2)
-    values = SHAPES[shape](rng, 240_000)
-    ranks = np.array([0, 1, 60_000, 60_001, 120_000, 237_600, 239_999])
-    assert select(values, ranks).tolist() == np.sort(values)[ranks].tolist()
+    values = SHAPES[shape](rng, 1_200_000)
+    in_order = np.sort(values)
+    for ranks in (
+        [300_000, 900_000, 300_001, 900_001],
+        [600_000],
+        [6_000, 1_194_000],
+        [0, 1_199_999],
+        range(9),
+    ):
+        assert select(values, np.array(ranks)).tolist() == in_order[list(ranks)].tolist()
+    values = values[:240_000]
     for groups in (3, 900, 20_000):
         codes = rng.permutation(np.arange(len(values)) % groups)
         counts = np.bincount(codes)
         ranks = np.array([counts * 0, counts // 4, counts - 1])
         expected = values[np.lexsort([values, codes])][ranks + np.cumsum(counts) - counts]
         assert np.array_equal(select_by_group(values, codes, counts, ranks), expected)
+        assert np.array_equal(select_in_matrix(values, matrix_cells(codes, counts), counts, ranks), expected)
