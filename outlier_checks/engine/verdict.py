@@ -121,6 +121,8 @@ class Verdict:
     def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
         """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
         findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")]).rechunk()
+        if not len(rows):
+            return findings.clear()
         numbers = findings["row"].to_numpy()
         firsts = np.flatnonzero(_run_starts(numbers))
         sizes = np.diff(firsts, append=len(numbers))

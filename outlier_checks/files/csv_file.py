@@ -26,6 +26,7 @@ class CsvFile:
         self.text = TextFile(path, options)
         self.layout = layout = find_layout(self.text, wanted, options)
         self._syntax = layout.syntax
+        self._is_sound = False  # once a whole pass has found no ragged row
         self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
         self._margins = Margins(options, self.decimal_hint, notes)
         header = layout.header[: layout.width]
@@ -60,6 +61,7 @@ class CsvFile:
                     f"{self.path}, line {line}: a quote is not closed, so the rows after it cannot be told "
                     f'apart. Close it, and double any quote inside a quoted cell (""). {_shown(unfinished)}'
                 )
+        self._is_sound = True
 
     def _split(self, data: bytes) -> tuple[pl.Series, Ints, bool, bytes]:
         """Records, the lines that each spans, whether all are standard, and the rest after an open quote."""
@@ -81,7 +83,9 @@ class CsvFile:
     def _rows(self, data: bytes, records: pl.Series, lines: Ints, standard: bool) -> CsvRows:
         layout = self.layout
         blank = records.str.contains(self._syntax.blank_record(layout.width))
-        suspects = np.flatnonzero((self._suspect(data, records) & ~blank).to_numpy())
+        suspects = (
+            [] if self._is_sound else np.flatnonzero((self._suspect(data, records) & ~blank).to_numpy())
+        )
         if len(suspects):
             widths = self._syntax.widths(records.gather(suspects)).to_numpy()
             for wrong in np.flatnonzero(widths != layout.width)[:1].tolist():

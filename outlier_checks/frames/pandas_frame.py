@@ -133,8 +133,8 @@ class PandasFrame(Frame):
             added.columns = pd.MultiIndex.from_tuples(
                 [(name, *[""] * (frame.columns.nlevels - 1)) for name in added]
             )
-        joined = pd.concat([frame, added], axis=1).rename_axis(columns=frame.columns.names)
-        return type(self)(joined.__finalize__(frame))
+        added.columns.names = frame.columns.names
+        return type(self)(pd.concat([frame, added], axis=1).__finalize__(frame))
 
     def convert(self, ours: pl.DataFrame, aligned: bool = False) -> Any:
         arrays = parallel_map(_to_pandas, ours.get_columns(), len(ours))

@@ -74,7 +74,7 @@ def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> Ints:
         low = np.nan_to_num(low, posinf=0)
         scale = np.nan_to_num((bins - 2) / (high - low), posinf=1).clip(1e-300)
         numbers = np.empty(len(values), np.intp)
-        for block in blocks(len(values), 1 << 15):
+        for block in blocks(len(values)):
             group = codes[block]
             position = values[block] - low.take(group, mode="clip")
             position *= scale.take(group, mode="clip")
