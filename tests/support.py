@@ -1,8 +1,10 @@
 """Helpers that tests of several areas share."""
 
 import os
+import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +20,10 @@ def require(present, reason):
     """Skip where something outside the repository is absent. CI provides it all, so there it is a failure."""
     if not present:
         (pytest.fail if os.environ.get("OUTLIER_CHECKS_NO_SKIPS") else pytest.skip)(reason)
+
+
+def require_spark():
+    require(find_spec("pyspark") and shutil.which("java"), "needs pyspark and Java")
 
 
 def shared_path(name):

@@ -19,6 +19,7 @@ from outlier_checks.engine.groups import ALL_ROWS, NO_SLOT, Level, slots_by_grou
 from outlier_checks.engine.joint import JointFindings, joint_flags
 from outlier_checks.engine.profile import column_profile, sample_of
 from outlier_checks.methods import Model
+from outlier_checks.methods.base import State
 from outlier_checks.methods.sampling import seeded_sample
 
 _ORDINARY_ROWS = 500
@@ -54,7 +55,8 @@ class ModelJudge:
                 if self.model.needs_fitted_scores
                 else self.model.fit(matrix)
             )
-            models[label] = self._group_model(matrix, state)
+            sample = seeded_sample(matrix, _ORDINARY_ROWS)
+            models[label] = self._group_model(len(matrix), state, sample, self.model.score(state, sample))
         return RuleFit(self._column_fits(points), dict(sorted(models.items())))
 
     def judge(self, batch: Batch) -> Judgement:
@@ -79,7 +81,7 @@ class ModelJudge:
             else:
                 matrix = points.matrix[groups[label]]
                 state, fitted_scores = self.model.fit_with_cutoff(matrix)
-                models[label] = self._group_model(matrix, state)
+                models[label] = self._group_model(len(matrix), state, matrix, fitted_scores)
                 scores[compared] = fitted_scores[np.searchsorted(groups[label], compared)]
             cutoffs[compared] = self.model.cutoff(models[label].state)
 
@@ -145,10 +147,9 @@ class ModelJudge:
                 if len(members) >= max(self.rule.min_rows, self.fewest_rows):
                     yield label, members
 
-    def _group_model(self, matrix: Floats, state: dict) -> GroupModel:
-        sample = seeded_sample(matrix, _ORDINARY_ROWS)
-        ordinary = sample[self.model.score(state, sample) <= self.model.cutoff(state)]
-        return GroupModel(len(matrix), state, ordinary if len(ordinary) else sample)
+    def _group_model(self, rows: int, state: State, scored: Floats, scores: Floats) -> GroupModel:
+        ordinary = scored.compress(scores <= self.model.cutoff(state), axis=0)
+        return GroupModel(rows, state, seeded_sample(ordinary if len(ordinary) else scored, _ORDINARY_ROWS))
 
     def _column_fits(self, points: _Points) -> dict[str, ColumnFit]:
         return {

@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import great_expectations as gx
@@ -8,7 +7,7 @@ import pytest
 import outlier_checks as oc
 from outlier_checks.gx import WriteRunFolder
 from tests.integrations.helpers import exception_of, gx_findings, new_context, orders, run_findings
-from tests.support import require
+from tests.support import require_spark
 
 SETTINGS = {
     "spark.master": "local[2]",
@@ -20,7 +19,7 @@ SETTINGS = {
 
 @pytest.fixture
 def spark(monkeypatch, tmp_path):
-    require(shutil.which("java"), "needs Java")
+    require_spark()
     from pyspark.sql import SparkSession
 
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
