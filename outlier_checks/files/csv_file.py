@@ -83,13 +83,10 @@ class CsvFile:
     def _rows(self, data: bytes, records: pl.Series, lines: Ints, standard: bool) -> CsvRows:
         layout = self.layout
         blank = records.str.contains(self._syntax.blank_record(layout.width))
-        suspects = (
-            [] if self._is_sound else np.flatnonzero((self._suspect(data, records) & ~blank).to_numpy())
-        )
-        if len(suspects):
+        if not self._is_sound and len(suspects := (self._suspect(data, records) & ~blank).arg_true()):
             widths = self._syntax.widths(records.gather(suspects)).to_numpy()
             for wrong in np.flatnonzero(widths != layout.width)[:1].tolist():
-                row = int(suspects[wrong])
+                row = suspects[wrong]
                 raise self._ragged(lines[row], widths[wrong], records[row])
         if blank.any():
             records, lines = records.filter(~blank), lines[~blank.to_numpy()]
