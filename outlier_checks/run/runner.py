@@ -10,7 +10,6 @@ import polars as pl
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch import Batch
 from outlier_checks.engine.core import Engine, decide
-from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.flags import Judgement
 from outlier_checks.engine.tally import Tally
 from outlier_checks.engine.verdict import Verdict
@@ -50,7 +49,6 @@ class Run:
     def __init__(self, engine: Engine, source: Source, progress: Progress = no_progress) -> None:
         self.engine, self.config, self.source, self.progress = engine, engine.config, source, progress
         self.tally = Tally(engine.config, engine.baseline, reading_notes=source.notes)
-        self.fits: dict[str, RuleFit] = {}  # what the rows were compared with: frozen, or the batch's own
 
     def pieces(self) -> Iterator[Piece]:
         """Once only. The tally is complete when they are exhausted."""
@@ -65,7 +63,6 @@ class Run:
     def _judge(self, batch: Batch) -> tuple[dict[str, Judgement], Verdict]:
         judgements = self.engine.judge(batch)
         self.tally.add_judgements(judgements)
-        self.fits = {name: judgement.fit for name, judgement in judgements.items() if judgement.fit}
         return judgements, decide(batch, judgements)
 
     def _streamed(self) -> Iterator[Piece]:
