@@ -1,11 +1,11 @@
 """Array types and the thread pool that all layers share."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -17,7 +17,12 @@ _Output = TypeVar("_Output")
 
 _CACHE_ROWS = 1 << 17
 _ROWS_WORTH_THREADS = 50_000
-_THREADS = min(os.cpu_count() or 1, 8)
+_MOST_THREADS = 8
+
+
+def _threads() -> int:
+    """Polars' count heeds a container's quota and POLARS_MAX_THREADS."""
+    return min(pl.thread_pool_size(), _MOST_THREADS)
 
 
 def blocks(length: int, size: int = _CACHE_ROWS) -> Iterator[slice]:
@@ -25,14 +30,41 @@ def blocks(length: int, size: int = _CACHE_ROWS) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def rows_where(length: int, test: Callable[[slice], Mask]) -> Ints:
+    """The rows that pass a test, which is made one block at a time."""
+    return np.concatenate(
+        [np.empty(0, np.intp), *(test(each).nonzero()[0] + each.start for each in blocks(length))]
+    )
+
+
+def counts_of(codes: NDArray[np.integer], size: int) -> Ints:
+    """`np.bincount`, which reads its input twice, in blocks that are still in the cache the second time."""
+    counts = np.zeros(size, np.intp)
+    for block in blocks(len(codes), max(_CACHE_ROWS, 4 * size)):
+        counts += np.bincount(codes[block], minlength=size)
+    return counts
+
+
+def order_of(codes: Ints) -> Ints:
+    """The stable argsort of codes, 16 bits at a time: only so does NumPy use a radix sort."""
+    order = np.argsort(codes.astype(np.uint16), kind="stable")
+    for shift in range(16, int(codes.max(initial=0)).bit_length(), 16):
+        order = order.take(np.argsort((codes >> shift).astype(np.uint16).take(order), kind="stable"))
+    return order
+
+
 def shares(length: int) -> list[slice]:
     """One slice for each thread that so many rows are worth."""
-    return list(blocks(length, max(_ROWS_WORTH_THREADS, -(-length // _THREADS))))
+    return list(blocks(length, max(_ROWS_WORTH_THREADS, -(-length // _threads()))))
 
 
 def parallel_map(work: Callable[[_Item], _Output], items: Sequence[_Item], rows: int) -> list[_Output]:
     """Map on all cores where each item covers enough rows. NumPy and Polars release the GIL."""
     if rows < _ROWS_WORTH_THREADS or len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), _THREADS)) as pool:
+    with ThreadPoolExecutor(min(len(items), _threads())) as pool:
         return list(pool.map(work, items))
+
+
+def side_by_side(rows: int, *steps: Callable[[], Any]) -> list[Any]:
+    return parallel_map(lambda step: step(), steps, rows)

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, blocks
+from outlier_checks.arrays import Floats, Ints, Mask, blocks, order_of
 from outlier_checks.engine import figures, slips
 from outlier_checks.engine.fits import Profile
 from outlier_checks.engine.flags import Causes, Flags
+from outlier_checks.engine.numerals import number_text
 from outlier_checks.engine.profile import at_share
 from outlier_checks.methods import Fence
 
@@ -54,7 +55,7 @@ def likely_causes(flags: Flags, profile: Profile, groups: Ints | None) -> Causes
     )
     details = [pl.when(pl.Series(cause < _PLACEHOLDER)).then(": probably " + pl.lit(unit.show(suggested)))]
     if run_lengths is not None:
-        lengths = figures.number_text(run_lengths[at].astype(float))
+        lengths = number_text(run_lengths[at].astype(float))
         details.append(pl.when(pl.Series(cause == _STUCK)).then(": " + pl.lit(lengths) + " rows in a row"))
     remark = named.select(
         pl.concat_str(pl.lit("; likely "), "words", *details, ignore_nulls=True)
@@ -108,7 +109,7 @@ def _stuck_runs(flags: Flags, values: Floats, groups: Ints | None) -> Ints | Non
         return None
     column, rows = flags.measure.values, flags.rows
     # The flags alone rule out nearly every column, at no cost in a pass over all rows.
-    order = np.arange(len(rows)) if groups is None else np.argsort(groups[rows], kind="stable")
+    order = np.arange(len(rows)) if groups is None else order_of(groups[rows])
     if not (values[order[_SHORTEST_RUN - 1 :]] == values[order[: 1 - _SHORTEST_RUN]]).any():
         return None
     in_run = _run_lengths(values[order], None if groups is None else groups[rows[order]])[0] >= _SHORTEST_RUN
@@ -117,7 +118,7 @@ def _stuck_runs(flags: Flags, values: Floats, groups: Ints | None) -> Ints | Non
     sequence = np.arange(len(column))
     if groups is not None:
         sequence = np.flatnonzero(np.isin(groups, groups[rows[order[in_run]]]))
-        sequence = sequence[np.argsort(groups[sequence], kind="stable")]
+        sequence = sequence[order_of(groups[sequence])]
     lengths, repeats = _run_lengths(column[sequence], None if groups is None else groups[sequence])
     by_row = np.zeros(len(column), np.intp)
     by_row[sequence] = lengths

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, blocks
-from outlier_checks.engine.batch import NO_ROWS, Measure, both
+from outlier_checks.arrays import Floats, Ints, Mask, rows_where
+from outlier_checks.engine.batch import Measure, both
 from outlier_checks.engine.flags import Flags, details_table, unjudgeable
 from outlier_checks.engine.groups import NO_SLOT
 from outlier_checks.engine.limits import Limits
@@ -34,15 +34,14 @@ class Comparison:
     def outside(self) -> Ints:
         """The rows whose finite value is beyond a bound."""
         lower, upper = self.limits.lower.take(self.slots), self.limits.upper.take(self.slots)
-        low, high, found = lower[:1], upper[:1], [NO_ROWS]
-        for block in blocks(len(self.measure.values)):
-            if self.codes is not None:
-                low, high = (bound.take(self.codes[block], mode="clip") for bound in (lower, upper))
-            values = self.measure.values[block]
-            beyond = values < low
-            beyond |= values > high
-            found.append(beyond.nonzero()[0] + block.start)
-        rows = self.in_scope(np.concatenate(found))
+
+        def is_beyond(block: slice) -> Mask:
+            values, codes = self.measure.values[block], 0 if self.codes is None else self.codes[block]
+            beyond = values < lower.take(codes, mode="clip")
+            beyond |= values > upper.take(codes, mode="clip")
+            return beyond
+
+        rows = self.in_scope(rows_where(len(self.measure.values), is_beyond))
         return rows[np.isfinite(self.measure.values[rows])] if len(self.measure.invalid) else rows
 
     def checked(self) -> Mask | None:
@@ -76,7 +75,9 @@ class Comparison:
             )
             wording = Crossings(limits, slots, values > upper, self.fell_back.take(codes))
             score = limits.scores(values, slots)
-            found.append(Flags(limits.rule, self.measure, rows, lower, upper, centre, score, score, wording))
+            found.append(
+                Flags(limits.rule, self.measure, rows, values, lower, upper, centre, score, score, wording)
+            )
         return found
 
     def scores(self, rows: Ints) -> Floats:

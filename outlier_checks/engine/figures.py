@@ -1,8 +1,6 @@
 """Numbers, timestamps and durations as a reason shows them, for many values at once."""
 
 from collections.abc import Callable
-from functools import cache
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -14,8 +12,6 @@ Rounding = Callable[[Floats], Floats]
 _POWERS = 10.0 ** np.arange(23)  # all exact
 _SIGNIFICANT = 6
 _FEWEST_DECIMALS = 2
-_LONGEST_PLAIN = 1e16  # from here on, Polars writes an exponent
-_PLAIN_TEXT = pl.col("value").cast(pl.String).str.strip_suffix(".0")
 _NOISE = 1e-7
 _YEAR_1, _YEAR_9999 = -62_135_596_800.0, 253_402_300_800.0
 
@@ -54,33 +50,6 @@ def round_number(values: Floats, rounding: Rounding = np.rint) -> Floats:
 
 def round_seconds(values: Floats, rounding: Rounding = np.rint) -> Floats:
     return round_at(values, np.where(np.abs(values) < 60, 1000.0, 1.0), rounding)
-
-
-def number_text(values: Floats) -> pl.Series:
-    """The shortest text that reads back as each value, with commas between thousands."""
-    frame = pl.Series("value", values).to_frame().select_seq(_PLAIN_TEXT)
-    sizes = np.abs(values)
-    digits = np.ones(len(values), np.int8)
-    for power in _POWERS[1:16]:
-        if not (reaches := (sizes >= power) & (sizes < _LONGEST_PLAIN)).any():
-            break
-        digits += reaches
-    if not (commas := (int(digits.max(initial=1)) - 1) // 3):
-        return frame.to_series()
-    shape = [pl.Series("digits", digits), pl.Series("sign", (values < 0).view(np.int8))]
-    return frame.hstack(shape).select_seq(_with_commas(commas)).to_series()
-
-
-@cache
-def _with_commas(most: int) -> pl.Expr:
-    text, digits = pl.col("value"), pl.col("digits")
-    # Where each piece starts. One that a shorter number lacks starts at 0, and is left out.
-    starts = [
-        pl.when(digits > 3 * n).then(digits - 3 * n + pl.col("sign")).otherwise(0) for n in range(most, 0, -1)
-    ]
-    pieces = [text.str.slice(start, end - start) for start, end in pairwise([pl.lit(0), *starts])]
-    present = [pl.when(end > 0).then(piece) for piece, end in zip(pieces, starts, strict=True)]
-    return pl.concat_str(*present, text.str.slice(starts[-1]), separator=",", ignore_nulls=True)
 
 
 def _microseconds(seconds: Floats) -> pl.Series:

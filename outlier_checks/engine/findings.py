@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, parallel_map, shares
+from outlier_checks.arrays import Floats, Ints, blocks, side_by_side
 from outlier_checks.engine import figures
 from outlier_checks.engine.flags import Flags
-from outlier_checks.engine.phrases import in_words
+from outlier_checks.engine.numerals import number_pieces
+from outlier_checks.engine.phrases import Phrases, in_words
 
 SCHEMA = pl.Schema(
     {
@@ -32,6 +34,8 @@ SCHEMA = pl.Schema(
     }
 )
 _NO_FINDINGS = SCHEMA.to_frame()
+_FIGURES = ("value", "lower", "upper", "score", "severity")
+_WORDED_AT_ONCE = 1 << 16  # so that the pieces of one block's sentences make room for the next
 _LONGEST_QUOTE = 60
 _UNREPAIRABLE = "; it cannot be repaired, so it is quarantined"
 
@@ -40,9 +44,22 @@ def assemble(found: Sequence[Flags]) -> pl.DataFrame:
     """Sorted by row, then in the order of the rules. All rules go through each step together."""
     if not found:
         return _NO_FINDINGS.clone()
-    stack = _Stack(found)
-    order = np.argsort(stack.rows, kind="stable")
-    return pl.concat(parallel_map(stack.findings, [order[share] for share in shares(len(order))], len(order)))
+    count = sum(len(flags.rows) for flags in found)
+    stack, phrases = side_by_side(count, lambda: _Stack(found), lambda: _all_phrases(found))
+    wordings = [partial(stack.reasons, block, phrases) for block in blocks(count, _WORDED_AT_ONCE)]
+    columns, *reasons = side_by_side(count, partial(stack.columns, phrases), *wordings)
+    columns["reason"] = pl.concat(reasons, rechunk=True)
+    nothing = {dtype: pl.Series(dtype=dtype).clear(count) for dtype in set(SCHEMA.values())}
+    return pl.DataFrame(
+        {name: columns[name] if name in columns else nothing[dtype] for name, dtype in SCHEMA.items()}
+    )
+
+
+def _all_phrases(found: Sequence[Flags]) -> Phrases:
+    phrases = in_words([flags.wording for flags in found])
+    firsts = np.cumsum([0, *(len(each.table) for each in phrases[:-1])])
+    index = np.concatenate([each.index + first for each, first in zip(phrases, firsts, strict=True)])
+    return Phrases(pl.concat([each.table for each in phrases], rechunk=True), index.astype(np.uint32))
 
 
 class _Stack:
@@ -50,85 +67,72 @@ class _Stack:
 
     def __init__(self, found: Sequence[Flags]) -> None:
         sizes = [len(flags.rows) for flags in found]
-        self.rows = np.concatenate([flags.rows for flags in found])
-        self._owner = np.repeat(np.arange(len(found), dtype=np.uint32), sizes)
-        self._origins = np.array([float(flags.measure.unit.origin) for flags in found])
-        self._names = pl.DataFrame(
-            {
-                "rule": [flags.rule.name for flags in found],
-                "column": [flags.measure.name for flags in found],
-                "action": [flags.rule.action for flags in found],
-            }
-        )
-        fields = {
-            "value": "values",
-            "lower": "lower",
-            "upper": "upper",
-            "score": "score",
-            "severity": "severity",
-        }
-        self._figures = {
-            name: np.concatenate([getattr(flags, field) for flags in found]) for name, field in fields.items()
-        }
-
-        phrases = in_words([flags.wording for flags in found])
-        firsts = np.cumsum([0, *(len(each.table) for each in phrases[:-1])])
-        self._phrases = pl.concat([each.table for each in phrases], rechunk=True)
-        self._phrase = np.concatenate(
-            [each.index + first for each, first in zip(phrases, firsts, strict=True)]
-        )
+        self._found = found
+        self._rows = np.concatenate([flags.rows for flags in found])
+        self._order = np.argsort(self._rows, kind="stable")
+        self._owner = np.repeat(np.arange(len(found), dtype=np.uint32), sizes).take(self._order)
+        self._column_names = pl.Series([flags.measure.name for flags in found])
+        self._compared = [self._joined(field) for field in ("values", "lower", "upper")]
 
         parts = defaultdict(list)
         for flags, start in zip(found, np.cumsum([0, *sizes[:-1]]), strict=True):
             for name, at, values in _rarities(flags):
                 parts[name].append((start + at, values))
-        self._rarities = {name: self._spread(each) for name, each in parts.items()}
+        self._rarities = {name: self._among_nulls(each) for name, each in parts.items()}
 
-    def _spread(self, parts: list[tuple[Ints, pl.Series]]) -> tuple[pl.Series, np.ndarray]:
-        """The values, after a null, and which of them each flag takes."""
+    def _joined(self, field: str) -> Floats:
+        return np.concatenate([getattr(flags, field) for flags in self._found])
+
+    def _among_nulls(self, parts: list[tuple[Ints, pl.Series]]) -> pl.Series:
         positions = np.concatenate([at for at, _ in parts])
-        sources = np.zeros(len(self.rows), np.uint32)
+        sources = np.zeros(len(self._rows), np.uint32)
         sources[positions] = np.arange(1, len(positions) + 1)
-        return pl.concat([parts[0][1].clear(1), *(values for _, values in parts)], rechunk=True), sources
+        values = pl.concat([parts[0][1].clear(1), *(values for _, values in parts)], rechunk=True)
+        return values[sources.take(self._order)]
 
-    def findings(self, order: Ints) -> pl.DataFrame:
-        owner = self._owner.take(order)
-        numbers = {name: values.take(order) for name, values in self._figures.items()}
-        shown = _shown(numbers["value"], numbers["lower"], numbers["upper"])
-        if self._origins.any():
-            numbers |= {name: numbers[name] + self._origins.take(owner) for name in ("lower", "upper")}
-        frame = pl.DataFrame(
-            [
-                pl.Series("row", self.rows.take(order)),
-                *(pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()),
-                *self._names[owner],
-                *self._phrases[self._phrase.take(order)],
-                shown.alias("shown"),
-                *(
-                    values.gather(sources.take(order)).alias(name)
-                    for name, (values, sources) in self._rarities.items()
-                ),
-            ]
-        )
-        present = set(frame.columns)
-        value = pl.coalesce("quoted", "shown") if "quoted" in present else pl.col("shown")
-        remarks = [pl.col(name).fill_null("") for name in ("remark", "unrepaired") if name in present]
-        computed = {name: pl.lit(None, dtype) for name, dtype in SCHEMA.items() if name not in present}
-        computed["reason"] = pl.concat_str("column", pl.lit(" "), value, "tail", *remarks)
-        if "exact" in present:
-            computed["value"] = pl.coalesce("exact", "value")
-        if "unrepaired" in present:
-            computed["action"] = (
-                pl.when(pl.col("unrepaired").is_null()).then("action").otherwise(pl.lit("quarantine"))
+    def columns(self, phrases: Phrases) -> dict[str, pl.Series]:
+        """Those that hold anything, but for the reason."""
+        figures = np.empty((len(_FIGURES), len(self._rows)))  # at once, so that NumPy asks for huge pages
+        for out, each in zip(figures, [*self._compared, *map(self._joined, _FIGURES[3:])], strict=True):
+            each.take(self._order, out=out, mode="clip")
+        if (origins := np.array([float(flags.measure.unit.origin) for flags in self._found])).any():
+            figures[1:3] += origins.take(self._owner)
+        columns = {
+            name: pl.Series(each, nan_to_null=True) for name, each in zip(_FIGURES, figures, strict=True)
+        }
+        columns |= self._rarities
+        columns["row"] = pl.Series(self._rows.take(self._order))
+        columns["column"] = columns["rule"] = self._column_names[self._owner]
+        if not (rules := pl.Series([flags.rule.name for flags in self._found])).equals(self._column_names):
+            columns["rule"] = rules[self._owner]
+        columns["action"] = pl.Series([flags.rule.action for flags in self._found])[self._owner]
+        if phrases.table["group"].count():
+            columns["group"] = phrases.table["group"][phrases.index.take(self._order)]
+        if "exact" in columns:
+            columns["value"] = columns["exact"].fill_null(columns["value"])
+        if "unrepaired" in columns:
+            columns["action"] = columns["action"].zip_with(
+                columns["unrepaired"].is_null(), pl.Series(["quarantine"])
             )
-        return frame.select_seq(computed[name].alias(name) if name in computed else name for name in SCHEMA)
+        return columns
+
+    def reasons(self, block: slice, phrases: Phrases) -> pl.Series:
+        order = self._order[block]
+        shown = _shown(*(each.take(order) for each in self._compared))
+        words = shown | {name: each[block] for name, each in self._rarities.items()}
+        words["column"] = self._column_names[self._owner[block]]
+        words["tail"] = phrases.table["tail"][phrases.index.take(order)]
+        value = [pl.coalesce("quoted", pl.concat_str(*shown))] if "quoted" in words else list(shown)
+        remarks = [pl.col(name).fill_null("") for name in ("remark", "unrepaired") if name in words]
+        reason = pl.concat_str("column", pl.lit(" "), *value, "tail", *remarks)
+        return pl.DataFrame(words).select_seq(reason).to_series()
 
 
-def _shown(value: Floats, lower: Floats, upper: Floats) -> pl.Series:
+def _shown(value: Floats, lower: Floats, upper: Floats) -> dict[str, pl.Series]:
     """Rounded, unless that would make "66 is above 66"."""
     rounded = figures.round_number(value)
     crosses = ((rounded <= upper) != (value <= upper)) | ((rounded >= lower) != (value >= lower))
-    return figures.number_text(np.where(crosses, value, rounded))
+    return number_pieces(np.where(crosses, value, rounded))
 
 
 def _rarities(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:

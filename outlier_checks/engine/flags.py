@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ class Flags:
     rule: Rule
     measure: Measure
     rows: Ints  # rising
+    values: Floats
     lower: Floats
     upper: Floats
     centre: Floats  # what is typical for the row
@@ -40,10 +40,6 @@ class Flags:
     wording: Phrases | Crossings
     causes: Causes | None = None
     replacement: pl.Series | None = None  # set by a repair; null where it cannot be made
-
-    @cached_property
-    def values(self) -> Floats:
-        return self.measure.values.take(self.rows)
 
 
 def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: Floats) -> Flags:
@@ -57,7 +53,16 @@ def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: 
     phrases = pl.DataFrame({"group": pl.Series([None] * len(tails), dtype=pl.String), "tail": tails})
     phrase = np.select([np.isnan(values), np.isinf(values)], [0, 1], 2)
     return Flags(
-        rule, measure, rows, lower, upper, np.full(len(rows), np.nan), worst, worst, Phrases(phrases, phrase)
+        rule,
+        measure,
+        rows,
+        values,
+        lower,
+        upper,
+        np.full(len(rows), np.nan),
+        worst,
+        worst,
+        Phrases(phrases, phrase),
     )
 
 

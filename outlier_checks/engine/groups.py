@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask
+from outlier_checks.arrays import Ints, Mask, counts_of, parallel_map, shares
 from outlier_checks.engine.keys import key_text
 from outlier_checks.methods.samples import Grouping
 
@@ -67,7 +67,10 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
         low, high = int(values.min()), int(values.max())
         if high - low < min(_DENSE_RANGE, 16 * len(values)):
             codes = values - low if low else values
-            counts = np.bincount(codes)
+            count = partial(counts_of, size=high - low + 1)
+            counts = np.sum(
+                parallel_map(count, [codes[share] for share in shares(len(codes))], len(codes)), axis=0
+            )
             present = np.flatnonzero(counts)
             if len(present) < len(counts):
                 codes = (np.cumsum(counts > 0) - 1).take(codes)

@@ -12,6 +12,7 @@ from outlier_checks.engine import figures
 from outlier_checks.engine.batch import Measure
 from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.flags import Flags
+from outlier_checks.engine.numerals import number_text
 from outlier_checks.engine.phrases import FELL_BACK, Phrases, compared_with
 from outlier_checks.methods import Model
 from outlier_checks.methods.typical import contrast
@@ -58,7 +59,7 @@ def joint_flags(
     words = pl.DataFrame(
         {
             "group": found.groups,
-            "rows": figures.number_text(sizes.astype(float)),
+            "rows": number_text(sizes.astype(float)),
             "fell_back": found.fell_back,
             "given": _given_text(measures, given, found.rows),
             "score": _brief(found.scores, np.ceil),
@@ -69,14 +70,15 @@ def joint_flags(
     for index in np.unique(oddest):
         measure, at = measures[index], np.flatnonzero(oddest == index)
         rows, usual = found.rows[at], typical[at]
+        values = measure.values[rows]
         # An estimate deserves few digits: those that tell it from the value.
-        gap_scale = figures.decimal_scale(usual - measure.values[rows], 2, 0)
+        gap_scale = figures.decimal_scale(usual - values, 2, 0)
         usual_text = measure.unit.show(
             figures.round_at(usual, np.fmax(gap_scale, figures.decimal_scale(usual, 3, 0)))
         )
         phrases = (
             words[at]
-            .with_columns(is_high=measure.values[rows] >= usual, typical=usual_text)
+            .with_columns(is_high=values >= usual, typical=usual_text)
             .select(group=pl.col("group") if rule.by else pl.lit(None, pl.String), tail=tail)
         )
         no_bound = np.full(len(at), np.nan)
@@ -85,6 +87,7 @@ def joint_flags(
                 rule,
                 measure,
                 rows,
+                values,
                 no_bound,
                 no_bound,
                 usual,
@@ -97,7 +100,7 @@ def joint_flags(
 
 
 def _brief(values: Floats, rounding: figures.Rounding) -> pl.Series:
-    return figures.number_text(figures.round_at(values, figures.decimal_scale(values, 3, 0), rounding))
+    return number_text(figures.round_at(values, figures.decimal_scale(values, 3, 0), rounding))
 
 
 def _given_text(measures: Sequence[Measure], given: Ints, rows: Ints) -> pl.Series:

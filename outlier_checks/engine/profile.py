@@ -5,10 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from outlier_checks.arrays import Floats, Ints, Mask
-from outlier_checks.engine import figures
 from outlier_checks.engine.batch import Measure, both
 from outlier_checks.engine.comparison import Comparison
 from outlier_checks.engine.fits import Profile
+from outlier_checks.engine.numerals import number_text
 from outlier_checks.engine.units import Unit
 
 SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]) / 100
@@ -91,4 +91,4 @@ def drift(unit: Unit, profile: Profile, sample: Floats) -> str | None:
         return f"median is {now_text}, far from the baseline's {then_text}"
     power = 10.0 ** round(np.log10(ratio))
     factor = np.array([power if abs(np.log(ratio / power)) < 0.1 else float(f"{ratio:.2g}")])
-    return f"median is {figures.number_text(factor)[0]}× the baseline's ({now_text} against {then_text})"
+    return f"median is {number_text(factor)[0]}× the baseline's ({now_text} against {then_text})"

@@ -10,6 +10,7 @@ import polars as pl
 from outlier_checks.arrays import Floats
 from outlier_checks.engine import figures
 from outlier_checks.engine.figures import Rounding
+from outlier_checks.engine.numerals import number_text
 from outlier_checks.errors import DataError
 from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.notation import Kind
@@ -99,7 +100,7 @@ class Unit:
             return figures.timestamp_text(self.decode(values))
         if self.kind == "duration":
             return figures.duration_text(values)
-        return self.decode(values).cast(pl.String) if self.origin else figures.number_text(values)
+        return self.decode(values).cast(pl.String) if self.origin else number_text(values)
 
     def show(self, values: Floats, rounding: Rounding = np.rint) -> pl.Series:
         return self.text(self.round(values, rounding))

@@ -1,14 +1,14 @@
 """Findings -> the fate of each row. Every row ends in exactly one of clean, quarantined and dropped."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask, parallel_map
+from outlier_checks.arrays import Ints, Mask, side_by_side
 from outlier_checks.engine.batch import NO_ROWS
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.table import Table
@@ -108,8 +108,7 @@ class Verdict:
 
     def quarantined(self, table: _Table, first_row: int = 0) -> _Table:
         rows = self.quarantined_rows
-        steps: list[Callable[[Ints], Any]] = [self.reasons_by_row, table.take]
-        ours, taken = parallel_map(lambda step: step(rows), steps, len(rows))
+        ours, taken = side_by_side(len(rows), lambda: self.reasons_by_row(rows), lambda: table.take(rows))
         if first_row:
             ours = ours.with_columns(pl.col("row") + first_row)
         ours.columns = our_column_names(table.names())
@@ -120,6 +119,7 @@ class Verdict:
 
     def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
         """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
+        # In one chunk, since a gather from several copies the text.
         findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")]).rechunk()
         if not len(rows):
             return findings.clear()
@@ -129,6 +129,7 @@ class Verdict:
         if len(rows) < len(firsts):
             wanted = np.searchsorted(numbers[firsts], rows)
             firsts, sizes = firsts[wanted], sizes[wanted]
+        row, *words = findings[firsts].get_columns()
         # Most rows have one finding, so only the others are grouped.
         several = np.flatnonzero(sizes > 1)
         if len(several):
@@ -137,9 +138,8 @@ class Verdict:
                 counts.sum()
             )
             joined = _joined(findings[members])
-            firsts[several] = len(findings) + np.arange(len(several))
-            findings = pl.concat([findings, joined], rechunk=True)
-        return findings[firsts]
+            words = [each.scatter(several, joined[each.name]) for each in words]
+        return pl.DataFrame([row, *words])
 
     def slice(self, start: int, rows: int) -> "Verdict":
         if (start, rows) == (0, self.rows):

@@ -1,6 +1,6 @@
 """pandas frames. Rows go by position: the index comes along but is never looked up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -43,7 +43,17 @@ def _to_pandas(column: pl.Series) -> Any:
         return column.to_numpy(writable=True)
     if column.null_count() == len(column):
         return pd.array(pa.nulls(len(column), pa.large_string()), dtype=_TEXT)
-    return pd.array(column.to_arrow(), dtype=_TEXT)
+    # Arrow's allocator asks for huge pages, so it copies text in half the time that Polars takes.
+    views = column.to_arrow(compat_level=pl.CompatLevel.newest())
+    return pd.array(views.cast(pa.large_string()), dtype=_TEXT)
+
+
+def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
+    """Arrow copies whole runs of kept rows, and reads a bit for each row where `take` reads 8 bytes."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiubmM" or values.itemsize > 8:
+        return values[keep]
+    kept = pa.array(values.view(f"u{values.itemsize}")).filter(bits)
+    return np.frombuffer(kept.buffers()[1], values.dtype, len(kept))  # unlike to_numpy, it stays writable
 
 
 class PandasFrame(Frame):
@@ -78,24 +88,36 @@ class PandasFrame(Frame):
         return pl.DataFrame(parallel_map(lambda each: _to_polars(*each), columns, len(self)))
 
     def filter(self, keep: Mask) -> Self:
-        return type(self)(self.native.copy(deep=False)) if keep.all() else self.take(np.flatnonzero(keep))
+        kept = int(np.count_nonzero(keep))
+        if kept == len(keep):
+            return type(self)(self.native.copy(deep=False))
+        if not self._is_worth_threads(kept):
+            return self.take(np.flatnonzero(keep))
+        bits = pa.Array.from_buffers(
+            pa.bool_(), len(keep), [None, pa.py_buffer(np.packbits(keep, bitorder="little"))]
+        )
+        return self._by_column(lambda: np.flatnonzero(keep), lambda values: _filtered(values, keep, bits))
 
     def take(self, rows: Ints) -> Self:
-        frame = self.native
-        if len(rows) < _TALL or frame.shape[1] > _NARROW or type(frame) is not pd.DataFrame:
-            return type(self)(frame.take(rows))
+        if not self._is_worth_threads(len(rows)):
+            return type(self)(self.native.take(rows))
+        return self._by_column(lambda: rows, lambda values: values.take(rows))
 
-        def taken(column: Any) -> Any:
+    def _is_worth_threads(self, rows: int) -> bool:
+        return rows >= _TALL and self.native.shape[1] <= _NARROW and type(self.native) is pd.DataFrame
+
+    def _by_column(self, rows: Callable[[], Ints], chosen: Callable[[Any], Any]) -> Self:
+        frame = self.native
+
+        def part(column: Any) -> Any:
             if isinstance(column, pd.RangeIndex) and (column.start, column.step) == (0, 1):
-                return pd.Index(rows, name=column.name, copy=False)
+                return pd.Index(rows(), name=column.name, copy=False)
             if isinstance(column, pd.Index):
-                return column.take(rows)
-            if isinstance(column.dtype, np.dtype):
-                return column.to_numpy().take(rows, mode="clip")
-            return column.array.take(rows)
+                return column.take(rows())
+            return chosen(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
 
         index, *arrays = parallel_map(
-            taken, [frame.index, *map(self._column, range(frame.shape[1]))], len(rows)
+            part, [frame.index, *map(self._column, range(frame.shape[1]))], len(frame)
         )
         columns = {at: pd.Series(array, dtype=array.dtype, copy=False) for at, array in enumerate(arrays)}
         result = pd.DataFrame(columns, copy=False)

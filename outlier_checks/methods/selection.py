@@ -1,14 +1,19 @@
 """Exact order statistics without a full sort, for one sample or for many groups at once."""
 
+from functools import reduce
+from operator import or_
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from outlier_checks.arrays import Floats, Ints, blocks
+from outlier_checks.arrays import Floats, Ints, blocks, counts_of, rows_where
 
 _WORTH_NARROWING = 200_000
 _WORTH_BRACKETING, _MOST_BRACKETED = 1_000_000, 6
 _PILOT_ROWS = 60_000
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
+_BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
 _ROWS_PER_BIN = 8
 _MOST_BINS = 256
 _WIDEST_MATRIX = 256
@@ -44,43 +49,44 @@ def select(values: Floats, ranks: Ints) -> Floats:
     brackets = _brackets(values, ranks)
     below, sizes = np.zeros((2, len(brackets)), np.intp)
     candidates = []
-    for block in blocks(len(values)):
-        part, chosen = values[block], np.zeros(block.stop - block.start, bool)
+    for block in blocks(len(values), _BITMAP_ROWS):
+        part, inside = pl.Series(values[block]), []
         for index, (low, high) in enumerate(brackets):
-            under, inside = part < low, part <= high
-            inside ^= under
-            chosen |= inside
-            below[index] += np.count_nonzero(under)
-            sizes[index] += np.count_nonzero(inside)
-        candidates.append(part.take(chosen.nonzero()[0], mode="clip"))
+            under = part < low
+            inside.append(under ^ (part <= high))
+            below[index] += under.sum()
+            sizes[index] += inside[-1].sum()
+        candidates.append(part.filter(reduce(or_, inside)).to_numpy())
     holder = np.searchsorted(below, ranks, side="right") - 1
     if holder.min() < 0 or (ranks >= (below + sizes)[holder]).any():
         return _among(values, ranks)  # an extreme rank, or data that repeats in step with the pilot's stride
     return _among(np.concatenate(candidates), ranks - (below + sizes - np.cumsum(sizes))[holder])
 
 
-def sort_by_group(values: Floats, codes: Ints) -> Floats:
+def sort_by_group(values: Floats, codes: NDArray[np.integer]) -> Floats:
     groups = pl.DataFrame({"code": codes, "value": values}).group_by("code").agg(pl.col("value").sort())
     return groups.sort("code")["value"].explode().to_numpy()
 
 
-def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> Ints:
+def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> NDArray[np.integer]:
     """Give each group `bins` consecutive numbers that rise with the value. A pilot sets their range."""
     step = max(1, len(values) // (groups * _PILOT_ROWS_PER_GROUP))
     low, high = np.full(groups, np.inf), np.full(groups, -np.inf)
-    np.minimum.at(low, codes[::step], values[::step])
-    np.maximum.at(high, codes[::step], values[::step])
+    pilot = codes[::step].copy(), values[::step].copy()
+    np.minimum.at(low, *pilot)
+    np.maximum.at(high, *pilot)
     with np.errstate(all="ignore"):
-        low = np.nan_to_num(low, posinf=0)
         scale = np.nan_to_num((bins - 2) / (high - low), posinf=1).clip(1e-300)
-        numbers = np.empty(len(values), np.intp)
+        low = np.nan_to_num(low - 1 / scale, posinf=0)
+        numbers = np.empty(len(values), np.int32)  # there are fewer bins than values
         for block in blocks(len(values)):
-            group = codes[block]
-            position = values[block] - low.take(group, mode="clip")
+            group, number = codes[block], numbers[block]
+            position = low.take(group, mode="clip")
+            np.subtract(values[block], position, out=position)
             position *= scale.take(group, mode="clip")
-            position += 1
-            numbers[block] = position.clip(0, bins - 1, out=position)
-            numbers[block] += group * bins
+            number[:] = group
+            number *= bins
+            number += position.clip(0, bins - 1, out=position).astype(np.int32)
     return numbers
 
 
@@ -114,10 +120,10 @@ def select_by_group(values: Floats, codes: Ints, counts: Ints, ranks: Ints) -> F
     if len(values) < _WORTH_NARROWING or bins < 4:
         return sort_by_group(values, codes)[positions]
     numbers = _bin_numbers(values, codes, len(counts), bins)
-    sizes = np.bincount(numbers, minlength=len(counts) * bins)
+    sizes = counts_of(numbers, len(counts) * bins)
     holders = np.searchsorted(np.cumsum(sizes), positions, side="right")
     wanted = np.zeros(len(sizes), bool)
     wanted[holders] = True
-    rows = np.flatnonzero(wanted.take(numbers, mode="clip"))
+    rows = rows_where(len(values), lambda block: wanted.take(numbers[block], mode="clip"))
     passed_over = np.cumsum(np.where(wanted, 0, sizes))
-    return sort_by_group(values.take(rows), codes.take(rows))[positions - passed_over[holders]]
+    return sort_by_group(values.take(rows), numbers.take(rows) // bins)[positions - passed_over[holders]]
