@@ -30,10 +30,10 @@ def blocks(length: int, size: int = _CACHE_ROWS) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
-def rows_where(length: int, test: Callable[[slice], Mask]) -> Ints:
+def rows_where(length: int, test: Callable[[slice], Mask], size: int = _CACHE_ROWS) -> Ints:
     """The rows that pass a test, which is made one block at a time."""
     return np.concatenate(
-        [np.empty(0, np.intp), *(test(each).nonzero()[0] + each.start for each in blocks(length))]
+        [np.empty(0, np.intp), *(test(each).nonzero()[0] + each.start for each in blocks(length, size))]
     )
 
 

@@ -1,6 +1,5 @@
 """The columns that rules name, ready to judge."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -98,30 +97,3 @@ class Batch:
 
     def scope(self, where: str | None) -> Mask | None:
         return None if where is None else self.selections[where].to_numpy()
-
-    @classmethod
-    def concat(cls, pieces: Sequence["Batch"]) -> "Batch":
-        first = pieces[0]
-        if len(pieces) == 1:
-            return first
-
-        def joined(part: str) -> dict[str, pl.Series]:
-            names = dict.fromkeys(name for piece in pieces for name in getattr(piece, part))
-            return {
-                name: _stacked([(getattr(p, part).pop(name, None), p.rows) for p in pieces]) for name in names
-            }
-
-        parts = {part: joined(part) for part in ("values", "unreadable", "keys", "selections")}
-        return replace(first, rows=sum(piece.rows for piece in pieces), **parts)  # type: ignore[arg-type]
-
-
-def _stacked(pieces: list[tuple[pl.Series | None, int]]) -> pl.Series:
-    """A piece with no values has no say in the type."""
-    frames = [
-        pl.select(pl.repeat(None, rows).alias(""))
-        if series is None or series.null_count() == rows
-        else series.to_frame("")
-        for series, rows in pieces
-    ]
-    stacked = pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()
-    return stacked.cast(pl.Float64) if stacked.dtype == pl.Null else stacked

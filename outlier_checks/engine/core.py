@@ -17,6 +17,7 @@ from outlier_checks.engine.flags import Judgement
 from outlier_checks.engine.models import ModelJudge
 from outlier_checks.engine.prepare import expected_kinds, prepare
 from outlier_checks.engine.repairs import plan_repairs
+from outlier_checks.engine.stacking import stacked
 from outlier_checks.engine.verdict import Verdict
 from outlier_checks.errors import DataError
 from outlier_checks.methods import Model
@@ -67,7 +68,7 @@ class Engine:
 
     def prepare_pieces(self, pieces: Iterable[pl.DataFrame], notation: Notation) -> Batch:
         """Parsed piece by piece, since numbers take far less memory than their text."""
-        return Batch.concat([self.prepare(piece, notation, index > 0) for index, piece in enumerate(pieces)])
+        return stacked(self.prepare(piece, notation, index > 0) for index, piece in enumerate(pieces))
 
     def judge(self, batch: Batch) -> dict[str, Judgement]:
         scanned = self._each_column(batch, list(self.fences.values()), FenceJudge.scan)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from outlier_checks.config.reading import ReadOptions
@@ -24,6 +25,7 @@ _Item = TypeVar("_Item")
 # An input within both limits is kept after its first pass.
 _KEPT_BYTES = 32 << 20
 _KEPT_CELLS = 8_000_000
+_DIGESTED_BYTES = 16 << 20
 
 
 def open_source(paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions) -> Source:
@@ -124,12 +126,13 @@ class Batch:
                 for chunk, share in part.read(only_wanted):
                     yield chunk, (done + share * size) / total
                 done += size
-                if _stamp(part.path) != (size, modified):
-                    raise DataError(f"{part.path} changed while it was read. Run again once it is complete.")
+                _check_unchanged(part.path, (size, modified))
 
     def digest(self) -> str:
         with _reading():
             digests = [file_digest(path) for path in self.paths]
+            for path, stamp in zip(self.paths, self._stamps, strict=True):
+                _check_unchanged(path, stamp)
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
@@ -155,9 +158,18 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
+    if _stamp(path) != stamp:
+        raise DataError(f"{path} changed while it was read. Run again once it is complete.")
+
+
 def file_digest(path: Path) -> str:
+    """In large blocks, since beside a busy thread each one waits for the GIL."""
+    digest, block = hashlib.sha256(), np.empty(_DIGESTED_BYTES, np.uint8).data
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while size := file.readinto(block):
+            digest.update(block[:size])
+    return digest.hexdigest()
 
 
 @contextmanager

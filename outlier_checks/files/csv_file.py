@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.arrays import Ints, blocks
 from outlier_checks.config.reading import ReadOptions
 from outlier_checks.errors import DataError
 from outlier_checks.files.csv_layout import find_layout, named_width
@@ -17,6 +17,7 @@ from outlier_checks.files.header import Columns, above_header_note
 from outlier_checks.files.margins import Margins
 from outlier_checks.files.text import LINE_END, MAX_RECORD_BYTES, TextFile, split_lines
 
+_COUNTED_AT_ONCE = 1 << 14
 _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
 
 
@@ -27,6 +28,7 @@ class CsvFile:
         self.layout = layout = find_layout(self.text, wanted, options)
         self._syntax = layout.syntax
         self._is_sound = False  # once a whole pass has found no ragged row
+        self._has_blanks = False
         self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
         self._margins = Margins(options, self.decimal_hint, notes)
         header = layout.header[: layout.width]
@@ -82,14 +84,14 @@ class CsvFile:
 
     def _rows(self, data: bytes, records: pl.Series, lines: Ints, standard: bool) -> CsvRows:
         layout = self.layout
-        blank = records.str.contains(self._syntax.blank_record(layout.width))
-        if not self._is_sound and len(suspects := (self._suspect(data, records) & ~blank).arg_true()):
-            widths = self._syntax.widths(records.gather(suspects)).to_numpy()
-            for wrong in np.flatnonzero(widths != layout.width)[:1].tolist():
-                row = suspects[wrong]
-                raise self._ragged(lines[row], widths[wrong], records[row])
-        if blank.any():
-            records, lines = records.filter(~blank), lines[~blank.to_numpy()]
+        if self._has_blanks or not self._is_sound:
+            blank = records.str.contains(self._syntax.blank_record(layout.width))
+            if not self._is_sound:
+                self._check_widths(records, lines, (self._suspect(data, records) & ~blank).arg_true())
+            if blank.any():
+                records, lines = records.filter(~blank), lines[~blank.to_numpy()]
+                self._has_blanks = True
+        is_whole = records.str.len_bytes().sum() == len(data)
         if (named := len(layout.raw_header)) < layout.width:
             self._check_spare_cells(records, lines, named)
         return CsvRows(
@@ -99,7 +101,14 @@ class CsvFile:
             records=records,
             layout=layout,
             standard=standard,
+            text=data if is_whole else None,
         )
+
+    def _check_widths(self, records: pl.Series, lines: Ints, suspects: pl.Series) -> None:
+        widths = self._syntax.widths(records.gather(suspects)).to_numpy() if len(suspects) else np.empty(0)
+        for wrong in np.flatnonzero(widths != self.layout.width)[:1].tolist():
+            row = suspects[wrong]
+            raise self._ragged(lines[row], widths[wrong], records[row])
 
     def _suspect(self, data: bytes, records: pl.Series) -> pl.Series:
         """Records that a quick test cannot show to have the right number of cells."""
@@ -133,9 +142,13 @@ class CsvFile:
 def _count_in_each(data: bytes, records: pl.Series, character: str) -> Ints:
     """In the records that `data` starts with. Three times as fast as Polars' `count_matches`."""
     lengths = records.str.len_bytes().to_numpy().astype(np.intp)
-    found = np.frombuffer(data, np.uint8, lengths.sum()) == ord(character)
-    narrowest = np.min_scalar_type(lengths.max(initial=0))
-    return np.add.reduceat(found.view(np.uint8), lengths.cumsum() - lengths, dtype=narrowest)
+    ends, narrowest = lengths.cumsum(), np.min_scalar_type(lengths.max(initial=0))
+    codes, starts, counts = np.frombuffer(data, np.uint8), ends - lengths, np.empty(len(records), narrowest)
+    for block in blocks(len(records), _COUNTED_AT_ONCE):
+        first = starts[block.start]
+        found = codes[first : ends[block.stop - 1]] == ord(character)
+        counts[block] = np.add.reduceat(found.view(np.uint8), starts[block] - first, dtype=narrowest)
+    return counts
 
 
 def _shown(record: bytes) -> str:

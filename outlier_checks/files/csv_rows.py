@@ -13,12 +13,15 @@ from outlier_checks.files.csv_syntax import is_quoted, unquote
 from outlier_checks.files.rows import CHUNK_ROWS, Rows
 from outlier_checks.files.text import BLOCK_BYTES, joined, line_ends, without_line_ends
 
+_TAKEN_FOR_A_MARK = (b"x", "\ufeff".encode())  # by Polars: of zlib, and of byte order
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CsvRows(Rows):
     records: pl.Series  # each with its line end, and with exactly `layout.width` cells
     layout: Layout
     standard: bool  # all quotes are as RFC 4180 has them, so Polars' reader can be trusted
+    text: bytes | None = None  # the records end to end, where they are still as they were read
     parsed: dict[int, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -39,14 +42,16 @@ class CsvRows(Rows):
         if not self.standard:
             cells = self.layout.syntax.raw_cells(self.records)
             return [unquote(cells.list.get(position)) for position in positions]
-        # A header of our own also keeps Polars from taking the first bytes for a compression mark.
-        header = pl.Series([separator.join(map(str, range(self.layout.width))) + "\n"])
-        records = self.records
-        if records.str.ends_with("\r").any():
-            records = without_line_ends(records) + "\n"
-        data = joined(header.append(records))
+        if self.records.str.ends_with("\r").any():
+            data = bytes(joined(without_line_ends(self.records) + "\n"))
+        else:
+            data = self.text or bytes(joined(self.records))
+        has_header = not data or data.startswith(_TAKEN_FOR_A_MARK)
+        if has_header:
+            data = f"{separator.join(map(str, range(self.layout.width)))}\n".encode() + data
         return pl.read_csv(
             data,
+            has_header=has_header,
             separator=separator,
             columns=positions,
             infer_schema=False,
@@ -67,11 +72,12 @@ class CsvRows(Rows):
             self,
             records=pl.concat([chunk.records for chunk in chunks], rechunk=True),
             standard=all(chunk.standard for chunk in chunks),
+            text=None,
             parsed={},
         )
 
     def _take(self, rows: Ints) -> Self:
-        return replace(self, records=self.records.gather(rows), parsed={})
+        return replace(self, records=self.records.gather(rows), text=None, parsed={})
 
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
         syntax, records = self.layout.syntax, self.records.gather(rows)
@@ -80,4 +86,4 @@ class CsvRows(Rows):
         quoted = is_quoted(cells.list.get(position)) | (text.fill_null("").str.strip_chars().eq("") & alone)
         parts = [cells.list.head(position), syntax.quote(text, quoted), cells.list.slice(position + 1)]
         edited = pl.select(pl.concat_list(parts).list.join(syntax.separator)).to_series() + line_ends(records)
-        return replace(self, records=self.records.clone().scatter(rows, edited), parsed={})
+        return replace(self, records=self.records.clone().scatter(rows, edited), text=None, parsed={})

@@ -57,7 +57,8 @@ class Syntax:
         needed = text.str.contains(rf'["{self._mark}\r\n]') | always
         if not needed.any():
             return text
-        return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(needed, text)
+        doubled = text.str.replace_all('"', '""', literal=True)
+        return pl.select(pl.format('"{}"', doubled)).to_series().zip_with(needed, text)
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:

@@ -112,7 +112,8 @@ class _CsvWriter:
             if not column.dtype.is_numeric():
                 column = as_text(column)
                 column = column.str.replace_many(stand_ins) if stand_ins else column
-                column = column.str.replace(_FORMULA_START, "'$1")
+                if column.str.contains(_FORMULA_START).any():
+                    column = column.str.replace(_FORMULA_START, "'$1")
             columns.append(column)
         return columns
 

@@ -9,12 +9,15 @@ from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import webencodings
 
-from outlier_checks.arrays import blocks
+from outlier_checks.arrays import blocks, rows_where
 from outlier_checks.config.reading import ReadOptions, find_encoding
 from outlier_checks.errors import DataError
 from outlier_checks.files.formats import GZIP_MARK
@@ -23,7 +26,9 @@ from outlier_checks.files.rows import CHUNK_ROWS
 BLOCK_BYTES = 12 << 20
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = r"\r\n|\n|\r"
+_LF, _CR = b"\n\r"
 _PIECE_BYTES = 1 << 18  # decodes within the processor's cache
+_SEARCHED_BYTES = 1 << 20
 _LINES_PER_WRITE = 1 << 13
 _BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
@@ -113,17 +118,25 @@ class TextFile:
 
 
 def split_lines(data: bytes) -> pl.Series:
-    """Each line with its own line end."""
+    """Each line with its own line end, in the memory of `data`, which is valid UTF-8."""
     if not data:
         return pl.Series(dtype=pl.String)
-    text = pl.Series([data]).cast(pl.String)
-    if b"\r" in data and text.str.contains(r"\r(?:[^\n]|\z)").item():
-        return text.str.extract_all(rf"[^\r\n]*(?:{LINE_END})").explode()
-    return text.str.split("\n", inclusive=True).explode()
+    codes = np.frombuffer(data, np.uint8)
+    ends = rows_where(len(data), lambda block: codes[block] == _LF, _SEARCHED_BYTES)
+    if b"\r" in data:
+        returns = rows_where(len(data), lambda block: codes[block] == _CR, _SEARCHED_BYTES)
+        if len(alone := returns[codes.take(returns + 1, mode="clip") != _LF]):
+            ends = np.sort(np.concatenate([ends, alone]))
+    offsets = np.append(0, ends + 1).astype(np.int64, copy=False)
+    lines = pa.LargeStringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
+    return pl.Series(
+        SimpleNamespace(__arrow_c_array__=lines.__arrow_c_array__)
+    )  # imports less than from_arrow
 
 
-def joined(lines: pl.Series) -> bytes:
-    return lines.str.join("").cast(pl.Binary).item()
+def joined(lines: pl.Series) -> memoryview:
+    """Arrow keeps text end to end."""
+    return memoryview(lines.to_arrow().buffers()[2])
 
 
 def without_line_ends(lines: pl.Series) -> pl.Series:
@@ -131,7 +144,8 @@ def without_line_ends(lines: pl.Series) -> pl.Series:
 
 
 def line_ends(lines: pl.Series) -> pl.Series:
-    return lines.str.tail(2).str.extract(rf"({LINE_END})\z")
+    ends = [pl.when(lines.str.ends_with(end)).then(pl.lit(end)) for end in ("\r\n", "\n", "\r")]
+    return pl.select(pl.coalesce(ends)).to_series()
 
 
 def unwritable(columns: pl.DataFrame, codec: str) -> list[str]:
@@ -169,7 +183,7 @@ def text_output(path: Path, extension: str, style: TextStyle) -> Iterator[Callab
             try:
                 for block in blocks(len(lines), _LINES_PER_WRITE):
                     data = joined(lines[block])
-                    file.write(data if style.codec == "utf-8" else encode(data.decode()))
+                    file.write(data if style.codec == "utf-8" else encode(str(data, "utf-8")))
             except UnicodeEncodeError as error:
                 raise DataError(
                     f"{error.object[error.start : error.end]!r} cannot be written in {style.codec}, the "

@@ -59,9 +59,9 @@ def take_sample(cells: pl.Series) -> list[str]:
     """Tidy cells that are not missing, from all over the column; all of them if it is short."""
 
     def spread(cells: pl.Series) -> list[str]:
-        if len(cells) > SAMPLE_SIZE:
-            cells = cells.gather((_PLACES * len(cells)).astype(np.int64))
-        tidied = (tidy_cell(cell)[:_LONGEST] for cell in cells.to_list() if cell)
+        # One by one, since a gather first joins all the chunks of a column.
+        rows = (_PLACES * len(cells)).astype(int).tolist() if len(cells) > SAMPLE_SIZE else range(len(cells))
+        tidied = (tidy_cell(cell)[:_LONGEST] for cell in map(cells.item, rows) if cell)
         return [cell for cell in tidied if cell.lower() not in MISSING]
 
     sample = spread(cells)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from outlier_checks.arrays import blocks
 from outlier_checks.notation.cells import (
     CELL,
     SAMPLE_SIZE,
@@ -21,7 +22,6 @@ from outlier_checks.notation.number_style import MOST_DECIMALS, NumberStyle
 from outlier_checks.notation.polls import ENOUGH_VOTES, AmbiguousFormat, Evidence, Poll, decide
 
 _EXACT = 2.0**53
-_BLOCK = 32_768  # values that stay in the processor's cache
 
 
 class Numbers:
@@ -127,6 +127,7 @@ class Numbers:
         """Note the decimals in use, and deal with NaN and with digits that a float loses."""
         if values.null_count() == len(values):
             return values
+        values = values.rechunk()
         array = values.to_numpy()
         if np.count_nonzero(np.isnan(array)) > values.null_count():
             values = values.fill_nan(None)
@@ -137,8 +138,7 @@ class Numbers:
 
     def _count_decimals(self, array: np.ndarray) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
-            for start in range(0, len(array), _BLOCK):
-                block = array[start : start + _BLOCK]
+            for block in (array[each] for each in blocks(len(array))):
                 while self._decimals <= MOST_DECIMALS:
                     rounded = block.round(self._decimals)
                     block = block[rounded != block]

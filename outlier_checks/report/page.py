@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -92,6 +92,12 @@ def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
     if evidence.config.report.title or not files:
         return short(evidence.config.report.title or "Outlier report", 200)
     return _basename(files[0]) + f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
+
+
+def load_renderers() -> None:
+    """The part of `render_report` that needs no data, which is most of its time."""
+    import_module("outlier_checks.report.charts.drawing")
+    _template("parts.html")
 
 
 def render_report(evidence: Evidence, summary: dict[str, Any]) -> str:

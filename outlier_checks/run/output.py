@@ -10,8 +10,9 @@ import polars as pl
 
 from outlier_checks.engine.verdict import our_column_names
 from outlier_checks.files import output_extension
+from outlier_checks.files.atomic import sync
 from outlier_checks.files.run_folder import replacing_folder
-from outlier_checks.report import Evidence, render_report
+from outlier_checks.report import Evidence, load_renderers, render_report
 from outlier_checks.review.record import BASELINE, FINDINGS, KEPT_ROWS, Record, shown_keys
 from outlier_checks.run.piece import Piece
 from outlier_checks.run.runner import Run
@@ -27,25 +28,33 @@ def write_run(
     source, extension = run.source, output_extension(run.source, format)
     evidence = Evidence(run.config) if report else None
     record = Record(run.config, source, path)
-    with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(1) as background:
+    with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(2) as background:
+        tables = _write_rows(run, pieces, folder, extension, evidence, record)
+        if not run.tally.passed:
+            (folder / f"clean.{extension}").unlink()
+        # The report keeps Python busy on one core, so what needs no Python runs beside it.
         digest = background.submit(source.digest)
-        _write_rows(run, pieces, folder, extension, evidence, record)
+        chores = [background.submit(sync, file) for file in folder.glob(f"*.{extension}")]
+        chores += [background.submit(table.merge) for table in tables]
+        if evidence:
+            load_renderers()
         summary = summarise(run.tally, [str(each) for each in source.paths], digest.result())
         summary |= {"extension": extension, "our_columns": our_column_names(source.names())}
         summary["review"] = record.as_mapping(folder, extension)
         if baseline := run.engine.baseline:  # the declared file may be refitted before anyone asks why
             (folder / BASELINE).write_bytes(baseline.to_json().encode())
-        if not run.tally.passed:
-            (folder / f"clean.{extension}").unlink()
         if evidence:
             (folder / REPORT).write_bytes(render_report(evidence, summary).encode(errors="replace"))
+        for chore in chores:
+            chore.result()
         write_summary(folder, summary)
     return summary
 
 
 def _write_rows(
     run: Run, pieces: Iterable[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
-) -> None:
+) -> list["_Parts"]:
+    """Returns the tables that are still in parts."""
     findings, kept_rows, dropped = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS), None
     with ExitStack() as files:
 
@@ -66,8 +75,7 @@ def _write_rows(
             if evidence:
                 evidence.add(piece)
             writing.result()
-    findings.merge()
-    kept_rows.merge()
+    return [findings, kept_rows]
 
 
 def located_findings(piece: Piece, key: tuple[str, ...]) -> pl.DataFrame:
@@ -78,25 +86,26 @@ def located_findings(piece: Piece, key: tuple[str, ...]) -> pl.DataFrame:
 
 
 class _Parts:
-    """A Parquet file that is written piece by piece."""
+    """A Parquet file that comes piece by piece. Pieces wait as Arrow files, so that each is encoded once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._parts: list[Path] = []
+        self._latest: pl.DataFrame | None = None
 
     def add(self, frame: pl.DataFrame) -> None:
-        if self._parts and frame.is_empty():
-            return
-        self._parts.append(self._path.with_name(f"{self._path.name}.{len(self._parts)}"))
-        with self._parts[-1].open("wb") as file:
-            frame.write_parquet(file, compression="lz4")
+        if self._latest is not None:
+            if frame.is_empty():
+                return
+            self._parts.append(self._path.with_name(f"{self._path.name}.{len(self._parts)}"))
+            with self._parts[-1].open("wb") as file:
+                self._latest.write_ipc(file)
+        self._latest = frame
 
     def merge(self) -> None:
-        if len(self._parts) == 1:
-            self._parts[0].rename(self._path)
-            return
+        assert self._latest is not None
+        earlier = [pl.scan_ipc(self._parts, glob=False, hive_partitioning=False)] if self._parts else []
         with self._path.open("wb") as file:
-            parts = pl.scan_parquet(self._parts, glob=False, hive_partitioning=False)
-            parts.sink_parquet(file, compression="lz4")
+            pl.concat([*earlier, self._latest.lazy()]).sink_parquet(file, compression="lz4")
         for part in self._parts:
             part.unlink()

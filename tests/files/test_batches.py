@@ -135,7 +135,7 @@ source = open_source(sys.argv[1:], ["amount"], ReadOptions())
 with source.writer(Path(sys.argv[1] + ".out"), "csv") as writer:
     repaired = chunk.replace("amount", np.array([0]), pl.Series(["5"]))
     writer.write(repaired.append(pl.DataFrame({"_row": [0, 1]})))
-print(sorted({"pyarrow", "pandas", "openpyxl"} & set(sys.modules)))
+print(sorted({"pyarrow.compute", "pandas", "openpyxl"} & set(sys.modules)))
 """
     path = save(tmp_path / "in.csv", 'id,amount\n"a",1\nb,2\n')
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)

@@ -58,13 +58,13 @@ def test_a_ragged_row_in_a_wide_quoted_table(tmp_path):
     [
         (b"", "is empty"),
         (b"\xef\xbb\xbf \r\n\r\n", "is empty"),
-        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
         (
             "city,amount\nOslo,1\nKöln,2\n".encode("cp1252"),
             r"line 3: the text is not UTF-8.*encoding: cp1252",
         ),
         ("city,amount\nOslo,1\n".encode("utf-16-le"), "encoding: utf-16le"),
-        (gzip.compress(b"amount\n" + b"1\n" * 99)[:-9], "cut short"),
+        (gzip.compress(b"amount\n" + b"1\n" * 99, mtime=0)[:-9], "cut short"),
         (b"id,amonut\n1,2\n", "no column 'amount'. Did you mean 'amonut'"),
         (b"Title\n\nid;price\n1;2\n", "Its columns are: id, price"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old .xls workbook"),
