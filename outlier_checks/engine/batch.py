@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask
+from outlier_checks.arrays import NO_ROWS, Floats, Ints, Mask, kept
 from outlier_checks.engine.groups import Level, group_levels
 from outlier_checks.engine.units import Unit
 from outlier_checks.errors import DataError
 from outlier_checks.notation import Kind, Notation
-
-NO_ROWS = np.empty(0, np.intp)
 
 
 def both(first: Mask | None, second: Mask | None) -> Mask | None:
@@ -65,6 +63,8 @@ class Batch:
     zones: dict[str, str]
     notation: Notation
     _measures: dict[tuple[str, int | None], Measure] = field(default_factory=dict, init=False)
+    _scopes: dict[str, Mask] = field(default_factory=dict, init=False)
+    _sequences: dict[tuple[tuple[str, ...], str], Ints] = field(default_factory=dict, init=False)
     _levels: dict[tuple[str, ...], list[Level]] = field(default_factory=dict, init=False)
 
     def measure(self, name: str, origin: int | None = None) -> Measure:
@@ -96,4 +96,21 @@ class Batch:
         return self._levels[by]
 
     def scope(self, where: str | None) -> Mask | None:
-        return None if where is None else self.selections[where].to_numpy()
+        if where is not None and where not in self._scopes:
+            self._scopes[where] = self.selections[where].to_numpy()
+        return None if where is None else self._scopes[where]
+
+    def sequence(self, by: tuple[str, ...], order: str) -> Ints:
+        """The rows that have a place in the order, by group and then by place."""
+        if (by, order) not in self._sequences:
+            places = self.measure(order)
+            groups = {"group": self.levels(by)[-1].codes} if by else {}
+            frame = pl.DataFrame(groups | {"place": places.values})
+            rows = (
+                frame.select(pl.arg_sort_by(frame.columns, maintain_order=True))
+                .to_series()
+                .to_numpy()
+                .astype(np.intp)
+            )
+            self._sequences[by, order] = rows if places.finite is None else kept(rows, places.finite[rows])
+        return self._sequences[by, order]

@@ -116,6 +116,8 @@ class Engine:
         by_column: dict[str, list[FenceJudge]] = {}
         for judge in judges:
             batch.levels(judge.rule.by)  # once, before the threads start
+            if judge.rule.window:
+                batch.sequence(judge.rule.by, judge.rule.window.order)
             for name in judge.rule.columns:
                 by_column.setdefault(name, []).append(judge)
 

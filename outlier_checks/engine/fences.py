@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask
+from outlier_checks.arrays import Floats, Ints, Mask, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Batch, Measure, both, count
 from outlier_checks.engine.causes import likely_causes
@@ -128,29 +128,22 @@ class FenceJudge:
 
     def _coverage(self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags]) -> Coverage:
         rule, rows, scope = self.rule, batch.rows, comparisons[0].scope
-        flagged = (
-            flags[0].rows
-            if len(flags) == 1
-            else np.unique(np.concatenate([[], *(each.rows for each in flags)])).astype(np.intp)
-        )
+        flagged = flags[0].rows if len(flags) == 1 else union(each.rows for each in flags)
         by_column = {comparison.measure.name: comparison.checked() for comparison in comparisons}
         checked = self._enough(list(by_column.values()), flagged)
         placed = batch.measure(rule.window.order).finite if rule.window else None
         present = self._enough(
             [both(both(each.measure.present, scope), placed) for each in comparisons], flagged
         )
-        wider = [
-            each.fell_back.take(each.codes)
-            for each in comparisons
-            if each.codes is not None and each.fell_back.any()
-        ]
+        # Only groups fall back, and all columns of a rule have the same ones.
+        wider, codes = [each.fell_back for each in comparisons if each.fell_back.any()], comparisons[0].codes
         return Coverage(
             checked=count(checked, rows),
             flagged=len(flagged),
             missing=count(scope, rows) - count(present, rows),
             excluded=rows - count(scope, rows),
             unfitted=count(present, rows) - count(checked, rows),
-            fell_back=count(both(reduce(np.logical_or, wider), checked), rows) if wider else 0,
+            fell_back=count(both(reduce(np.logical_or, wider)[codes], checked), rows) if wider else 0,
             idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
             note=None if len(flagged) or self._frozen else cannot_fire(rule, comparisons),
             samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
@@ -164,7 +157,10 @@ class FenceJudge:
         needed = self.rule.votes - (len(masks) - len(partial))
         if needed <= 0:
             return None
-        enough = np.asarray(np.sum(partial, axis=0, dtype=np.uint16) >= needed)
+        if needed == 1:
+            enough = reduce(np.logical_or, partial[1:], partial[0].copy())
+        else:
+            enough = np.asarray(np.sum(partial, axis=0, dtype=np.uint16) >= needed)
         enough[flagged] = True
         return enough
 

@@ -1,20 +1,28 @@
 """Computes a fence's statistics for each group of a column, and for the wider groups to fall back to."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Mask
+from outlier_checks.arrays import Floats, Mask, kept
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import Measure, both
+from outlier_checks.engine.batch import Measure, both, count
 from outlier_checks.engine.groups import ALL_ROWS, Level
 from outlier_checks.errors import DataError
 from outlier_checks.methods import Fence
-from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample, Samples
+from outlier_checks.methods.samples import GroupSamples, OneSample, Samples
 from outlier_checks.methods.statistics import compute_all
 
-SharedSamples = dict[tuple[object, ...], Samples]
+
+class _Sampled(NamedTuple):
+    samples: Samples | None  # of the groups with enough rows
+    labels: pl.Series
+    is_complete: bool  # every group has enough
+
+
+SharedSamples = dict[tuple[object, ...], _Sampled]
 """The samples of one column, kept so that its rules share statistics."""
 
 
@@ -61,47 +69,29 @@ def fit_groups(
 ) -> pl.DataFrame:
     """Widest group first. Without `every_level`, wider groups are fitted only if this batch needs them."""
     assert isinstance(rule.method, Fence)
-    values = on_rule_scale(rule, measure.values if usable is None else measure.values.compress(usable))
-    if not len(values):
+    if not count(usable, len(measure.values)):
         return no_statistics(rule.method)
     tables = []
     for depth in range(len(levels), -1, -1):
-        samples: Samples | None = OneSample(values)
-        labels, is_complete = pl.Series([ALL_ROWS]), True
-        if depth:
-            samples, labels, is_complete = _large_groups(values, usable, levels[depth - 1], rule.min_rows)
+        key = (rule.where, rule.transform, rule.by[:depth], depth and rule.min_rows)
+        if key not in shared:
+            shared[key] = _sampled(rule, measure, usable, levels[depth - 1] if depth else None)
+        samples, labels, is_complete = shared[key]
         if samples is not None:
-            key = (rule.where, rule.transform, rule.by[:depth], depth and rule.min_rows)
-            samples = shared.setdefault(key, samples)
             tables.append(statistics_table(labels, samples.counts, statistics_of(rule.method, samples)))
         if is_complete and not every_level:
             break
-    return pl.concat(
-        [table.sort("group") if every_level else table for table in reversed(tables)], rechunk=True
-    )
+    tables = [table.sort("group") if every_level else table for table in reversed(tables)]
+    return pl.concat(tables, rechunk=True) if len(tables) > 1 else tables[0]
 
 
-def _large_groups(
-    values: Floats, usable: Mask | None, level: Level, min_rows: int
-) -> tuple[Samples | None, pl.Series, bool]:
-    """The groups with enough rows, and whether that is all of them."""
-    codes, counts = level.codes, level.counts
-    if usable is not None:
-        codes = codes.compress(usable)
-        counts = np.bincount(codes, minlength=len(counts))
-    large = counts >= min_rows
-    if large.all():
-        return (
-            GroupSamples(values, level.grouping if usable is None else Grouping(codes, counts)),
-            level.labels,
-            True,
+def _sampled(rule: Rule, measure: Measure, usable: Mask | None, level: Level | None) -> _Sampled:
+    if level is None:
+        return _Sampled(
+            OneSample(on_rule_scale(rule, kept(measure.values, usable))), pl.Series([ALL_ROWS]), True
         )
-    if not large.any():
-        return None, level.labels, False
-    kept = large.take(codes)
-    renumbered = (np.cumsum(large) - 1).take(codes.compress(kept))
-    return (
-        GroupSamples(values.compress(kept), Grouping(renumbered, counts[large])),
-        level.labels.filter(large),
-        False,
-    )
+    is_large, rows, grouping = level.large_groups(usable, rule.min_rows)
+    if not is_large.any():
+        return _Sampled(None, level.labels, False)
+    samples = GroupSamples(on_rule_scale(rule, kept(measure.values, rows)), grouping)
+    return _Sampled(samples, level.labels.filter(is_large), bool(is_large.all()))

@@ -1,19 +1,26 @@
 """Numbers the groups of a batch at each depth of `by`, and finds the group that a row is compared with."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask, counts_of, parallel_map, shares
+from outlier_checks.arrays import Ints, Mask, counts_of, kept, parallel_map, shares
 from outlier_checks.engine.keys import key_text
 from outlier_checks.methods.samples import Grouping
 
 ALL_ROWS = "all rows"
 NO_SLOT = -1
 _DENSE_RANGE = 1 << 22
+
+
+class LargeGroups(NamedTuple):
+    is_large: Mask  # for each group
+    rows: Mask | None  # their usable rows
+    grouping: Grouping  # of those rows
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,26 @@ class Level:
     counts: Ints  # for each group, as are the next two
     labels: pl.Series
     parents: Ints  # the code of the wider group that holds it
+    _of_all_rows: dict[int, LargeGroups] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def grouping(self) -> Grouping:
-        return Grouping(self.codes, self.counts)
+    def large_groups(self, usable: Mask | None, min_rows: int) -> LargeGroups:
+        """Those with enough usable rows. Columns with no gaps share the answer."""
+        if usable is not None:
+            return self._large_groups(usable, min_rows)
+        if min_rows not in self._of_all_rows:
+            self._of_all_rows[min_rows] = self._large_groups(None, min_rows)
+        return self._of_all_rows[min_rows]
+
+    def _large_groups(self, rows: Mask | None, min_rows: int) -> LargeGroups:
+        counts = self.counts
+        if rows is not None:
+            counts = counts - counts_of(kept(self.codes, ~rows), len(counts))
+        is_large = counts >= min_rows
+        if is_large.all():
+            return LargeGroups(is_large, rows, Grouping(kept(self.codes, rows), counts))
+        rows = is_large.take(self.codes) if rows is None else is_large.take(self.codes) & rows
+        codes = (np.cumsum(is_large) - 1).take(kept(self.codes, rows))
+        return LargeGroups(is_large, rows, Grouping(codes, counts[is_large]))
 
 
 def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:

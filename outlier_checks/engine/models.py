@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask
+from outlier_checks.arrays import Floats, Ints, Mask, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Batch, Measure, both, count
 from outlier_checks.engine.causes import likely_causes
@@ -100,7 +100,7 @@ class ModelJudge:
         for each in [*flags, *hopeless]:
             profile = fit.columns[each.measure.name].profile
             each.causes = likely_causes(each, profile, points.levels[-1].codes if points.levels else None)
-        hopeless_rows = np.unique(np.concatenate([odd[:0], *(each.rows for each in hopeless)]))
+        hopeless_rows = union(each.rows for each in hopeless)
 
         by_row = np.full((3, batch.rows), np.nan)
         by_row[:, points.rows] = scores, cutoffs, np.where(slots == NO_SLOT, np.nan, slots)

@@ -13,6 +13,7 @@ from outlier_checks.engine.units import Unit
 
 SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]) / 100
 _SAMPLE_ROWS = 4096
+_WORTH_SAMPLING_FIRST = 500_000  # rather than listing every usable row
 _MOST_DECIMALS = 6
 _FEWEST_FOR_DRIFT = 3
 
@@ -26,8 +27,11 @@ def _sampled(rows: int) -> Ints:
 
 
 def _sample_rows(measure: Measure, scope: Mask | None) -> Ints:
-    if (usable := both(measure.finite, scope)) is None:
-        return _sampled(len(measure.values))
+    rows, usable = _sampled(len(measure.values)), both(measure.finite, scope)
+    if usable is None:
+        return rows
+    if len(usable) > _WORTH_SAMPLING_FIRST and usable[rows].mean() > 0.5:
+        return rows[usable[rows]]
     rows = np.flatnonzero(usable)
     return rows[_sampled(len(rows))]
 

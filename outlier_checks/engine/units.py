@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats
+from outlier_checks.arrays import Floats, blocks
 from outlier_checks.engine import figures
 from outlier_checks.engine.figures import Rounding
 from outlier_checks.engine.numerals import number_text
+from outlier_checks.engine.widening import widened
 from outlier_checks.errors import DataError
 from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.notation import Kind
@@ -24,8 +25,7 @@ def standard(series: pl.Series) -> pl.Series:
     if dtype == pl.Float64:
         return series
     if dtype.is_float():
-        # Through text, since 0.1 in 32 bits, widened, is more than 0.1.
-        return series.cast(pl.String).cast(pl.Float64)
+        return widened(series)
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         largest = max(abs(int(extreme or 0)) for extreme in (series.min(), series.max()))  # type: ignore[arg-type]
         return series.cast(pl.Int128 if largest > _EXACT_IN_FLOAT else pl.Float64)
@@ -38,6 +38,16 @@ def standard(series: pl.Series) -> pl.Series:
     raise DataError(
         f"Column {series.name!r} holds {dtype}, but rules judge numbers, timestamps and durations."
     )
+
+
+def _as_array(values: pl.Series) -> Floats:
+    """Where a copy is needed, NumPy's memory comes in huge pages and Polars' does not."""
+    if values.n_chunks() == 1 and not values.has_nulls():
+        return values.to_numpy()
+    array = np.empty(len(values))
+    for block in blocks(len(values)):
+        array[block] = values[block].fill_null(np.nan).to_numpy()
+    return array
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ class Unit:
             return values.to_physical().cast(pl.Float64).to_numpy() / 1e6
         if values.dtype == pl.Int128:
             return (values - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()
-        return values.to_numpy() - float(self.origin) if self.origin else values.to_numpy()
+        return _as_array(values) - float(self.origin) if self.origin else _as_array(values)
 
     def encode_limit(self, limit: float | datetime | timedelta) -> float:
         """A limit from the rules. A time with no zone is read on the column's clock."""

@@ -8,8 +8,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask, side_by_side
-from outlier_checks.engine.batch import NO_ROWS
+from outlier_checks.arrays import NO_ROWS, Ints, Mask, run_starts, side_by_side, union
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.table import Table
 
@@ -25,12 +24,6 @@ def our_column_names(taken: Iterable[str]) -> list[str]:
     while folded.intersection(names):
         names = [f"_{name}" for name in names]
     return names
-
-
-def _run_starts(rows: Ints) -> Mask:
-    starts = np.ones(len(rows), bool)
-    np.not_equal(rows[1:], rows[:-1], out=starts[1:])
-    return starts
 
 
 def _joined(findings: pl.DataFrame) -> pl.DataFrame:
@@ -59,7 +52,7 @@ class Verdict:
         rows = self.findings["row"].to_numpy()
         if not self._actions.issubset(actions):
             rows = rows.compress(self.findings["action"].is_in(actions).to_numpy())
-        return rows.compress(_run_starts(rows))
+        return rows.compress(run_starts(rows))
 
     @cached_property
     def _actions(self) -> set[str]:
@@ -85,7 +78,7 @@ class Verdict:
 
     @cached_property
     def repaired_rows(self) -> Ints:
-        rows = np.unique(np.concatenate([NO_ROWS, *(repair.rows for repair in self.repairs)]))
+        rows = union(repair.rows for repair in self.repairs)
         return rows[self.is_clean[rows]] if len(rows) else rows
 
     @cached_property
@@ -124,7 +117,7 @@ class Verdict:
         if not len(rows):
             return findings.clear()
         numbers = findings["row"].to_numpy()
-        firsts = np.flatnonzero(_run_starts(numbers))
+        firsts = np.flatnonzero(run_starts(numbers))
         sizes = np.diff(firsts, append=len(numbers))
         if len(rows) < len(firsts):
             wanted = np.searchsorted(numbers[firsts], rows)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, blocks, parallel_map
+from outlier_checks.arrays import Floats, Ints, Mask, blocks, kept, parallel_map
 from outlier_checks.config.rule import FEWEST_IN_WINDOW, MOST_IN_WINDOW, Rule
 from outlier_checks.engine.batch import Batch, Measure, both
 from outlier_checks.engine.comparison import Comparison
@@ -28,14 +28,10 @@ _CELLS_AT_ONCE = 1 << 18
 def in_sequence(rule: Rule, batch: Batch, keep: Mask | None) -> tuple[Ints, Ints, Floats]:
     """The kept rows that have a place in the order, by group and then by place, with both."""
     assert rule.order_column
-    order = batch.measure(rule.order_column)
-    keep = both(keep, order.finite)
-    rows = np.arange(batch.rows) if keep is None else np.flatnonzero(keep)
+    rows = batch.sequence(rule.by, rule.order_column)
+    rows = rows if keep is None else kept(rows, keep[rows])
     groups = batch.levels(rule.by)[-1].codes.take(rows) if rule.by else np.zeros(len(rows), np.intp)
-    places = order.values.take(rows)
-    frame = pl.DataFrame({"group": groups, "place": places})
-    sequence = frame.select(pl.arg_sort_by("group", "place", maintain_order=True)).to_series().to_numpy()
-    return rows[sequence], groups[sequence], places[sequence]
+    return rows, groups, batch.measure(rule.order_column).values.take(rows)
 
 
 def compare_in_windows(rule: Rule, batch: Batch, name: str) -> Comparison:

@@ -12,7 +12,9 @@ from outlier_checks.frames.base import Frame
 
 
 def _scattered(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
-    """A copy with these cells set. Unlike `Series.scatter`, it takes every type."""
+    """A copy with these cells set. `Series.scatter` is quicker, but does not take every type."""
+    if column.dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
+        return column.clone().scatter(rows, values.cast(column.dtype))
     sources = np.arange(len(column))
     sources[rows] = len(column) + np.arange(len(rows))
     return pl.concat([column, values.cast(column.dtype)]).gather(sources)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from outlier_checks.arrays import Floats, Ints, blocks, counts_of, rows_where
 
 _WORTH_NARROWING = 200_000
-_WORTH_BRACKETING, _MOST_BRACKETED = 1_000_000, 6
+_WORTH_BRACKETING, _MOST_BRACKETS = 1_000_000, 6
+_GAP_WORTH_A_BRACKET = 0.03  # of the values
 _PILOT_ROWS = 60_000
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
 _BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
@@ -29,13 +30,17 @@ def _among(values: Floats, ranks: Ints) -> Floats:
 def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
     """Disjoint ranges of values that, going by a pilot sample, hold the ranks."""
     pilot = values[:: len(values) // _PILOT_ROWS].copy()
-    shares = np.unique(ranks) / len(values)
-    slack = _PILOT_ERRORS * np.sqrt(shares * (1 - shares) * len(pilot)) + 2
-    edges = _among(
-        pilot, np.concatenate([shares * len(pilot) + side * slack for side in (-1, 1)]).astype(np.intp)
-    )
+    spans: list[list[float]] = []  # as shares of the values
+    for share in np.sort(ranks) / len(values):
+        slack = _PILOT_ERRORS * np.sqrt(share * (1 - share) / len(pilot)) + 3 / len(pilot)
+        if not spans or share - slack > spans[-1][1] + _GAP_WORTH_A_BRACKET:
+            spans.append([share - slack, 0])
+        spans[-1][1] = share + slack
+    shares = np.ravel(spans)
+    edges = _among(pilot, (shares * len(pilot)).astype(np.intp))
+    edges[shares <= 0], edges[shares >= 1] = -np.inf, np.inf
     merged: list[tuple[float, float]] = []
-    for low, high in zip(*np.split(edges, 2), strict=True):
+    for low, high in edges.reshape(-1, 2).tolist():
         if merged and low <= merged[-1][1]:
             low = merged.pop()[0]
         merged.append((low, high))
@@ -43,10 +48,9 @@ def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
 
 
 def select(values: Floats, ranks: Ints) -> Floats:
-    """`np.sort(values)[ranks]`. A few ranks of a long column are sought only inside their brackets."""
-    if len(values) < _WORTH_BRACKETING or len(ranks) > _MOST_BRACKETED:
+    """`np.sort(values)[ranks]`. The ranks of a long column are sought only inside their brackets."""
+    if len(values) < _WORTH_BRACKETING or len(brackets := _brackets(values, ranks)) > _MOST_BRACKETS:
         return _among(values, ranks)
-    brackets = _brackets(values, ranks)
     below, sizes = np.zeros((2, len(brackets)), np.intp)
     candidates = []
     for block in blocks(len(values), _BITMAP_ROWS):
@@ -59,7 +63,7 @@ def select(values: Floats, ranks: Ints) -> Floats:
         candidates.append(part.filter(reduce(or_, inside)).to_numpy())
     holder = np.searchsorted(below, ranks, side="right") - 1
     if holder.min() < 0 or (ranks >= (below + sizes)[holder]).any():
-        return _among(values, ranks)  # an extreme rank, or data that repeats in step with the pilot's stride
+        return _among(values, ranks)  # bad luck, or data that repeats in step with the pilot's stride
     return _among(np.concatenate(candidates), ranks - (below + sizes - np.cumsum(sizes))[holder])
 
 

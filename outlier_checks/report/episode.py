@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outlier_checks.arrays import Floats, Mask
+from outlier_checks.arrays import NO_ROWS, Floats, Mask
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import NO_ROWS, both
+from outlier_checks.engine.batch import both
 from outlier_checks.report.sample import Records, highest
 from outlier_checks.report.text import short
 from outlier_checks.run.piece import Piece

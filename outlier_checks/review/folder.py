@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.arrays import Ints, union
 from outlier_checks.config.load import load_config
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.verdict import Verdict
@@ -144,7 +144,7 @@ class RunFolder:
 
     def _merged(self, kept: pl.DataFrame) -> Iterator[tuple[Ints, pl.DataFrame]]:
         """The clean file, with the flagged rows put back."""
-        removed = np.union1d(self.verdict.quarantined_rows, self.verdict.dropped_rows)
+        removed = union([self.verdict.quarantined_rows, self.verdict.dropped_rows])
         clean_before, total, done, used = (
             removed - np.arange(len(removed)),
             self.summary["rows"]["clean"],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.arrays import Ints, union
 from outlier_checks.config.config import Config
 from outlier_checks.engine.keys import key_text
 from outlier_checks.engine.prepare import TEXT_TYPES
@@ -90,9 +90,9 @@ class Record:
 
     def rows_of(self, piece: Piece) -> pl.DataFrame:
         """The flagged rows as they came, and the sample, each with its number in the last column."""
-        rows = piece.verdict.findings["row"].set_sorted().unique(maintain_order=True).to_numpy()
+        rows = union([piece.verdict.findings["row"].to_numpy()])
         if not piece.first_row:
-            rows = np.union1d(rows, sample_rows(len(piece.table)))
+            rows = union([rows, sample_rows(len(piece.table))])
             self._first = {
                 "first_piece": len(piece.table),
                 "columns": own_names(piece.table, self._config),

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from outlier_checks.arrays import NO_ROWS
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import NO_ROWS, Batch
+from outlier_checks.engine.batch import Batch
 from outlier_checks.engine.core import Engine
 from outlier_checks.engine.flags import Judgement
 
