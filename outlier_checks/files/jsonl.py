@@ -1,7 +1,7 @@
 """Reading JSON Lines. Records stay text; one survey finds every key and the type of its values.
 
-The standard library parses: Polars' reader refuses the `NaN` that Python writes, and does not tell a
-column of text from one that mixes text and numbers.
+The standard library parses whatever is not yet familiar: Polars' reader refuses the `NaN` that Python writes,
+and does not tell a column of text from one that mixes text and numbers.
 """
 
 import json
@@ -20,6 +20,7 @@ from outlier_checks.config.reading import ReadOptions
 from outlier_checks.errors import DataError
 from outlier_checks.files.formats import empty_file
 from outlier_checks.files.header import Columns, fold
+from outlier_checks.files.json_columns import familiar_columns
 from outlier_checks.files.json_records import with_member
 from outlier_checks.files.rows import Rows, join_parts
 from outlier_checks.files.text import TextFile, split_lines
@@ -27,7 +28,8 @@ from outlier_checks.files.values import ColumnTypes
 
 MAX_KEYS = 20_000
 MAX_DEPTH = 200
-_BLOCK_BYTES = 4 << 20  # as Python objects a block takes ten times as much
+_FIRST_RECORDS = 200  # to learn the usual keys and types from
+_SEARCHED_FOR_COMMAS = 5_000
 _KEPT_CELLS = 20_000_000  # of wanted columns, so that most files are parsed only once
 
 
@@ -43,10 +45,14 @@ class JsonRows(Rows):
     def _read(self, positions: list[int]) -> list[pl.Series]:
         columns, keys = dict(self.parsed), self.file.keys
         if new := [position for position in positions if position not in columns]:
-            objects = _parse(self.records)
+            types = self.file.types
+            familiar = familiar_columns(self.records, {key: types[key] for key in keys})
+            objects = [] if familiar else _parse(self.records)
             for position in new:
                 key = keys[position]
-                columns[position] = self.file.types.series(key, [one.get(key) for one in objects])
+                columns[position] = (
+                    familiar[position] if familiar else types.series(key, [one.get(key) for one in objects])
+                )
         return [columns[position] for position in positions]
 
     def _absent(self, name: str) -> pl.Series:
@@ -70,40 +76,63 @@ class JsonLinesFile:
         self.path, self.types = path, types
         self.text = TextFile(path, options)
         self._kept: defaultdict[int, dict[str, pl.Series]] = defaultdict(dict)
-        self.keys = self._survey(set(map(fold, wanted)))
+        self._wanted = set(map(fold, wanted))
+        self.keys: list[str] = []
+        self._survey()
         self.columns = Columns.of(path, self.keys, options)
 
     def _blocks(self) -> Iterator[tuple[pl.Series, Ints, float]]:
         line = 1
-        for block in self.text.blocks(_BLOCK_BYTES):
+        for block in self.text.blocks():
             records = split_lines(block.data)
             filled = records.str.contains(r"\S")
             yield records.filter(filled), line + np.flatnonzero(filled.to_numpy()), block.share
             line += len(records)
 
-    def _survey(self, wanted: set[str]) -> list[str]:
-        keys: dict[str, None] = {}
+    def _survey(self) -> None:
         rows = kept_cells = 0
         for index, (records, lines, _) in enumerate(self._blocks()):
             if len(records) and not rows:
                 self.text.check_is_text(records[0])
                 self.text.learn_line_end(records[0])
+                self._learn(records[:_FIRST_RECORDS], lines[:_FIRST_RECORDS])
             rows += len(records)
-            objects = self._checked(records, lines)
-            used = dict.fromkeys(chain.from_iterable(objects))
-            keys |= used
-            if len(keys) > MAX_KEYS:
-                raise DataError(
-                    f"{self.path} has over {MAX_KEYS:,} different keys, which is the limit. Keys are column "
-                    "names: move the ones that are data, such as ids, into values."
-                )
-            for key, values in _values_by_key(objects, list(used), wanted).items():
-                types = self.types.learn(key, values)
-                if fold(key) in wanted and (kept_cells := kept_cells + len(values)) <= _KEPT_CELLS:
-                    self._kept[index][key] = types.series(values, None)
+            wanted = self._recognise(records)
+            wanted = self._learn(records, lines) if wanted is None else wanted
+            if (kept_cells := kept_cells + len(wanted) * len(records)) <= _KEPT_CELLS:
+                self._kept[index] = wanted
         if not rows:
             raise empty_file(self.path)
-        return list(keys)
+
+    def _recognise(self, records: pl.Series) -> dict[str, pl.Series] | None:
+        """The wanted columns, if the records are like the earlier ones."""
+        if (familiar := familiar_columns(records, {key: self.types[key] for key in self.keys})) is None:
+            return None
+        columns = dict(zip(self.keys, familiar, strict=True))
+        for key, column in columns.items():
+            if column.dtype == pl.Int64:
+                self.types.learn(key, [column.min(), column.max()])
+            elif column.dtype == pl.String:
+                commas = column.filter(column.str.contains(",", literal=True))
+                self.types.learn(key, commas.head(_SEARCHED_FOR_COMMAS).to_list())
+        return {key: column for key, column in columns.items() if fold(key) in self._wanted}
+
+    def _learn(self, records: pl.Series, lines: Ints) -> dict[str, pl.Series]:
+        """Note new keys and types. Returns the wanted columns."""
+        objects = self._checked(records, lines)
+        used = list(dict.fromkeys(chain.from_iterable(objects)))
+        self.keys = list(dict.fromkeys([*self.keys, *used]))
+        if len(self.keys) > MAX_KEYS:
+            raise DataError(
+                f"{self.path} has over {MAX_KEYS:,} different keys, which is the limit. Keys are column "
+                "names: move the ones that are data, such as ids, into values."
+            )
+        wanted = {}
+        for key, values in _values_by_key(objects, used, self._wanted).items():
+            types = self.types.learn(key, values)
+            if fold(key) in self._wanted:
+                wanted[key] = types.series(values, None)
+        return wanted
 
     def _checked(self, records: pl.Series, lines: Ints) -> list[dict[str, Any]]:
         for row in (records.str.count_matches(r"[\[{]") > MAX_DEPTH).arg_true():

@@ -1,9 +1,7 @@
 """Text files as UTF-8 blocks, and back: compression, encoding and line ends."""
 
 import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
@@ -16,6 +14,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import webencodings
+from isal import igzip, isal_zlib
 
 from outlier_checks.arrays import blocks, rows_where
 from outlier_checks.config.reading import ReadOptions, find_encoding
@@ -78,7 +77,7 @@ class TextFile:
     def _decoded(self, errors: str = "strict") -> Iterator[tuple[str, float]]:
         size = self.path.stat().st_size or 1
         with self.path.open("rb") as stored:
-            file: BufferedIOBase = gzip.open(stored) if stored.peek(2).startswith(GZIP_MARK) else stored  # noqa: SIM115
+            file: BufferedIOBase = igzip.open(stored) if stored.peek(2).startswith(GZIP_MARK) else stored
             try:
                 start = file.read(_PIECE_BYTES)
                 pieces = chain([start], iter(lambda: file.read(_PIECE_BYTES), b""))
@@ -89,7 +88,7 @@ class TextFile:
                     yield text, stored.tell() / size
             except UnicodeError:
                 raise self._wrong_encoding() from None
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
                 raise DataError(f"{self.path} is damaged or cut short ({error}). Copy it again.") from None
 
     def _wrong_encoding(self) -> DataError:
@@ -175,7 +174,7 @@ def text_output(path: Path, extension: str, style: TextStyle) -> Iterator[Callab
     with ExitStack() as stack:
         file: BufferedIOBase = stack.enter_context(path.open("wb"))
         if extension.endswith(".gz"):  # with no name or time in it, so the same rows give the same bytes
-            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
+            file = stack.enter_context(igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
 
         encode = codecs.getincrementalencoder(style.codec)().encode
 

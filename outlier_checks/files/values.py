@@ -12,7 +12,7 @@ import polars as pl
 
 from outlier_checks.files.header import fold
 
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 # A line that starts with a number whose comma cannot be a thousands separator.
 _DECIMAL_COMMA = re.compile(
     r"(?m)^[^\w\n]{0,4}(\d+,(\d{1,2}|\d{4,})(?![\d.,])|\d{1,3}([. \xa0\u202f']\d{3})+,\d)"
@@ -87,7 +87,7 @@ class CellTypes:
         types = self.types
         if types == {int} and self.largest_whole < 2**63:
             return pl.Int64()
-        if float in types and types <= {int, float} and self.largest_whole <= _EXACT_IN_FLOAT:
+        if float in types and types <= {int, float} and self.largest_whole <= EXACT_IN_FLOAT:
             return pl.Float64()
         if types and types <= {date, datetime}:
             return pl.Datetime("us") if self.has_clock else pl.Date()

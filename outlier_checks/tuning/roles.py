@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from outlier_checks.arrays import parallel_map
 from outlier_checks.engine.units import standard
 from outlier_checks.errors import DataError
 from outlier_checks.notation import Notation
@@ -46,7 +47,7 @@ class Column:
 
 
 def classify(frame: pl.DataFrame, notation: Notation) -> list[Column]:
-    columns = [_column(cells, notation) for cells in frame.get_columns()]
+    columns = parallel_map(lambda cells: _column(cells, notation), frame.get_columns(), len(frame))
     measurements = [column for column in columns if column.role == "measurement"]
     codes = {
         column.name
@@ -76,7 +77,7 @@ def _column(original: pl.Series, notation: Notation) -> Column:
     name, cells = original.name, original.alias("")
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
         return Column(name, "other", cells)
-    if cells.drop_nulls().n_unique() < 2:
+    if _distinct_up_to(2, cells.drop_nulls()) < 2:
         return Column(name, "constant", cells)
     words = _words(name)
     as_label: Role = "identifier" if _IDENTIFIER_WORDS.intersection(words[-1:]) or not words else "category"
@@ -99,9 +100,13 @@ def _column(original: pl.Series, notation: Notation) -> Column:
     return Column(name, _role_of_numbers(words, values.drop_nulls()), cells, values)
 
 
+def _distinct_up_to(enough: int, values: pl.Series) -> int:
+    """The first rows nearly always hold enough."""
+    return enough if values.head(1000).n_unique() >= enough else min(values.n_unique(), enough)
+
+
 def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
-    distinct = values.n_unique()
-    if distinct <= 2:
+    if (distinct := _distinct_up_to(3, values)) <= 2:
         return "category" if distinct == 2 else "constant"
     if values.dtype == pl.Int128:
         return "identifier"
@@ -115,6 +120,7 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
         return "identifier"
     if _MEASURE_WORDS.intersection(words):
         return "measurement"
+    distinct = values.n_unique()
     if _CALENDAR_WORDS & last or _is_packed_time(numbers, distinct):
         return "calendar"
     if distinct == len(numbers) and (
@@ -143,8 +149,9 @@ def _is_erratic(column: Column) -> bool:
     if not column.values.dtype.is_float() or _MEASURE_WORDS.intersection(_words(column.name)):
         return False
     numbers = column.values.drop_nulls().to_numpy()
-    distinct = len(np.unique(numbers))
-    if (numbers != np.floor(numbers)).any() or distinct < 110 or not np.ptp(numbers) < 5 * distinct:
+    if (numbers != np.floor(numbers)).any():
+        return False
+    if (distinct := pl.Series(numbers).n_unique()) < 110 or not np.ptp(numbers) < 5 * distinct:
         return False
     counts = np.bincount((numbers - numbers.min()).astype(np.intp))
     pairs, gaps = counts[1:] + counts[:-1], np.diff(counts)

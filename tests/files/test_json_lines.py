@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import jsonl, text
+from outlier_checks.files import text
 from tests.files.helpers import OURS, REASON, cells, lines, opened, save, setting, with_ours, write
 
 RECORDS = (
@@ -37,7 +37,7 @@ def test_a_repair_changes_one_value(tmp_path):
 
 
 def test_late_keys_and_types_count_for_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 500)
     monkeypatch.setattr(text, "_PIECE_BYTES", 100)
     content = '{"amount": 1, "code": 5}\n' * 200 + '\n{"amount": 1.5, "code": "n/a", "late": true}\n'
     source = opened(save(tmp_path / "in.jsonl", content), ["amount", "code", "late"])
