@@ -118,13 +118,17 @@ def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) 
     labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
     found = _places(labels, fitted)
     if is_frozen and (found == NO_SLOT).any():
-        # The 1.50 of a CSV file is the 1.5 of a Parquet file, unless the baseline has a 1.50 of its own.
-        loose = (each.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}") for each in (labels, fitted))
-        found = np.where(found == NO_SLOT, _places(*loose), found)
+        found = np.where(found == NO_SLOT, _places(_loosely(labels), _loosely(fitted)), found)
     slots, *narrower = np.split(found, np.cumsum([1, *(len(level.labels) for level in levels[:-1])]))
     for level, own in zip(levels, narrower, strict=True):
         slots = np.where(own == NO_SLOT, slots[level.parents], own)
     return slots, slots != narrower[-1]
+
+
+def _loosely(labels: pl.Series) -> pl.Series:
+    """The 1.50 of a CSV file is the 1.5 of a Parquet file, and the 1 of a database is its true."""
+    labels = labels.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}")
+    return labels.str.replace_all("=true(,|$)", "=1${1}").str.replace_all("=false(,|$)", "=0${1}")
 
 
 def _places(labels: pl.Series, among: pl.Series) -> Ints:

@@ -92,6 +92,14 @@ class Notation:
         """The step that a parsed column is written in, in seconds for times; None if unknown or very fine."""
         return self._latest[name].resolution() if name in self._latest else None
 
+    def readings(self) -> set[tuple[str, Kind, str]]:
+        """The decimal mark or the date order that each column was read with."""
+        return {
+            (name, kind, reader.reading.choice)
+            for (name, kind), reader in self._readers.items()
+            if not isinstance(reader, Durations) and reader.reading.choice
+        }
+
     def _kind(self, name: str, sample: list[str]) -> Kind:
         poll = self._kinds[name]
         if not poll.settled:

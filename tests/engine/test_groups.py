@@ -53,6 +53,12 @@ def test_small_and_unseen_groups_fall_back_one_column_at_a_time():
     assert result.coverage["fell_back"].to_list() == [3]
 
 
+@pytest.mark.parametrize(("then", "now"), [([True, False], ["1", "0"]), ([1, 0], [True, False])])
+def test_booleans_match_ones_and_zeros(then, now):
+    history = {"g": np.repeat(then, 4), "x": [1, 2, 3, 4, 21, 22, 23, 24]}
+    assert run(BY_G, {"g": now, "x": [22, 22]}, history).findings["row"].to_list() == [0]
+
+
 @pytest.mark.parametrize("keys", [[1.0, 2.0], ["1", "2"], ["1.0", " 2 "], [Decimal("1.00"), Decimal("2.00")]])
 def test_keys_match_across_types(keys):
     history = {"g": [1] * 4 + [2] * 4, "x": [1, 2, 3, 4, 21, 22, 23, 24]}
@@ -148,6 +154,8 @@ def test_selection_equals_sorting(shape):
         [6_000, 1_194_000],
         [0, 1_199_999],
         range(9),
+        [360, 2_161, 12_001, 30_002, 120_004, 600_000, 1_079_995, 1_199_639],
+        range(0, 1_200_000, 100_000),
     ):
         assert select(values, np.array(ranks)).tolist() == in_order[list(ranks)].tolist()
     values = values[:240_000]

@@ -56,6 +56,19 @@ def test_numbers_read_as_python_prints_them():
     assert number_text(np.array(values, float)).to_list() == [f"{value:,}" for value in values]
 
 
+@pytest.mark.parametrize("decimals", [0, 2, 5, 6, 7, 17])
+def test_numbers_of_any_size_read_as_python_prints_them(decimals):
+    rng = np.random.default_rng(decimals)
+    values = (rng.uniform(-9, 9, 5000) * 10.0 ** rng.integers(-1, 16, 5000)).round(decimals) + 0.0
+    values = values[np.abs(values) > 1e-4]
+    assert number_text(values).to_list() == [f"{value:,}".removesuffix(".0") for value in values.tolist()]
+
+
+def test_numbers_beyond_plain_digits():
+    values = np.array([0, 1e-7, -2.5e20, np.inf, 1234.5])
+    assert number_text(values).to_list() == ["0", "1e-7", "-2.5e+20", "inf", "1,234.5"]
+
+
 def test_the_quarantine_gives_every_reason_of_a_row():
     rules = {"a": {"method": "range", "max": 1}, "b": {"method": "range", "max": 1, "action": "warn"}}
     quarantined = run(rules, {"a": [0, 2, 2, 0], "b": [2, 0, 3, 0]}).quarantined

@@ -89,6 +89,13 @@ def test_digest(tmp_path):
     assert opened(files).digest() == hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
+def test_the_digest_is_never_that_of_a_later_file(tmp_path):
+    source = opened(save(tmp_path / "in.csv", "amount\n1\n"))
+    save(tmp_path / "in.csv", "amount\n22\n")
+    with pytest.raises(DataError, match="changed while it was read"):
+        source.digest()
+
+
 def test_a_small_input_is_read_once(tmp_path):
     path = save(tmp_path / "in.csv", "id,amount\n1,2\n")
     source = opened(path)

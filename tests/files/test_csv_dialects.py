@@ -1,8 +1,10 @@
 import gzip
 
+import numpy as np
 import pytest
 
 from outlier_checks import DataError
+from outlier_checks.files.text import split_lines
 from tests.files.helpers import cells, lines, opened, save, write
 
 PLAIN = "id,city,amount\n007,Köln,1.50\n008,NA,-20\n009,,3e2\n"
@@ -151,3 +153,18 @@ def test_a_header_alone_is_an_empty_batch(tmp_path):
     source = opened(save(tmp_path / "in.csv", "id;amount"))
     assert [chunk.cells().shape for chunk in source.chunks()] == [(0, 2)]
     assert write(source, tmp_path / "out.csv").read_text() == "id;amount\n"
+
+
+def test_lines_split_where_python_splits_them():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        data = "".join([*rng.choice(list("a,é\r\n"), rng.integers(30)), rng.choice(list("\r\n"))]).encode()
+        assert [line.encode() for line in split_lines(data)] == data.splitlines(keepends=True)
+
+
+@pytest.mark.parametrize("first", ["x^2", "x\x01", "\ufeffa", "#1"])
+def test_a_first_cell_that_looks_like_a_mark_is_data(tmp_path, first):
+    assert cells(save(tmp_path / "in.csv", f"name,amount\n{first},1\nb,2\n")).rows() == [
+        (first, "1"),
+        ("b", "2"),
+    ]

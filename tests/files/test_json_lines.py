@@ -82,3 +82,36 @@ def test_without_a_setting_the_text_decides_the_mark(tmp_path, typed, number):
 def test_the_message_names_the_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         cells(save(tmp_path / "in.jsonl", content))
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        '{"amount": 9007199254740993}',
+        '{"amount": "2,5"}',
+        '{"amount": true}',
+        '{"amount": 1e999}',
+        '{"amount": 1, "amount": 2}',
+        '{"count": 1.5}',
+        '{"count": 99999999999999999999}',
+        '{"name": 7}',
+        '{"name": "\\udc00"}',
+        '{"name": "2024-01-01"}',
+        '{"none": [1]}',
+        '{"new": 1}',
+        "{}",
+    ],
+)
+def test_a_record_reads_the_same_late_as_first(tmp_path, late):
+    usual = ['{"amount": 1.5, "count": 2, "name": "a", "none": null, "paid": true}'] * 300
+    first, last = (
+        cells(save(tmp_path / "in.jsonl", "\n".join(records))) for records in ([late, *usual], [*usual, late])
+    )
+    assert dict(last.schema) == dict(first.schema)
+    assert last.rows(named=True) == first.reverse().rows(named=True)
+
+
+@pytest.mark.parametrize("late", ['{"amount": Inf}', '{"amount": 1}{"amount": 2}', "null", '{"amount":\n1}'])
+def test_a_late_fault_is_refused_with_its_line(tmp_path, late):
+    with pytest.raises(DataError, match="line 301"):
+        opened(save(tmp_path / "in.jsonl", '{"amount": 1.5}\n' * 300 + late))

@@ -141,6 +141,15 @@ def test_keys_of_any_type_find_their_group(database, spell):
     assert findings(database.table(data), checks.to_gx(baseline)) == expected
 
 
+def test_a_boolean_key_of_a_query_finds_its_group(database):
+    data = orders().assign(shop=lambda rows: rows["shop"] == "north")
+    checks = oc.load({"rules": {"amount": {"method": "iqr", "by": "shop"}}})
+    baseline, name = checks.fit(data), database.table(data).data_asset.name
+    query = database.source.add_query_asset(f"query {name}", query=f"SELECT * FROM {name}")
+    found = findings(query.add_batch_definition_whole_table("all"), checks.to_gx(baseline))
+    assert found == run_findings(checks, data, baseline)
+
+
 def test_values_that_databases_compare_in_their_own_way(database):
     odd = "'oops'" if database.is_sqlite else "'NaN'"
     data = pd.DataFrame({"x": [0.1, 0.2, None, np.inf, -np.inf, 0.0], "cents": [0.1, 0.11, 0, 0, 0, None]})

@@ -9,7 +9,6 @@ from outlier_checks.config.config import Config
 from outlier_checks.errors import DataError
 from outlier_checks.integrations.spark.jobs import collected
 from outlier_checks.notation import MISSING, Kind, Notation, Parsed
-from outlier_checks.notation.durations import Durations
 
 _SAMPLE_CELLS = 2_000
 _DISAGREEMENTS = {
@@ -56,13 +55,6 @@ class SharedNotation(Notation):
         if (sample := self._unread.pop(cells.name, None)) is not None:
             super().parse(sample.alias(cells.name), expect)
         return super().parse(cells, expect)
-
-    def readings(self) -> Readings:
-        return {
-            (name, kind, reader.reading.choice)
-            for (name, kind), reader in self._readers.items()
-            if not isinstance(reader, Durations) and reader.reading.choice
-        }
 
 
 def check_agreement(readings: Iterable[tuple[str, Kind, str]]) -> None:
