@@ -79,6 +79,27 @@ def groups_job():
         race_on(f"{ROWS:,} rows in {groups:,} groups, pandas in and out", frame, tools, rounds=3)
 
 
+def shapes_job():
+    """The pandas job on a wide table, and with about half of the rows flagged."""
+    rng = np.random.default_rng(2)
+    for rows in (10_000, 100_000):
+        wide = {
+            f"c{number}": rng.uniform(0, 1, rows) + 9 * (rng.random(rows) < 1e-4) for number in range(500)
+        }
+        _race_pandera(f"{rows:,} rows of 500 columns", pl.DataFrame(wide))
+    for rows in (ROWS // 10, ROWS):
+        _race_pandera(
+            f"{rows:,} rows, half of them flagged",
+            pl.DataFrame({name: rng.standard_t(2, rows) for name in COLUMNS}),
+        )
+
+
+def _race_pandera(title, frame):
+    checks = oc.load({"max_removed": "100%", "rules": dict.fromkeys(frame.columns, "iqr")})
+    tools = {"outlier-checks": partial(ours, checks), "pandera": rivals.with_pandera}
+    race_on(title, frame.to_pandas(), tools, rounds=3)
+
+
 def small_job():
     import pandera.pandas as pa
 
@@ -118,6 +139,7 @@ JOBS = {
     "pandas": pandas_job,
     "polars": polars_job,
     "groups": groups_job,
+    "shapes": shapes_job,
     "small": small_job,
     "large-csv": partial(process_job, 2_000_000, "pandera"),
     "small-csv": partial(process_job, 10_000, "gx"),

@@ -50,7 +50,8 @@ def statistics_of(fence: Fence, samples: Samples) -> dict[str, Floats]:
 
 
 def statistics_table(groups: pl.Series, rows: np.ndarray, statistics: Mapping[str, Floats]) -> pl.DataFrame:
-    return pl.DataFrame({"group": groups, "rows": rows.astype(np.int64), **statistics})
+    figures = {"rows": rows.astype(np.int64), **statistics}
+    return pl.DataFrame([groups.alias("group"), *map(pl.Series, figures, figures.values())])
 
 
 def no_statistics(fence: Fence) -> pl.DataFrame:

@@ -30,8 +30,8 @@ def likely_factors(
     `quantiles` describe value / centre. `allowed[factor, value]` says whether undoing it passes the rule.
     """
     candidates = values / FACTORS[:, None]
-    slips = _PRIORS[:, None] * _density(candidates / centres, quantiles) * allowed
-    real = _density(values / centres, quantiles) + _OTHER_ERRORS
+    density = _density(np.vstack([candidates, values]) / centres, quantiles)
+    slips, real = _PRIORS[:, None] * density[:-1] * allowed, density[-1] + _OTHER_ERRORS
     if decimals is not None:
         # A whole number times 100 ends in 00, which a real value seldom does. People do round, hence the cap.
         slips *= np.where(has_decimals(candidates, decimals), 1, _OFF_GRID) * np.abs(FACTORS[:, None]).clip(
@@ -43,7 +43,7 @@ def likely_factors(
 
 def _density(values: Floats, quantiles: Floats) -> Floats:
     """The share of the column near each value, per unit of log size."""
-    near, far = (_share_below(values * np.exp(side * _HALF_WIDTH), quantiles) for side in (-1, 1))
+    near, far = _share_below(np.multiply.outer(np.exp([-_HALF_WIDTH, _HALF_WIDTH]), values), quantiles)
     return np.abs(far - near) / (2 * _HALF_WIDTH)
 
 

@@ -32,7 +32,7 @@ def _nearest_decimals(short: np.ndarray) -> Floats:
     coarse = np.rint(scaled) / scale
     fine = np.rint(scaled * 10) / (scale * 10)
     fine[fine.astype(np.float32) != short] = np.nan
-    fine[short == 0] = 0
+    np.copyto(fine, short, where=short == 0)
     return np.where(coarse.astype(np.float32) == short, coarse, fine)
 
 

@@ -160,7 +160,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
     if _stamp(path) != stamp:
-        raise DataError(f"{path} changed while it was read. Run again once it is complete.")
+        raise DataError(f"{path} has changed since the run opened it. Run again once it is complete.")
 
 
 def file_digest(path: Path) -> str:

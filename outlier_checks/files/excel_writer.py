@@ -48,8 +48,8 @@ def excel_writer(path: Path, parts: Sequence[Part], options: ReadOptions) -> Ite
     model = parts[0] if isinstance(parts[0], WorkbookFile) else None
     book = Workbook()
     book.properties.created = book.properties.modified = _NO_DATE
-    sheet = book.worksheets[0]
-    sheet.title = model.title if model else options.sheet or "Sheet1"
+    book.remove(book.worksheets[0])
+    sheet = book.create_sheet(model.title if model else options.sheet or "Sheet1")
     with TemporaryFile(dir=path.parent) as rows:
         yield (writer := _SheetWriter(sheet, model, rows))
         _save(book, path, rows, writer.dimension())

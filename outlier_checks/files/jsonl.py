@@ -29,7 +29,7 @@ from outlier_checks.files.values import ColumnTypes
 MAX_KEYS = 20_000
 MAX_DEPTH = 200
 _FIRST_RECORDS = 200  # to learn the usual keys and types from
-_SEARCHED_FOR_COMMAS = 5_000
+_SEARCHED_FOR_COMMAS = 50_000
 _KEPT_CELLS = 20_000_000  # of wanted columns, so that most files are parsed only once
 
 
@@ -150,7 +150,7 @@ class JsonLinesFile:
         if record.lstrip().startswith("["):
             raise DataError(f"{self.path}, line {line}: this is a JSON array. {fix} `jq -c '.[]'` converts.")
         try:
-            value = json.loads(record.rstrip())
+            value = json.loads(record.rstrip("\r\n"))
         except ValueError as error:
             problem = (
                 f"{error.msg} at character {error.colno}"

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from outlier_checks.errors import DataError
 from outlier_checks.files.parquet import ArrowRows, ParquetFile
 from outlier_checks.files.rows import Part, Rows
 from outlier_checks.files.source import Writer
@@ -97,6 +98,8 @@ class _ParquetWriter:
 
 def _table(chunk: Rows) -> pa.Table:
     if not isinstance(chunk, ArrowRows):
+        for name in (name for name in chunk.names() if "\0" in name):
+            raise DataError(f"The column name {name!r} holds a NUL, which Parquet output cannot. Rename it.")
         return chunk.cells().to_arrow()
     table = chunk.table.select([chunk.columns.positions[name] for name in chunk.columns.names])
     for column in chunk.ours:

@@ -88,7 +88,7 @@ class TextFile:
                     yield text, stored.tell() / size
             except UnicodeError:
                 raise self._wrong_encoding() from None
-            except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
+            except (EOFError, OverflowError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
                 raise DataError(f"{self.path} is damaged or cut short ({error}). Copy it again.") from None
 
     def _wrong_encoding(self) -> DataError:

@@ -66,12 +66,12 @@ class CellTypes:
         def only(kind: type) -> list[Any]:
             return [value for value in values if type(value) is kind] if kind in types else []
 
-        texts = "\n".join(only(str))
+        texts = "\n".join([text for text in only(str) if "," in text])
         return cls(
             types,
             largest_whole=max(map(abs, only(int)), default=0),
             has_clock=any(stamp.time() != time() for stamp in only(datetime)),
-            has_decimal_commas="," in texts and bool(_DECIMAL_COMMA.search(texts[:100_000])),
+            has_decimal_commas=bool(_DECIMAL_COMMA.search(texts[:100_000])),
         )
 
     def __or__(self, other: Self) -> "CellTypes":

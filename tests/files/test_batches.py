@@ -92,7 +92,7 @@ def test_digest(tmp_path):
 def test_the_digest_is_never_that_of_a_later_file(tmp_path):
     source = opened(save(tmp_path / "in.csv", "amount\n1\n"))
     save(tmp_path / "in.csv", "amount\n22\n")
-    with pytest.raises(DataError, match="changed while it was read"):
+    with pytest.raises(DataError, match="has changed since the run opened it"):
         source.digest()
 
 
@@ -117,7 +117,7 @@ def test_a_large_input_streams_and_must_not_change_between_passes(tmp_path, monk
     assert pl.concat(frames).cast(pl.Int64).equals(table.select(amount="Amount"))
     assert batch.concat(source.chunks()).cast(pl.Int64).equals(table)
     getattr(table.head(5), f"write_{extension}")(path)
-    with pytest.raises(DataError, match="changed while it was read"):
+    with pytest.raises(DataError, match="has changed since the run opened it"):
         list(source.chunks())
 
 

@@ -73,6 +73,11 @@ def test_a_workbook_does_not_note_when_it_was_written(tmp_path):
     assert (properties.created.year, properties.modified.year) == (1980, 1980)
 
 
+def test_a_sheet_named_like_the_default_keeps_its_name(tmp_path):
+    out = write(opened(saved(tmp_path / "in.xlsx", SHEET=TABLE)), tmp_path / "out.xlsx")
+    assert openpyxl.load_workbook(out).sheetnames == ["SHEET"]
+
+
 def test_text_is_never_a_formula(tmp_path):
     source = opened(save(tmp_path / "in.csv", "=name,amount\n=1+1,#N/A\n{=A1},\x1b[0m\n"))
     out = write(source, tmp_path / "out.xlsx", lambda chunk: with_ours(chunk, "=HYPERLINK(A1)"))

@@ -111,7 +111,20 @@ def test_a_record_reads_the_same_late_as_first(tmp_path, late):
     assert last.rows(named=True) == first.reverse().rows(named=True)
 
 
-@pytest.mark.parametrize("late", ['{"amount": Inf}', '{"amount": 1}{"amount": 2}', "null", '{"amount":\n1}'])
+@pytest.mark.parametrize(
+    "late", ['{"amount": Inf}', '{"amount": 1}{"amount": 2}', "null", '{"amount": 1}\f', '{"amount":\n1}']
+)
 def test_a_late_fault_is_refused_with_its_line(tmp_path, late):
     with pytest.raises(DataError, match="line 301"):
         opened(save(tmp_path / "in.jsonl", '{"amount": 1.5}\n' * 300 + late))
+
+
+def test_a_decimal_comma_far_down_sets_the_mark(tmp_path):
+    content = '{"amount": "12"}\n' * 60_000 + '{"amount": "1,5"}\n{"amount": 2.5}\n'
+    assert cells(save(tmp_path / "in.jsonl", content))["amount"][-1] == "2,5"
+
+
+def test_a_key_that_parquet_cannot_hold(tmp_path):
+    source = opened(save(tmp_path / "in.jsonl", '{"amount": 1, "a\\u0000": 2}'))
+    with pytest.raises(DataError, match="NUL"):
+        write(source, tmp_path / "out.parquet")
