@@ -28,7 +28,7 @@ _NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
 
 _NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
 _LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
-_PLACEHOLDERS = np.array([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
+_PLACEHOLDERS = np.sort([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
 _SHORTEST_RUN = 5
 _CHANCE_OF_RUN = 1e-3
 
@@ -88,9 +88,8 @@ def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profi
 def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
     """Runs of nines, and 0 or -1 in a column that keeps well away from them."""
     low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
-    return np.isin(
-        values, [*_PLACEHOLDERS, 0, -1] if low > max(middle / 4, 0) and low != 1 else _PLACEHOLDERS
-    )
+    found = _PLACEHOLDERS.take(np.searchsorted(_PLACEHOLDERS, values), mode="clip") == values
+    return found | (values == 0) | (values == -1) if low > max(middle / 4, 0) and low != 1 else found
 
 
 def _run_lengths(values: Floats, groups: Ints | None) -> tuple[Ints, Mask]:

@@ -1,19 +1,21 @@
 """The words after a finding's value. Findings that share a bound share them, so each is made once."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, Mask, parallel_map
+from outlier_checks.arrays import Ints, Mask, blocks, parallel_map
 from outlier_checks.engine import figures
 from outlier_checks.engine.limits import Limits
 from outlier_checks.engine.units import Unit
 from outlier_checks.methods import Fence
 
 FELL_BACK = "; its own group has too few"
+_CASES = 4
+_WORDED_AT_ONCE = 1 << 14
 _FEW_GROUPS = 64  # word them all once and keep them; with more, word only the groups that have a finding
 
 
@@ -41,10 +43,6 @@ class _Style(NamedTuple):
     is_grouped: bool
     logarithmic: bool
 
-    @property
-    def endings(self) -> list[str]:
-        return [")", f"{FELL_BACK})"] if self.is_grouped else [")"]
-
 
 def compared_with(is_grouped: bool, source: str) -> tuple[pl.Expr, pl.Expr]:
     """From `group` and `rows`: " for origin=LGA", and "4,716 baseline rows"."""
@@ -68,73 +66,61 @@ def _style_of(limits: Limits) -> _Style:
 
 
 def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Phrases]:
-    variants = 2 * len(style.endings)
-    few = [
-        each.limits
-        for each in columns
-        if len(each.limits.table) <= _FEW_GROUPS and each.limits.phrases is None
-    ]
-    if few:
-        table, start = _worded(style, [(limits, np.arange(len(limits.table))) for limits in few]), 0
-        for limits in few:
-            limits.phrases = table.slice(start, variants * len(limits.table))
-            start += len(limits.phrases)
-
-    def of_column(crossings: Crossings) -> Phrases:
-        limits, slots, above, fell_back = crossings
-        if (table := limits.phrases) is None:
-            is_used = np.zeros(len(limits.table), bool)
-            is_used[slots] = True
-            table, slots = (
-                _worded(style, [(limits, np.flatnonzero(is_used))]),
-                (np.cumsum(is_used) - 1).take(slots),
-            )
-        return Phrases(table, variants * slots + above + 2 * fell_back)
-
-    return parallel_map(
-        of_column, columns, sum(len(each.slots) for each in columns if each.limits.phrases is None)
-    )
+    """A case is a slot, a side, and whether the row fell back to that slot."""
+    cases = [_CASES * each.slots + each.above + 2 * each.fell_back for each in columns]
+    unworded: dict[int, Ints] = {}
+    for at, (limits, *_) in enumerate(columns):
+        if len(limits.table) > _FEW_GROUPS:
+            is_used = np.zeros(_CASES * len(limits.table), bool)
+            is_used[cases[at]] = True
+            unworded[at] = np.flatnonzero(is_used)
+            cases[at] = (np.cumsum(is_used, dtype=np.int32) - 1).take(cases[at])
+        elif limits.phrases is None:
+            unworded[at] = np.arange(_CASES * len(limits.table))
+    tables = {at: each.limits.phrases for at, each in enumerate(columns) if each.limits.phrases is not None}
+    if unworded:
+        facts = pl.concat([_facts(columns[at].limits, each) for at, each in unworded.items()], rechunk=True)
+        parts = [facts[block] for block in blocks(len(facts), _WORDED_AT_ONCE)]
+        worded, start = pl.concat(parallel_map(partial(_worded, style), parts, len(facts))), 0
+        for at, each in unworded.items():
+            tables[at], start = worded.slice(start, len(each)), start + len(each)
+            if len(columns[at].limits.table) <= _FEW_GROUPS:
+                columns[at].limits.phrases = tables[at]
+    return [Phrases(tables[at], each) for at, each in enumerate(cases)]
 
 
-def _worded(style: _Style, wanted: list[tuple[Limits, Ints]]) -> pl.DataFrame:
-    """For each slot in turn: below and above, and then both again for a row that fell back to it."""
-    table = pl.concat(
-        [
-            limits.table if len(slots) == len(limits.table) else limits.table[slots]
-            for limits, slots in wanted
-        ],
-        rechunk=True,
-    )
-    lower, upper, collapsed = (
-        np.concatenate([getattr(limits, name)[slots] for limits, slots in wanted])
-        for name in ("lower", "upper", "collapsed")
-    )
-    say, tails = _template(style)
-    values = table.with_columns(**{name: figure for name, (_, figure) in say.figures.items()})
+def _facts(limits: Limits, cases: Ints) -> pl.DataFrame:
+    slots, above = cases // _CASES, cases & 1 > 0
+    facts = {
+        "the bound": np.where(above, limits.upper[slots], limits.lower[slots]),
+        "is above": above,
+        "fell back": cases & 2 > 0,
+        "is collapsed": limits.collapsed[slots],
+    }
+    return limits.table[slots.astype(np.uint32)].hstack(list(map(pl.Series, facts, facts.values())))
+
+
+def _worded(style: _Style, facts: pl.DataFrame) -> pl.DataFrame:
+    say, tail = _template(style)
+    values = facts.with_columns(**{name: figure for name, (_, figure) in say.figures.items()})
+    bounds, above = facts["the bound"].to_numpy(), facts["is above"].to_numpy()
     # Rounding toward the inside keeps the shown bound on the right side of every flagged value.
+    inward = np.where(above, style.unit.round(bounds, figures.down), style.unit.round(bounds, figures.up))
     shown = {
-        "shown lower": (style.unit, style.unit.round(lower, figures.up)),
-        "shown upper": (style.unit, style.unit.round(upper, figures.down)),
-        "rows": (Unit(), table["rows"].to_numpy().astype(float)),
+        "the bound": (style.unit, inward),
+        "rows": (Unit(), facts["rows"].to_numpy().astype(float)),
         **{
             name: (unit, unit.round(values[name].to_numpy().astype(float)))
             for name, (unit, _) in say.figures.items()
         },
     }
-    words = [pl.Series("is collapsed", collapsed)]
+    words = []
     for unit in dict.fromkeys(unit for unit, _ in shown.values()):
         names = [name for name in shown if shown[name][0] == unit]
         text = unit.text(np.concatenate([shown[name][1] for name in names])).fill_null("?")
-        words += [text.slice(at * len(table), len(table)).alias(name) for at, name in enumerate(names)]
-    worded = table.drop("rows").hstack(words).select(tails)
-    slot, variant = np.divmod(np.arange(len(tails) * len(table)), len(tails))
-    groups = table["group"].gather(slot) if style.is_grouped else pl.Series(dtype=pl.String).clear(len(slot))
-    return pl.DataFrame(
-        {
-            "group": groups,
-            "tail": pl.concat(worded.get_columns(), rechunk=True).gather(variant * len(table) + slot),
-        }
-    )
+        words += [text.slice(at * len(facts), len(facts)).alias(name) for at, name in enumerate(names)]
+    group = pl.col("group") if style.is_grouped else pl.lit(None, pl.String)
+    return facts.drop("rows", "the bound").hstack(words).select(group=group, tail=tail)
 
 
 class _Say:
@@ -159,7 +145,7 @@ class _Say:
 
 
 @lru_cache(maxsize=256)
-def _template(style: _Style) -> tuple[_Say, list[pl.Expr]]:
+def _template(style: _Style) -> tuple[_Say, pl.Expr]:
     say = _Say(Unit() if style.logarithmic else style.unit)
     basis = style.fence.basis(say, **{name: pl.col(name) for name in style.statistics})
     place, sample = compared_with(style.is_grouped, style.source or "")
@@ -167,18 +153,14 @@ def _template(style: _Style) -> tuple[_Say, list[pl.Expr]]:
     context = []
     if style.source is not None:
         context = [pl.when("is collapsed").then(pl.lit("; no spread; ")).otherwise(pl.lit("; ")), sample]
-    tails = [
-        pl.concat_str(
-            pl.lit(f" is {verb} "),
-            f"shown {side}",
-            pl.lit(f", the {side} bound"),
-            place,
-            opening,
-            how,
-            *context,
-            pl.lit(end),
-        ).alias(side + end)
-        for end in style.endings
-        for verb, side, how in (("below", "lower", basis.lower), ("above", "upper", basis.upper))
-    ]
-    return say, tails
+    above = pl.when("is above")
+    return say, pl.concat_str(
+        above.then(pl.lit(" is above ")).otherwise(pl.lit(" is below ")),
+        "the bound",
+        above.then(pl.lit(", the upper bound")).otherwise(pl.lit(", the lower bound")),
+        place,
+        opening,
+        above.then(basis.upper).otherwise(basis.lower),
+        *context,
+        pl.when("fell back").then(pl.lit(f"{FELL_BACK})")).otherwise(pl.lit(")")),
+    )

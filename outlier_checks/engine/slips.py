@@ -12,6 +12,7 @@ _PRIORS = np.array([1, 1, 1, 0.5, 0.5, 0.3, 1]) * 3e-4  # of a row having each s
 _OTHER_ERRORS = 5e-6  # per unit of log size: values that are wrong in no way that has a name
 _CERTAINTY = 0.85
 _HALF_WIDTH = 0.2  # of the neighbourhood in which a density is measured, on a log scale
+_DENSEST = 1 / (2 * _HALF_WIDTH)  # the whole column in one neighbourhood
 _OFF_GRID = 1e-3  # how much less likely a value is that has more decimals than its column
 _LIGHTEST_TAIL = 6.0
 
@@ -23,22 +24,28 @@ def is_far_out(sizes: Floats, quantiles: Floats) -> np.ndarray:
 
 
 def likely_factors(
-    values: Floats, centres: Floats | float, quantiles: Floats, decimals: int | None, allowed: np.ndarray
+    values: Floats, centres: Floats, quantiles: Floats, decimals: int | None, allowed: np.ndarray
 ) -> Ints:
     """The index among FACTORS that explains each value, or -1.
 
     `quantiles` describe value / centre. `allowed[factor, value]` says whether undoing it passes the rule.
     """
-    candidates = values / FACTORS[:, None]
-    density = _density(np.vstack([candidates, values]) / centres, quantiles)
-    slips, real = _PRIORS[:, None] * density[:-1] * allowed, density[-1] + _OTHER_ERRORS
+    real = _density(values / centres, quantiles) + _OTHER_ERRORS
+    priors = _PRIORS[:, None]
     if decimals is not None:
         # A whole number times 100 ends in 00, which a real value seldom does. People do round, hence the cap.
-        slips *= np.where(has_decimals(candidates, decimals), 1, _OFF_GRID) * np.abs(FACTORS[:, None]).clip(
-            max=30
-        )
+        priors = priors * np.abs(FACTORS[:, None]).clip(max=30)
         real *= np.where(has_decimals(values, decimals), 1, _OFF_GRID)
-    return np.where(slips.max(axis=0) > _CERTAINTY * (slips.sum(axis=0) + real), slips.argmax(axis=0), -1)
+    factors = np.full(len(values), -1)
+    # Most of a heavy tail is too common for any slip to outweigh it.
+    if len(at := np.flatnonzero(priors.max() * _DENSEST * (1 - _CERTAINTY) > _CERTAINTY * real)):
+        candidates = values[at] / FACTORS[:, None]
+        slips = priors * _density(candidates / centres[at], quantiles) * allowed[:, at]
+        if decimals is not None:
+            slips *= np.where(has_decimals(candidates, decimals), 1, _OFF_GRID)
+        is_certain = slips.max(axis=0) > _CERTAINTY * (slips.sum(axis=0) + real[at])
+        factors[at] = np.where(is_certain, slips.argmax(axis=0), -1)
+    return factors
 
 
 def _density(values: Floats, quantiles: Floats) -> Floats:
@@ -50,10 +57,12 @@ def _density(values: Floats, quantiles: Floats) -> Floats:
 def _share_below(values: Floats, quantiles: Floats) -> Floats:
     """The outer 2% may hold errors of their own, so a power law stands in for each tail."""
     low, high = at_share(quantiles, 0.02), at_share(quantiles, 0.98)
-    inner = np.interp(values, quantiles[1:-1], SHARES[1:-1])
-    below = 0.02 * _tail(-values, -low, -at_share(quantiles, 0.1))
-    above = 0.02 * _tail(values, high, at_share(quantiles, 0.9))
-    return np.select([values < low, values > high], [below, 1 - above], inner)
+    shares = np.interp(values, quantiles[1:-1], SHARES[1:-1])
+    if (below := values < low).any():
+        shares[below] = 0.02 * _tail(-values[below], -low, -at_share(quantiles, 0.1))
+    if (above := values > high).any():
+        shares[above] = 1 - 0.02 * _tail(values[above], high, at_share(quantiles, 0.9))
+    return shares
 
 
 def _tail(values: Floats, edge: float, shoulder: float) -> Floats:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import NO_ROWS, Ints, Mask, run_starts, side_by_side, union
+from outlier_checks.arrays import NO_ROWS, Ints, Mask, parallel_map, run_starts, shares, side_by_side, union
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.table import Table
 
@@ -26,8 +26,9 @@ def our_column_names(taken: Iterable[str]) -> list[str]:
     return names
 
 
-def _joined(findings: pl.DataFrame) -> pl.DataFrame:
-    """One row for each `row`. A rule's findings are adjacent, and it is named once."""
+def _joined(findings: pl.DataFrame, firsts: Ints, sizes: Ints) -> pl.DataFrame:
+    """One row for each run of findings. Those of a rule are adjacent, and it is named once."""
+    findings = findings[np.repeat(firsts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())]
     row, rule = pl.col("row"), pl.col("rule")
     once = pl.when(rule.ne_missing(rule.shift()) | row.ne_missing(row.shift())).then(rule)
     lists = (
@@ -112,7 +113,6 @@ class Verdict:
 
     def reasons_by_row(self, rows: Ints) -> pl.DataFrame:
         """`row`, `rule` and `reason` for these flagged rows, with the findings of each joined."""
-        # In one chunk, since a gather from several copies the text.
         findings = pl.DataFrame([self.findings[name] for name in ("row", "rule", "reason")]).rechunk()
         if not len(rows):
             return findings.clear()
@@ -122,17 +122,15 @@ class Verdict:
         if len(rows) < len(firsts):
             wanted = np.searchsorted(numbers[firsts], rows)
             firsts, sizes = firsts[wanted], sizes[wanted]
-        row, *words = findings[firsts].get_columns()
         # Most rows have one finding, so only the others are grouped.
-        several = np.flatnonzero(sizes > 1)
-        if len(several):
-            counts = sizes[several]
-            members = np.repeat(firsts[several] - np.cumsum(counts) + counts, counts) + np.arange(
-                counts.sum()
-            )
-            joined = _joined(findings[members])
-            words = [each.scatter(several, joined[each.name]) for each in words]
-        return pl.DataFrame([row, *words])
+        if len(several := np.flatnonzero(sizes > 1)):
+            parts = [several[share] for share in shares(len(several))]
+            joined = parallel_map(lambda at: _joined(findings, firsts[at], sizes[at]), parts, len(several))
+            firsts[several] = len(findings) + np.arange(len(several))
+            findings = pl.concat(
+                [findings, *joined], rechunk=True
+            )  # a gather from several chunks copies text
+        return findings[firsts]
 
     def slice(self, start: int, rows: int) -> "Verdict":
         if (start, rows) == (0, self.rows):

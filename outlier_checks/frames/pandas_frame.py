@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from outlier_checks.arrays import Ints, Mask, parallel_map
+from outlier_checks.arrays import Ints, Mask, parallel_map, shares
 from outlier_checks.errors import DataError
 from outlier_checks.files.arrow_columns import to_polars
 from outlier_checks.frames.base import Frame
@@ -17,6 +17,7 @@ from outlier_checks.frames.base import Frame
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # Column by column beats `take` on tall frames, but leaves a block for each column, which pandas dislikes.
 _TALL, _NARROW = 100_000, 90
+_IN_LONG_RUNS = 0.9  # of the rows
 
 
 def _to_arrow(column: Any) -> Any:
@@ -45,7 +46,8 @@ def _to_pandas(column: pl.Series) -> Any:
         return pd.array(pa.nulls(len(column), pa.large_string()), dtype=_TEXT)
     # Arrow's allocator asks for huge pages, so it copies text in half the time that Polars takes.
     views = column.to_arrow(compat_level=pl.CompatLevel.newest())
-    return pd.array(views.cast(pa.large_string()), dtype=_TEXT)
+    parts = parallel_map(lambda share: views[share].cast(pa.large_string()), shares(len(views)), len(views))
+    return pd.array(pa.chunked_array(parts), dtype=_TEXT)
 
 
 def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
@@ -91,7 +93,7 @@ class PandasFrame(Frame):
         kept = int(np.count_nonzero(keep))
         if kept == len(keep):
             return type(self)(self.native.copy(deep=False))
-        if not self._is_worth_threads(kept):
+        if not self._is_worth_threads(kept) or kept < _IN_LONG_RUNS * len(keep):
             return self.take(np.flatnonzero(keep))
         bits = pa.Array.from_buffers(
             pa.bool_(), len(keep), [None, pa.py_buffer(np.packbits(keep, bitorder="little"))]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from outlier_checks.arrays import Floats, Ints, blocks, counts_of, rows_where
 
-_WORTH_NARROWING = 200_000
+_WORTH_NARROWING = 50_000
 _WORTH_BRACKETING, _MOST_BRACKETS = 1_000_000, 6
 _GAP_WORTH_A_BRACKET = 0.03  # of the values
 _PILOT_ROWS = 60_000
