@@ -63,9 +63,12 @@ def _write_rows(
 
         clean, quarantine = writer("clean"), writer("quarantine")
         background = files.enter_context(ThreadPoolExecutor(1))
+        writing = background.submit(lambda: None)
         for piece in pieces:
             verdict, table = piece.verdict, piece.table
-            writing = background.submit(clean.write, verdict.clean(table))
+            passed = verdict.clean(table)
+            writing.result()  # only now, so that a piece is judged while the one before is written
+            writing = background.submit(clean.write, passed)
             quarantine.write(verdict.quarantined(table, piece.first_row))
             if len(verdict.dropped_rows):
                 dropped = dropped or writer("dropped")
@@ -74,7 +77,7 @@ def _write_rows(
             kept_rows.add(record.rows_of(piece))
             if evidence:
                 evidence.add(piece)
-            writing.result()
+        writing.result()
     return [findings, kept_rows]
 
 
