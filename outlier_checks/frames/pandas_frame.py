@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,17 @@ def _to_pandas(column: pl.Series) -> Any:
     views = column.to_arrow(compat_level=pl.CompatLevel.newest())
     parts = parallel_map(lambda share: views[share].cast(pa.large_string()), shares(len(views)), len(views))
     return pd.array(pa.chunked_array(parts), dtype=_TEXT)
+
+
+def _as_pandas(ours: pl.DataFrame) -> Any:
+    arrays = parallel_map(_to_pandas, ours.get_columns(), len(ours))
+    return pd.DataFrame(dict(zip(ours.columns, arrays, strict=True)), copy=False)
+
+
+@lru_cache(maxsize=16)
+def _with_no_rows(schema: tuple[tuple[str, pl.DataType], ...]) -> Any:
+    """Kept, since building it takes a quarter of the time of a small batch with no findings."""
+    return _as_pandas(pl.DataFrame(schema=list(schema)))
 
 
 def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
@@ -161,12 +173,10 @@ class PandasFrame(Frame):
         return type(self)(pd.concat([frame, added], axis=1).__finalize__(frame))
 
     def convert(self, ours: pl.DataFrame, aligned: bool = False) -> Any:
-        arrays = parallel_map(_to_pandas, ours.get_columns(), len(ours))
-        return pd.DataFrame(
-            dict(zip(ours.columns, arrays, strict=True)),
-            index=self.native.index if aligned else None,
-            copy=False,
-        )
+        frame = _as_pandas(ours) if len(ours) else _with_no_rows(tuple(ours.schema.items())).copy()
+        if aligned:
+            frame.index = self.native.index
+        return frame
 
     def to_arrow(self) -> Any:
         return pa.table({name: _to_arrow(self._column(at)) for at, name in enumerate(self.distinct_names())})

@@ -128,3 +128,11 @@ def test_mixed_objects_lazy_frames_and_numbered_columns():
     assert run({"x": "iqr"}, pd.DataFrame({"x": [1, "2", 3.0, None, "soon"]})).findings["row"].tolist() == [4]
     assert run({"x": "iqr"}, pl.LazyFrame({"x": [1, 2, 3, 4, 99]})).clean["x"].to_list() == [1, 2, 3, 4]
     assert run({0: "iqr"}, pd.DataFrame([1, 2, 3, 4, 99])).clean[0].tolist() == [1, 2, 3, 4]
+
+
+def test_empty_findings_belong_to_their_result():
+    frame = pd.DataFrame({"x": [1, 2, 3]})
+    first = run({"x": "iqr"}, frame).findings
+    first["mine"], first.index.name, first.columns.name = 1, "mine", "mine"
+    second = run({"x": "iqr"}, frame).findings
+    assert ("mine" in second, second.index.name, second.columns.name) == (False, None, None)
