@@ -39,7 +39,7 @@ def rows_where(length: int, test: Callable[[slice], Mask], size: int = _CACHE_RO
 
 
 def kept(values: NDArray[_Scalar], keep: Mask | None) -> NDArray[_Scalar]:
-    """`values[keep]` in half the time, or all of them."""
+    """`values[keep]`, or all of them. In blocks, so that the positions stay in the cache."""
     if keep is None:
         return values
     chosen, start = np.empty(np.count_nonzero(keep), values.dtype), 0
@@ -50,14 +50,14 @@ def kept(values: NDArray[_Scalar], keep: Mask | None) -> NDArray[_Scalar]:
     return chosen
 
 
-def run_starts(values: Ints) -> Mask:
+def run_starts(values: Ints | Floats) -> Mask:
     starts = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts
 
 
 def union(rising: Iterable[Ints]) -> Ints:
-    """A stable sort merges rising runs, twenty times as fast as `np.unique` hashes them."""
+    """A stable sort merges rising runs, far faster than `np.unique` hashes them."""
     rows = np.sort(np.concatenate([NO_ROWS, *rising]), kind="stable")
     return rows.compress(run_starts(rows))
 

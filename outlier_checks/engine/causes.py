@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, blocks, order_of
+from outlier_checks.arrays import Floats, Ints, Mask, blocks, order_of, run_starts
 from outlier_checks.engine import figures, slips
 from outlier_checks.engine.fits import Profile
 from outlier_checks.engine.flags import Causes, Flags
@@ -94,12 +94,9 @@ def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
 
 def _run_lengths(values: Floats, groups: Ints | None) -> tuple[Ints, Mask]:
     """The length of the run of equal values that each is in, and whether it repeats the one before."""
-    repeats = np.zeros(len(values), bool)
-    repeats[1:] = values[1:] == values[:-1]
-    if groups is not None:
-        repeats[1:] &= groups[1:] == groups[:-1]
-    lengths = np.diff(np.flatnonzero(~repeats), append=len(values))
-    return np.repeat(lengths, lengths), repeats
+    starts = run_starts(values) if groups is None else run_starts(values) | run_starts(groups)
+    lengths = np.diff(np.flatnonzero(starts), append=len(values))
+    return np.repeat(lengths, lengths), ~starts
 
 
 def _stuck_runs(flags: Flags, values: Floats, groups: Ints | None) -> Ints | None:

@@ -27,10 +27,9 @@ def _sampled(rows: int) -> Ints:
 
 
 def _sample_rows(measure: Measure, scope: Mask | None) -> Ints:
-    rows, usable = _sampled(len(measure.values)), both(measure.finite, scope)
-    if usable is None:
-        return rows
-    if len(usable) > _WORTH_SAMPLING_FIRST and usable[rows].mean() > 0.5:
+    if (usable := both(measure.finite, scope)) is None:
+        return _sampled(len(measure.values))
+    if len(usable) > _WORTH_SAMPLING_FIRST and usable[rows := _sampled(len(usable))].mean() > 0.5:
         return rows[usable[rows]]
     rows = np.flatnonzero(usable)
     return rows[_sampled(len(rows))]

@@ -127,9 +127,8 @@ class Verdict:
             parts = [several[share] for share in shares(len(several))]
             joined = parallel_map(lambda at: _joined(findings, firsts[at], sizes[at]), parts, len(several))
             firsts[several] = len(findings) + np.arange(len(several))
-            findings = pl.concat(
-                [findings, *joined], rechunk=True
-            )  # a gather from several chunks copies text
+            # In one chunk, since a gather from several copies the text.
+            findings = pl.concat([findings, *joined], rechunk=True)
         return findings[firsts]
 
     def slice(self, start: int, rows: int) -> "Verdict":

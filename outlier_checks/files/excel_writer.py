@@ -44,7 +44,7 @@ _OTHER_FORMAT = "Choose another format, such as `--format csv`."
 
 @contextmanager
 def excel_writer(path: Path, parts: Sequence[Part], options: ReadOptions) -> Iterator[Writer]:
-    """openpyxl makes the package and its styles. The rows are spelt here, which is ten times as fast."""
+    """openpyxl makes the package and its styles. The rows are spelt here, since it is slow at them."""
     model = parts[0] if isinstance(parts[0], WorkbookFile) else None
     book = Workbook()
     book.properties.created = book.properties.modified = _NO_DATE

@@ -46,7 +46,7 @@ class JsonRows(Rows):
         columns, keys = dict(self.parsed), self.file.keys
         if new := [position for position in positions if position not in columns]:
             types = self.file.types
-            familiar = familiar_columns(self.records, {key: types[key] for key in keys})
+            familiar = self.file.familiar(self.records)
             objects = [] if familiar else _parse(self.records)
             for position in new:
                 key = keys[position]
@@ -104,9 +104,12 @@ class JsonLinesFile:
         if not rows:
             raise empty_file(self.path)
 
+    def familiar(self, records: pl.Series) -> list[pl.Series] | None:
+        return familiar_columns(records, {key: self.types[key] for key in self.keys})
+
     def _recognise(self, records: pl.Series) -> dict[str, pl.Series] | None:
         """The wanted columns, if the records are like the earlier ones."""
-        if (familiar := familiar_columns(records, {key: self.types[key] for key in self.keys})) is None:
+        if (familiar := self.familiar(records)) is None:
             return None
         columns = dict(zip(self.keys, familiar, strict=True))
         for key, column in columns.items():

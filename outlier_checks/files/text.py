@@ -128,9 +128,8 @@ def split_lines(data: bytes) -> pl.Series:
             ends = np.sort(np.concatenate([ends, alone]))
     offsets = np.append(0, ends + 1).astype(np.int64, copy=False)
     lines = pa.LargeStringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
-    return pl.Series(
-        SimpleNamespace(__arrow_c_array__=lines.__arrow_c_array__)
-    )  # imports less than from_arrow
+    # Given the array itself, Polars would import pyarrow.compute.
+    return pl.Series(SimpleNamespace(__arrow_c_array__=lines.__arrow_c_array__))
 
 
 def joined(lines: pl.Series) -> memoryview:

@@ -37,7 +37,7 @@ def run(engine: Engine, data: DataFrame) -> SparkResult:
     cache, outcome = judged(plan, data, describe, layout.verdict_fields(data.schema), with_evidence=True)
     coverage = {name: outcome.tally.coverage.get(name, Coverage()) for name in config.rules}
     tally = replace(outcome.tally, config=config, baseline=engine.baseline, coverage=coverage)
-    _note_rules_thatcannot_fire(plan, data, tally)
+    _note_rules_that_cannot_fire(plan, data, tally)
     assert outcome.evidence
     return SparkResult(data, cache, tally, outcome.evidence)
 
@@ -86,7 +86,7 @@ def _fits(plan: Plan, data: DataFrame) -> tuple[dict[str, RuleFit], dict[str, st
     return fits, values.zones
 
 
-def _note_rules_thatcannot_fire(plan: Plan, data: DataFrame, tally: Tally) -> None:
+def _note_rules_that_cannot_fire(plan: Plan, data: DataFrame, tally: Tally) -> None:
     """No partition can tell, since it takes the batch's own fit for a frozen one."""
     if not (quiet := [name for name in plan.own_fits if not tally.coverage[name].flagged]):
         return
