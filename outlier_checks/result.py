@@ -16,8 +16,8 @@ from outlier_checks.run.runner import Run
 from outlier_checks.run.text import describe
 
 if TYPE_CHECKING:
+    from outlier_checks.painting.svg import Chart
     from outlier_checks.report import Evidence
-    from outlier_checks.report.charts.svg import Chart
 
 
 class Result:
@@ -80,7 +80,7 @@ class Result:
         """Write the run folder. It appears whole or not at all."""
         from outlier_checks.run.output import write_run
 
-        write_run(self._run, self._pieces, Path(folder), format, report)
+        write_run(self._run, iter(self._pieces), Path(folder), format, report)
         return Path(folder)
 
     def plot(

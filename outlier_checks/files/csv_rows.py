@@ -42,7 +42,7 @@ class CsvRows(Rows):
         if not self.standard:
             cells = self.layout.syntax.raw_cells(self.records)
             return [unquote(cells.list.get(position)) for position in positions]
-        if self.records.str.ends_with("\r").any():
+        if (not self.text or b"\r" in self.text) and self.records.str.ends_with("\r").any():
             data = bytes(joined(without_line_ends(self.records) + "\n"))
         else:
             data = self.text or bytes(joined(self.records))

@@ -4,12 +4,13 @@ import base64
 import hashlib
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib import import_module, resources
+from importlib import resources
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import yaml
 
+from outlier_checks.painting.sketch import Painter
 from outlier_checks.report import wording
 from outlier_checks.report.evidence import Evidence
 from outlier_checks.report.gallery import draw_gallery
@@ -94,18 +95,12 @@ def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
     return _basename(files[0]) + f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
 
 
-def load_renderers() -> None:
-    """The part of `render_report` that needs no data, which is most of its time."""
-    import_module("outlier_checks.report.charts.drawing")
-    _template("parts.html")
-
-
-def render_report(evidence: Evidence, summary: dict[str, Any]) -> str:
+def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter | None = None) -> str:
     """One self-contained page. `summary` is what summary.json holds."""
     parts: Any = _template("parts.html").module
     entries, names = _entries(evidence, summary), [short(name, 60) for name in evidence.rules]
     has_baseline, causes = bool(summary["baseline"]), evidence.causes_by_rule()
-    gallery = draw_gallery([each.view for each in entries], "report")
+    gallery = draw_gallery([each.view for each in entries], "report", painter)
 
     def rule_text(entry: RuleEntry) -> str:
         return parts.rule_text(entry.view, entry.coverage, has_baseline, causes.get(entry.view.rule.name, []))
@@ -149,7 +144,9 @@ def render_report(evidence: Evidence, summary: dict[str, Any]) -> str:
 def render_for_notebook(evidence: Evidence, summary: dict[str, Any]) -> str:
     """The top of the report as a fragment, with no script and no style that could reach the notebook."""
     entries = _entries(evidence, summary)
-    gallery = draw_gallery([each.view for each in entries], summary["run_id"], _NOTEBOOK_CHARTS, whole=False)
+    gallery = draw_gallery(
+        [each.view for each in entries], summary["run_id"], most=_NOTEBOOK_CHARTS, whole=False
+    )
     return _template("notebook.html").render(
         summary=summary,
         config=evidence.config,

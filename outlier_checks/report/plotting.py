@@ -11,7 +11,7 @@ from outlier_checks.report.text import listed
 from outlier_checks.report.view import View
 
 if TYPE_CHECKING:
-    from outlier_checks.report.charts.svg import Chart
+    from outlier_checks.painting.svg import Chart
 
 _DPI = 144
 _MOST_IN_MATRIX = 8
@@ -25,8 +25,9 @@ def plot(
     group: str | None = None,
 ) -> "Chart":
     """By default the rule's first chart in the report."""
-    from outlier_checks.report.charts.drawing import draw, new_canvas
-    from outlier_checks.report.charts.svg import chart_style
+    from outlier_checks.painting.easel import Easel
+    from outlier_checks.painting.svg import chart_style
+    from outlier_checks.report.charts.drawing import sketch_of
 
     _require("rule", str(rule), list(evidence.rules), "The run")
     view = View(evidence, str(rule))
@@ -48,8 +49,9 @@ def plot(
                 f"A {choice.kind} chart shows all groups. Only bagplot and kmeans take a group."
             )
         _require("charted group", group, list(view.own.shapes), f"Rule {rule!r}")
+    sketch = sketch_of(view, choice.kind, names or choice.columns, group)
     with chart_style(for_any_format=True):
-        chart = draw(new_canvas(choice.kind), view, choice.kind, names or choice.columns, group)
+        chart = Easel().paint(sketch)
     chart.set_dpi(_DPI)
     return chart
 

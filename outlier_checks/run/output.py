@@ -1,8 +1,9 @@
 """Writes the pieces of a run into its folder, holding one at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from outlier_checks.engine.verdict import our_column_names
 from outlier_checks.files import output_extension
 from outlier_checks.files.atomic import sync
 from outlier_checks.files.run_folder import replacing_folder
-from outlier_checks.report import Evidence, load_renderers, render_report
+from outlier_checks.painting.sketch import Painter
+from outlier_checks.report import Evidence, render_report
 from outlier_checks.review.record import BASELINE, FINDINGS, KEPT_ROWS, Record, shown_keys
 from outlier_checks.run.piece import Piece
 from outlier_checks.run.runner import Run
@@ -22,29 +24,33 @@ REPORT = "report.html"
 
 
 def write_run(
-    run: Run, pieces: Iterable[Piece], path: Path, format: str | None = None, report: bool = True
+    run: Run,
+    pieces: Iterator[Piece],
+    path: Path,
+    format: str | None = None,
+    report: bool = True,
+    painter: Painter | None = None,
 ) -> dict[str, Any]:
     """Returns the summary."""
     source, extension = run.source, output_extension(run.source, format)
     evidence = Evidence(run.config) if report else None
     record = Record(run.config, source, path)
     with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(2) as background:
-        tables = _write_rows(run, pieces, folder, extension, evidence, record)
+        first = next(pieces)  # most bad input is refused here, with no digest to wait for
+        digest = background.submit(source.digest)
+        tables = _write_rows(run, chain([first], pieces), folder, extension, evidence, record)
         if not run.tally.passed:
             (folder / f"clean.{extension}").unlink()
         # The report keeps Python busy on one core, so what needs no Python runs beside it.
-        digest = background.submit(source.digest)
         chores = [background.submit(sync, file) for file in folder.glob(f"*.{extension}")]
         chores += [background.submit(table.merge) for table in tables]
-        if evidence:
-            load_renderers()
         summary = summarise(run.tally, [str(each) for each in source.paths], digest.result())
         summary |= {"extension": extension, "our_columns": our_column_names(source.names())}
         summary["review"] = record.as_mapping(folder, extension)
         if baseline := run.engine.baseline:  # the declared file may be refitted before anyone asks why
             (folder / BASELINE).write_bytes(baseline.to_json().encode())
         if evidence:
-            (folder / REPORT).write_bytes(render_report(evidence, summary).encode(errors="replace"))
+            (folder / REPORT).write_bytes(render_report(evidence, summary, painter).encode(errors="replace"))
         for chore in chores:
             chore.result()
         write_summary(folder, summary)
@@ -52,7 +58,7 @@ def write_run(
 
 
 def _write_rows(
-    run: Run, pieces: Iterable[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
+    run: Run, pieces: Iterator[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
 ) -> list["_Parts"]:
     """Returns the tables that are still in parts."""
     findings, kept_rows, dropped = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS), None

@@ -1,1 +1,1 @@
-"""The charts. Importing this package imports matplotlib."""
+"""What each kind of chart shows, as a sketch for `painting`."""

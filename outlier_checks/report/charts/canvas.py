@@ -1,54 +1,59 @@
-"""A figure to draw on, with few artists: each layer of dots, lines or shapes is a single one."""
+"""Lays out the layers of a chart's sketch: dots, lines, shapes and their labels."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
-from matplotlib.text import Text
-from matplotlib.ticker import NullLocator
-from matplotlib.transforms import offset_copy
 
 from outlier_checks.arrays import Floats, Mask
+from outlier_checks.painting.sketch import (
+    FONT_SIZE,
+    HEIGHT,
+    INK,
+    MUTED,
+    SMALL,
+    WIDTH,
+    Axis,
+    Box,
+    Label,
+    Line,
+    Plot,
+    Shapes,
+    Sketch,
+    text_width,
+)
 from outlier_checks.report.charts.scale import Scale
-from outlier_checks.report.charts.svg import FONT_SIZE, INK, MUTED, POINTS_PER_INCH, Chart, fitted, text_width
 from outlier_checks.report.charts.ticks import Ticks, ticks
 from outlier_checks.report.text import short, show
 
-WIDTH, HEIGHT = 440, 260
 PASSED, PALE, FLAGGED, BOUND = "#6b8fbf", "#d5e1f0", "#d1302f", "#1c2430"
 SERIES = ("#2f6db3", "#2a9d8f", "#c99700", "#8a5fbf", "#5c677d", "#7cb342", "#4fb3d9", "#8d6e63")
 DASHED: dict[str, Any] = {"color": BOUND, "linewidth": 1.1, "linestyle": (0, (4, 2.5))}
 _TOP, _BOTTOM, _RIGHT = 42, 40, 16.0
-_SMALL = 10.5
 _MOST_ARROWS = 24
 _NARROWEST = (WIDTH - 100) / 1.1  # the range of a scale, in points
 _BACKING = {"facecolor": "white", "linewidth": 0, "alpha": 0.75, "pad": 1}
 
 Side = Literal["x", "y"]
-Box = tuple[float, float, float, float]  # left, bottom, width and height, in points
+
+
+def fitted(text: str, width: float, size: float = FONT_SIZE) -> str:
+    length = int(width / (0.6 * size))
+    while text_width(shown := short(text, length), size) > width and length > 3:
+        length -= 1
+    return shown
 
 
 class Panel:
-    """One pair of axes. `axis` or `labels` sets each of them, then `place` puts the panel on the figure."""
+    """One pair of axes. `axis` or `labels` sets each of them, and `plot` gives the outcome."""
 
-    def __init__(self, chart: Chart) -> None:
-        self.chart = chart
-        self.axes: Axes = chart.add_axes((0, 0, 1, 1))
+    def __init__(self) -> None:
+        self.axes: dict[Side, Axis] = {}
         self.scales: dict[Side, Scale] = {}
         self.label_width, self.right_margin = 0.0, _RIGHT
         self.is_thinned = False
-        self._drawn: list[Artist] = []
+        self._layers: list[Line | Shapes | Label] = []
         self._named_up_to = -np.inf
-
-    def clear(self) -> None:
-        while self._drawn:
-            self._drawn.pop().remove()
-        self.scales, self.right_margin, self.is_thinned = {}, _RIGHT, False
 
     def axis(self, side: Side, scale: Scale, most: int = 6, named: bool = True) -> None:
         self.scales[side] = scale
@@ -65,34 +70,16 @@ class Panel:
         logarithmic: bool = False,
         grid: bool = True,
     ) -> None:
-        axis = self.axes.xaxis if side == "x" else self.axes.yaxis
-        if logarithmic != (axis.get_scale() == "log"):
-            getattr(self.axes, f"set_{side}lim")(1, 10)
-            getattr(self.axes, f"set_{side}scale")("log" if logarithmic else "linear")
-            axis.set_minor_locator(NullLocator())
         marks = marks or Ticks(np.empty(0), [])
-        axis.set_ticks(marks.places, marks.labels)
-        getattr(self.axes, f"set_{side}lim")(*limits)
-        axis.grid(grid)
         remark = f" ({marks.remark})" if marks.remark and name else ""
         room = (WIDTH - 90 if side == "x" else HEIGHT - 50) - text_width(remark)
-        axis.set_label_text(fitted(name, max(room, 60)) + remark)
+        name = fitted(name, max(room, 60)) + remark
+        self.axes[side] = Axis(limits, marks.places.tolist(), marks.labels, name, logarithmic, grid)
         if side == "y":
             self.label_width = max(map(text_width, marks.labels), default=0)
 
-    def place(self, box: Box) -> None:
-        left, bottom, width, height = box
-        full_width, full_height = self.chart.get_size_inches() * POINTS_PER_INCH
-        self.axes.set_position(
-            (left / full_width, bottom / full_height, width / full_width, height / full_height)
-        )
-        self.axes.xaxis.set_label_coords(0.5, -22 / height)
-        self.axes.yaxis.set_label_coords(-(self.label_width + 8) / width, 0.5)
-
-    def _add(self, artist: Artist, clipped: bool = False) -> None:
-        artist.set_zorder(3)  # in the order of drawing
-        artist.set_clip_on(clipped)
-        self._drawn.append(self.axes.add_artist(artist))
+    def plot(self, box: Box, background: str = "none") -> Plot:
+        return Plot(box, self.axes["x"], self.axes["y"], self.label_width, self._layers, background)
 
     def _placed(self, x: Any, y: Any) -> tuple[Floats, Floats]:
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
@@ -101,9 +88,8 @@ class Panel:
 
     def line(self, x: Any, y: Any, clipped: bool = False, **style: Any) -> None:
         """NaN breaks it. Unless clipped, it runs along the margin where it is out of range."""
-        self._add(
-            Line2D(*((x, y) if clipped else self._placed(x, y)), solid_capstyle="butt", **style), clipped
-        )
+        x, y = (x, y) if clipped else self._placed(x, y)
+        self._layers.append(Line(x, y, {"solid_capstyle": "butt", **style}, clipped))
 
     def segments(self, x: tuple[Any, Any], y: tuple[Any, Any], **style: Any) -> None:
         ends = np.broadcast_arrays(*x, np.nan, *y, np.nan)
@@ -115,8 +101,7 @@ class Panel:
         if corners.size:
             if not clipped:
                 corners = np.stack(self._placed(corners[..., 0], corners[..., 1]), axis=-1)
-            path = Path.make_compound_path_from_polys(corners)
-            self._add(PathPatch(path, **{"linewidth": 0, **style}), clipped)
+            self._layers.append(Shapes(corners, {"linewidth": 0, **style}, clipped))
 
     def bars(self, x: tuple[Any, Any], y: tuple[Any, Any], **style: Any) -> None:
         left, right, bottom, top = np.broadcast_arrays(*map(np.atleast_1d, (*x, *y)))
@@ -125,8 +110,8 @@ class Panel:
     def marks(self, x: Any, y: Any, marker: str, size: float, color: str, **style: Any) -> None:
         x, y = self._placed(x, y)
         if x.size:
-            style = {"markeredgewidth": 0, "linestyle": "none", **style}
-            self._add(Line2D(x.ravel(), y.ravel(), marker=marker, markersize=size, color=color, **style))
+            look = {"marker": marker, "markersize": size, "color": color, "markeredgewidth": 0}
+            self._layers.append(Line(x.ravel(), y.ravel(), {"linestyle": "none", **look, **style}))
 
     def dots(self, x: Any, y: Any, color: str, size: float) -> None:
         """A value out of range is an arrowhead in the margin."""
@@ -153,22 +138,21 @@ class Panel:
         self.dots(x[flagged], y[flagged], FLAGGED, shrink * (5.5 if flagged.sum() < 100 else 3.6))
 
     def label(self, x: float, y: float, text: str, shift: tuple[float, float], **style: Any) -> None:
-        shifted = offset_copy(self.axes.transData, self.chart, *shift, units="points")
-        self._add(Text(x, y, text, transform=shifted, **{"fontsize": _SMALL, "color": INK, **style}))
+        self._layers.append(Label(x, y, text, shift, {"fontsize": SMALL, "color": INK, **style}))
 
     def bounds(
         self, side: Side, bounds: tuple[float, float] | None, names: Sequence[str] | None = ("lower", "upper")
     ) -> None:
         """Dashed lines across this axis, with their values. One out of range is only named, at the edge."""
         scale, self._named_up_to = self.scales[side], -np.inf
-        across = self.axes.get_ylim() if side == "x" else self.axes.get_xlim()
+        across = self.axes["y" if side == "x" else "x"].limits
         for is_upper, bound in enumerate(bounds or ()):
             if not np.isfinite(bound):
                 continue
             beyond, at = int(scale.beyond(np.array(bound))), float(scale.place(np.array(bound)))
             if not beyond:
-                self._add(
-                    Line2D([at, at], across, **DASHED) if side == "x" else Line2D(across, [at, at], **DASHED)
+                self._layers.append(
+                    Line([at, at], across, DASHED) if side == "x" else Line(across, [at, at], DASHED)
                 )
             if not names:
                 continue
@@ -178,7 +162,7 @@ class Panel:
                 self._name_upright(scale, at, across[1], text, bool(is_upper))
             else:
                 lines = [names[is_upper] + ("", " ↑", " ↓")[beyond], *value.split(" ", 1)]
-                self._name_level(scale, across[1], at, [fitted(line, 80, _SMALL) for line in lines])
+                self._name_level(scale, across[1], at, [fitted(line, 80, SMALL) for line in lines])
 
     def _name_level(self, scale: Scale, right: float, y: float, lines: list[str]) -> None:
         """In the margin, where it hides no row, and above the other name where they would meet."""
@@ -187,7 +171,7 @@ class Panel:
         self._named_up_to = bottom + height + 2
         for index, line in enumerate(reversed(lines)):
             self.label(right, y, line, (4, bottom - middle + 12 * index + 2))
-        self.right_margin = max(self.right_margin, *(text_width(line, _SMALL) + 8 for line in lines))
+        self.right_margin = max(self.right_margin, *(text_width(line, SMALL) + 8 for line in lines))
 
     def _name_upright(self, scale: Scale, x: float, top: float, text: str, is_upper: bool) -> None:
         """Outside its line where there is room, and under the other name where they might meet."""
@@ -195,7 +179,7 @@ class Panel:
         before, after, width = (
             (0.05 + share) * _NARROWEST,
             (1.05 - share) * _NARROWEST,
-            text_width(text, _SMALL) + 4,
+            text_width(text, SMALL) + 4,
         )
         rightward = after > width if is_upper else before < width
         start = before if rightward else before - width
@@ -221,32 +205,30 @@ def thinned(rows: Any, most: int, *axes: Floats) -> Any:
 
 
 class Canvas(Panel):
-    """A chart with one panel. Making axes takes longer than drawing them, so a report reuses one."""
+    """A chart. Unless its sketch is given other plots, it has this one panel."""
 
     def __init__(self, height: float = HEIGHT) -> None:
-        size = (WIDTH / POINTS_PER_INCH, height / POINTS_PER_INCH)
-        super().__init__(Chart(size, dpi=POINTS_PER_INCH))
-        self.height = height
-        self._title = self.chart.text(6 / WIDTH, 1 - 15 / height, "", fontsize=FONT_SIZE + 1, weight="bold")
-        self._note = self.chart.text(6 / WIDTH, 1 - 31 / height, "", fontsize=_SMALL, color=MUTED)
+        super().__init__()
+        self.sketch = Sketch(height)
 
     def key(self, entries: Sequence[tuple[str, str]]) -> None:
         """Coloured names in a line under the title."""
         left = 6.0
         for text, color in entries:
-            text = fitted(text, (WIDTH - 12) / len(entries) - 8, _SMALL)
-            place = (left / WIDTH, 1 - 31 / self.height)
-            self._add(Text(*place, text, color=color, fontsize=_SMALL, transform=self.chart.transFigure))
-            left += text_width(text, _SMALL) + 8
+            text = fitted(text, (WIDTH - 12) / len(entries) - 8, SMALL)
+            self.sketch.under_title.append((left, text, color))
+            left += text_width(text, SMALL) + 8
 
     def finish(self, title: str, caption: str, note: str = "") -> None:
-        self.chart.title, self.chart.caption = fitted(title, WIDTH - 30, FONT_SIZE + 1), caption
-        self._title.set_text(self.chart.title)
+        sketch = self.sketch
+        sketch.title, sketch.caption = fitted(title, WIDTH - 30, FONT_SIZE + 1), caption
         if self.is_thinned:
-            self.chart.caption += " Not every row that passed is drawn."
-        if text_width(note, _SMALL) > WIDTH:
-            self.chart.caption += f" {short(note, 400)}."
+            sketch.caption += " Not every row that passed is drawn."
+        if text_width(note, SMALL) > WIDTH:
+            sketch.caption += f" {short(note, 400)}."
             note = "Arrowheads are values off the scale"
-        self._note.set_text(short(note))
-        left = max(self.label_width + (26 if self.axes.get_ylabel() else 12), 20)
-        self.place((left, _BOTTOM, WIDTH - left - self.right_margin, self.height - _TOP - _BOTTOM))
+        sketch.under_title.append((6, short(note), MUTED))
+        if not sketch.plots:
+            left = max(self.label_width + (26 if self.axes["y"].name else 12), 20)
+            box = left, _BOTTOM, WIDTH - left - self.right_margin, sketch.height - _TOP - _BOTTOM
+            sketch.plots.append(self.plot(box))

@@ -1,13 +1,12 @@
-"""Draws a chart of any kind, for the report and for `result.plot` alike."""
+"""Sketches a chart of any kind, for the report and for `result.plot` alike."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from outlier_checks.painting.sketch import HEIGHT, WIDTH, Sketch
 from outlier_checks.report.charts import distribution, fitted_shapes, groups, heatmap, joint, sequence
-from outlier_checks.report.charts.canvas import HEIGHT, WIDTH, Canvas
-from outlier_checks.report.charts.svg import Chart, render_svg
+from outlier_checks.report.charts.canvas import Canvas
 from outlier_checks.report.evidence import Evidence
 from outlier_checks.report.view import View
 
@@ -31,20 +30,9 @@ _OF_COLUMNS: dict[str, Callable[[Canvas, View, Sequence[str]], None]] = {
 _OF_ONE_MODEL = ("bagplot", "kmeans")
 
 
-class Drawn(NamedTuple):
-    kind: str
-    svg: str
-    caption: str
-
-
-def new_canvas(kind: str) -> Canvas:
-    return Canvas(WIDTH if kind == "scatter_matrix" else HEIGHT)
-
-
-def draw(
-    canvas: Canvas, view: View, kind: str, columns: Sequence[str] = (), group: str | None = None
-) -> Chart:
-    """Within `chart_style`. By default of the columns, and the group, that tell most."""
+def sketch_of(view: View, kind: str, columns: Sequence[str] = (), group: str | None = None) -> Sketch:
+    """By default of the columns, and the group, that tell most."""
+    canvas = Canvas(WIDTH if kind == "scatter_matrix" else HEIGHT)
     if kind in _OF_ONE_MODEL:
         view = view.of_model(group)
     with np.errstate(all="ignore"):
@@ -65,27 +53,11 @@ def draw(
         else:
             _OF_COLUMNS[kind](canvas, view, columns or joint.telling_pair(view))
     if view.is_sampled and kind not in ("heatmap", "window") and len(view.rows):
-        canvas.chart.caption += f" Drawn from {len(view.rows):,} sampled rows, the worst included."
-    return canvas.chart
+        canvas.sketch.caption += f" Drawn from {len(view.rows):,} sampled rows, the worst included."
+    return canvas.sketch
 
 
-class Studio:
-    """Turns many charts into SVG on one canvas. Use it within `chart_style`."""
-
-    def __init__(self, prefix: str) -> None:
-        self._prefix, self._count = prefix, 0
-        self._canvas = Canvas()
-
-    def chart(self, view: View, kind: str, columns: Sequence[str]) -> Drawn:
-        self._canvas.clear()
-        canvas = new_canvas(kind) if kind == "scatter_matrix" else self._canvas
-        return self._rendered(kind, draw(canvas, view, kind, columns))
-
-    def overview(self, evidence: Evidence) -> Drawn:
-        self._canvas.clear()
-        heatmap.heatmap(self._canvas, evidence.positions, None, list(evidence.positions.by_column(None)))
-        return self._rendered("heatmap", self._canvas.chart)
-
-    def _rendered(self, kind: str, chart: Chart) -> Drawn:
-        self._count += 1
-        return Drawn(kind, render_svg(chart, f"{self._prefix} {self._count}"), chart.caption.strip())
+def overview_of(evidence: Evidence) -> Sketch:
+    canvas = Canvas()
+    heatmap.heatmap(canvas, evidence.positions, None, list(evidence.positions.by_column(None)))
+    return canvas.sketch

@@ -5,9 +5,8 @@ import polars as pl
 
 from outlier_checks.arrays import Floats
 from outlier_checks.methods import Fence
-from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas
+from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted
 from outlier_checks.report.charts.column import Column, jitter
-from outlier_checks.report.charts.svg import fitted
 from outlier_checks.report.charts.ticks import Ticks
 from outlier_checks.report.text import listed
 from outlier_checks.report.view import View

@@ -3,8 +3,7 @@
 import numpy as np
 
 from outlier_checks.engine.units import Unit
-from outlier_checks.report.charts.canvas import Canvas
-from outlier_checks.report.charts.svg import fitted
+from outlier_checks.report.charts.canvas import Canvas, fitted
 from outlier_checks.report.charts.ticks import Ticks, ticks
 from outlier_checks.report.positions import Positions
 from outlier_checks.report.text import share

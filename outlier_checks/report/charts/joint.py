@@ -7,11 +7,11 @@ import numpy as np
 from outlier_checks.arrays import Floats
 from outlier_checks.engine.units import Unit
 from outlier_checks.methods import Fence, Model
-from outlier_checks.report.charts.canvas import FLAGGED, PASSED, WIDTH, Canvas, Panel, thinned
+from outlier_checks.painting.sketch import WIDTH
+from outlier_checks.report.charts.canvas import FLAGGED, PASSED, Canvas, Panel, fitted, thinned
 from outlier_checks.report.charts.column import Column
 from outlier_checks.report.charts.distribution import bins, draw_bars
 from outlier_checks.report.charts.scale import Scale
-from outlier_checks.report.charts.svg import fitted
 from outlier_checks.report.text import listed, show
 from outlier_checks.report.view import View
 
@@ -115,20 +115,19 @@ def lof(canvas: Canvas, view: View, names: Sequence[str]) -> None:
 
 
 def scatter_matrix(canvas: Canvas, view: View, names: Sequence[str]) -> None:
-    """On a square canvas, whose own panel stays hidden."""
+    """On a square canvas."""
     columns, flagged = [Column.of(view, name) for name in names], view.flagged
     shown = np.union1d(thinned(np.flatnonzero(~flagged), 700), thinned(np.flatnonzero(flagged), 300))
     left, bottom, gap, last = 62, 40, 7, len(columns) - 1
-    width, height = (WIDTH - left - 6) / len(columns), (canvas.height - bottom - 34) / len(columns)
+    width, height = (WIDTH - left - 6) / len(columns), (canvas.sketch.height - bottom - 34) / len(columns)
     for row, up in enumerate(columns):
         for place, across in enumerate(columns):
-            panel = Panel(canvas.chart)
-            panel.axes.set_facecolor("#f6f8fa")
+            panel = Panel()
             panel.axis("x", across.scale, most=3 * (row == last), named=False)
             panel.axis("y", up.scale, most=3 * (place == 0), named=False)
-            panel.axes.grid(False)
-            panel.axes.set_xlabel(fitted(names[place], width - gap) * (row == last))
-            panel.axes.set_ylabel(fitted(names[row], height - gap) * (place == 0))
+            below, beside = fitted(names[place], width - gap), fitted(names[row], height - gap)
+            panel.axes["x"] = panel.axes["x"]._replace(name=below * (row == last), grid=False)
+            panel.axes["y"] = panel.axes["y"]._replace(name=beside * (place == 0), grid=False)
             if row == place:
                 edges, passed, odd = bins(across, 20)
                 tops = up.scale.between(0.95 * (passed + odd) / max((passed + odd).max(), 1))
@@ -138,7 +137,7 @@ def scatter_matrix(canvas: Canvas, view: View, names: Sequence[str]) -> None:
                 panel.bounds("y", up.bounds, names=None)
             panel.bounds("x", across.bounds, names=None)
             panel.label_width = left - 24
-            panel.place((left + place * width, bottom + (last - row) * height, width - gap, height - gap))
-    canvas.axes.set_visible(False)
+            box = left + place * width, bottom + (last - row) * height, width - gap, height - gap
+            canvas.sketch.plots.append(panel.plot(box, background="#f6f8fa"))
     how = "Each pair of columns, with histograms on the diagonal. Red marks are flagged rows."
     canvas.finish("Scatter matrix", how + unseen(view, names), off_scale(*columns))

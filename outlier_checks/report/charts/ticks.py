@@ -5,7 +5,6 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from matplotlib import dates
 
 from outlier_checks.arrays import Floats
 from outlier_checks.engine.units import Unit
@@ -71,6 +70,8 @@ def _times(low: float, high: float, unit: Unit, most: int) -> Ticks:
     if low < _CALENDAR[0] or high > _CALENDAR[1] or high - low < 5:
         places = _round_places(low, high, 2)
         return Ticks(places, [text[11:23] if high - low < 5 else text[:10] for text in unit.text(places)])
+    from matplotlib import dates
+
     zone = ZoneInfo(unit.zone) if unit.zone else UTC
     ends = [datetime.fromtimestamp(0, UTC) + np.timedelta64(int(end), "s").item() for end in (low, high)]
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=max(most + 2, 7))

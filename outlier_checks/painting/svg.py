@@ -3,7 +3,6 @@
 import io
 import re
 import threading
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,11 +16,9 @@ from matplotlib.font_manager import fontManager
 from matplotlib.path import Path
 from matplotlib.transforms import IdentityTransform
 
-from outlier_checks.report.text import short
+from outlier_checks.painting.sketch import FONT_SIZE, GRID, INK, MUTED, text_width
 
 POINTS_PER_INCH = 72
-FONT_SIZE = 11.5
-INK, MUTED, GRID = "#1c2430", "#556070", "#e6e9ee"
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -66,19 +63,6 @@ def chart_style(for_any_format: bool = False) -> Iterator[None]:
             ]
         with matplotlib.rc_context(style):
             yield
-
-
-def text_width(text: str, size: float = FONT_SIZE) -> float:
-    """An estimate, since the font is the reader's."""
-    wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in text)
-    return size * (0.6 * (len(text) - wide) + wide)
-
-
-def fitted(text: str, width: float, size: float = FONT_SIZE) -> str:
-    length = int(width / (0.6 * size))
-    while text_width(shown := short(text, length), size) > width and length > 3:
-        length -= 1
-    return shown
 
 
 class _Renderer(RendererSVG):

@@ -1,0 +1,1 @@
+"""Sketches of charts -> matplotlib figures and SVG. It knows nothing of rules or tables."""
