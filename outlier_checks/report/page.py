@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import resources
 from pathlib import PurePath
@@ -95,12 +96,30 @@ def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
     return _basename(files[0]) + f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
 
 
+def _table(evidence: Evidence, summary: dict[str, Any]) -> dict[str, Any]:
+    """What the page needs for its flagged rows."""
+    parts: Any = _template("parts.html").module
+    kept, names = evidence.worst_rows.rows, [short(name, 60) for name in evidence.rules]
+    has_lines, several_files = any(each.line for each in kept), len(summary["input"]["files"]) > 1
+    layout = {"key": bool(evidence.config.key), "line": has_lines or several_files, "file": several_files}
+    rows = _within(_ROW_BYTES, kept, lambda row: parts.flagged_row(row, names, layout))
+    rows.sort(key=lambda each: each[0].order)
+    return {
+        "rows": [text for _, text in rows],
+        "flagged_rows": evidence.worst_rows.flagged,
+        "rules_in_rows": {reason.rule for row, _ in rows for reason in row.reasons},
+        "layout": layout,
+    }
+
+
 def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter | None = None) -> str:
     """One self-contained page. `summary` is what summary.json holds."""
-    parts: Any = _template("parts.html").module
-    entries, names = _entries(evidence, summary), [short(name, 60) for name in evidence.rules]
+    entries = _entries(evidence, summary)
     has_baseline, causes = bool(summary["baseline"]), evidence.causes_by_rule()
-    gallery = draw_gallery([each.view for each in entries], "report", painter)
+    with ThreadPoolExecutor(1) as meanwhile:  # a painter in another process leaves Python idle
+        table, page = meanwhile.submit(_table, evidence, summary), meanwhile.submit(_template, "report.html")
+        gallery = draw_gallery([each.view for each in entries], "report", painter)
+    parts: Any = _template("parts.html").module
 
     def rule_text(entry: RuleEntry) -> str:
         return parts.rule_text(entry.view, entry.coverage, has_baseline, causes.get(entry.view.rule.name, []))
@@ -109,19 +128,12 @@ def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter 
     texts = {entry.position: text for entry, text in _within(_RULE_BYTES, charted_first, rule_text)}
     shown = [entry for entry in entries if entry.position in texts]
 
-    kept = evidence.worst_rows.rows
-    key = evidence.config.key
-    has_lines, several_files = any(each.line for each in kept), len(summary["input"]["files"]) > 1
-    layout = {"key": bool(key), "line": has_lines or several_files, "file": several_files}
-    rows = _within(_ROW_BYTES, kept, lambda row: parts.flagged_row(row, names, layout))
-    rows.sort(key=lambda each: each[0].order)
-
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     rules_text = yaml.dump(
         summary["rules"], Dumper=dumper, allow_unicode=True, sort_keys=False, default_flow_style=None
     )
     script = _file("report.js")
-    return _template("report.html").render(
+    return page.result().render(
         parts=parts,
         title=_title(evidence, summary),
         summary=summary,
@@ -129,10 +141,7 @@ def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter 
         rules=shown,
         rule_texts=texts,
         gallery=gallery,
-        rows=[text for _, text in rows],
-        flagged_rows=evidence.worst_rows.flagged,
-        rules_in_rows={reason.rule for row, _ in rows for reason in row.reasons},
-        layout=layout,
+        **table.result(),
         rules_text=rules_text[:_LONGEST_RULES_TEXT],
         rules_text_is_cut=len(rules_text) > _LONGEST_RULES_TEXT,
         style=_file("report.css"),
