@@ -26,15 +26,16 @@ def check(
     """Split a batch into clean and quarantined rows, with reasons and a report."""
     from outlier_checks.painting.apart import painter_apart
 
-    with painter_apart() if report else nullcontext() as painter, showing_progress() as progress:
+    with painter_apart() if report else nullcontext() as painter:
         from outlier_checks.checks import load
         from outlier_checks.run.output import REPORT, write_run
         from outlier_checks.run.runner import Run, source_of
         from outlier_checks.run.text import describe
 
         engine = load(rules).engine(baseline)
-        run = Run(engine, source_of(data, engine.config.run_inputs, engine.config), progress)
-        write_run(run, run.pieces(), out, format, report, painter)
+        with showing_progress() as progress:
+            run = Run(engine, source_of(data, engine.config.run_inputs, engine.config), progress)
+            write_run(run, run.pieces(), out, format, report, painter)
     say(describe(run.tally))
     say(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
     raise typer.Exit(0 if run.tally.passed else 1)
