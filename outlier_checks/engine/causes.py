@@ -3,13 +3,15 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, blocks, order_of, run_starts
+from outlier_checks.arrays import Floats, Ints, Mask, blocks
 from outlier_checks.engine import figures, slips
 from outlier_checks.engine.fits import Profile
 from outlier_checks.engine.flags import Causes, Flags
 from outlier_checks.engine.numerals import number_text
 from outlier_checks.engine.profile import at_share
+from outlier_checks.engine.stuck import stuck_runs
 from outlier_checks.methods import Fence
+from outlier_checks.methods.samples import Grouping
 
 _SLIP_WORDS = [
     *(
@@ -29,18 +31,16 @@ _NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
 _NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
 _LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
 _PLACEHOLDERS = np.sort([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
-_SHORTEST_RUN = 5
-_CHANCE_OF_RUN = 1e-3
 
 
 @np.errstate(all="ignore")
-def likely_causes(flags: Flags, profile: Profile, groups: Ints | None) -> Causes | None:
-    """`groups` has the group of every row of the batch, where the rule has groups."""
+def likely_causes(flags: Flags, profile: Profile, grouping: Grouping | None) -> Causes | None:
+    """`grouping` is of every row of the batch, where the rule has groups."""
     values, unit = flags.values, flags.measure.unit
     if not np.isfinite(values).all() or unit.kind == "timestamp":
         return None
     cause = np.full(len(values), _NONE)
-    run_lengths = _stuck_runs(flags, values, groups)
+    run_lengths = stuck_runs(flags, grouping)
     if run_lengths is not None:
         cause[run_lengths > 0] = _STUCK
     if profile and not unit.origin:
@@ -90,37 +90,3 @@ def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
     low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
     found = _PLACEHOLDERS.take(np.searchsorted(_PLACEHOLDERS, values), mode="clip") == values
     return found | (values == 0) | (values == -1) if low > max(middle / 4, 0) and low != 1 else found
-
-
-def _run_lengths(values: Floats, groups: Ints | None) -> tuple[Ints, Mask]:
-    """The length of the run of equal values that each is in, and whether it repeats the one before."""
-    starts = run_starts(values) if groups is None else run_starts(values) | run_starts(groups)
-    lengths = np.diff(np.flatnonzero(starts), append=len(values))
-    return np.repeat(lengths, lengths), ~starts
-
-
-def _stuck_runs(flags: Flags, values: Floats, groups: Ints | None) -> Ints | None:
-    """For each flag, the length of its run in its group where chance cannot explain it, else 0."""
-    if len(values) < _SHORTEST_RUN:
-        return None
-    column, rows = flags.measure.values, flags.rows
-    # The flags alone rule out nearly every column, at no cost in a pass over all rows.
-    order = np.arange(len(rows)) if groups is None else order_of(groups[rows])
-    if not (values[order[_SHORTEST_RUN - 1 :]] == values[order[: 1 - _SHORTEST_RUN]]).any():
-        return None
-    in_run = _run_lengths(values[order], None if groups is None else groups[rows[order]])[0] >= _SHORTEST_RUN
-    if not in_run.any():
-        return None
-    sequence = np.arange(len(column))
-    if groups is not None:
-        sequence = np.flatnonzero(np.isin(groups, groups[rows[order[in_run]]]))
-        sequence = sequence[order_of(groups[sequence])]
-    lengths, repeats = _run_lengths(column[sequence], None if groups is None else groups[sequence])
-    by_row = np.zeros(len(column), np.intp)
-    by_row[sequence] = lengths
-    is_other = np.isfinite(column)
-    is_other[rows[by_row[rows] >= _SHORTEST_RUN]] = False
-    others = repeats[is_other[sequence]]
-    chance = (others.sum() + 1) / (len(others) + 2)
-    shortest = max(_SHORTEST_RUN, 1 + np.log(_CHANCE_OF_RUN / len(sequence)) / np.log(chance))
-    return np.where(by_row[rows] >= shortest, by_row[rows], 0)

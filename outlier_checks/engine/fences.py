@@ -90,7 +90,7 @@ class FenceJudge:
         comparison, fit = self.compare(batch, name, shared)
         outside = comparison.outside()
         return Scanned(
-            comparison, fit, outside, _flags(comparison, fit, outside) if self.rule.votes == 1 else []
+            comparison, fit, outside, _flags(batch, comparison, fit, outside) if self.rule.votes == 1 else []
         )
 
     def conclude(self, batch: Batch, columns: Sequence[Scanned]) -> Judgement:
@@ -98,7 +98,7 @@ class FenceJudge:
         flags = (
             [each for column in columns for each in column.flags]
             if self.rule.votes == 1
-            else self._voted(columns)
+            else self._voted(batch, columns)
         )
         fits = {column.comparison.measure.name: column.fit for column in columns if column.fit}
 
@@ -116,14 +116,16 @@ class FenceJudge:
             details,
         )
 
-    def _voted(self, columns: Sequence[Scanned]) -> list[Flags]:
+    def _voted(self, batch: Batch, columns: Sequence[Scanned]) -> list[Flags]:
         ballots = [rows for each in columns for rows in (each.outside, each.comparison.measure.invalid)]
         rows, votes = np.unique(np.concatenate(ballots), return_counts=True)
         carried = rows[votes >= self.rule.votes]
         return [
             flags
             for each in columns
-            for flags in _flags(each.comparison, each.fit, each.outside[np.isin(each.outside, carried)])
+            for flags in _flags(
+                batch, each.comparison, each.fit, each.outside[np.isin(each.outside, carried)]
+            )
         ]
 
     def _coverage(self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags]) -> Coverage:
@@ -165,11 +167,11 @@ class FenceJudge:
         return enough
 
 
-def _flags(comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
-    found = comparison.flags(rows)
-    groups = None if comparison.limits.rule.window else comparison.codes
+def _flags(batch: Batch, comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
+    found, rule = comparison.flags(rows), comparison.limits.rule
+    grouping = batch.levels(rule.by)[-1].grouping if rule.by else None
     for flags in found:
-        flags.causes = likely_causes(flags, fit.profile if fit else fence_profile(comparison), groups)
+        flags.causes = likely_causes(flags, fit.profile if fit else fence_profile(comparison), grouping)
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Level:
     parents: Ints  # the code of the wider group that holds it
     _of_all_rows: dict[int, LargeGroups] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def grouping(self) -> Grouping:
+        return Grouping(self.codes, self.counts)
+
     def large_groups(self, usable: Mask | None, min_rows: int) -> LargeGroups:
         """Those with enough usable rows. Columns with no gaps share the answer."""
         if usable is not None:
@@ -47,7 +51,8 @@ class Level:
             counts = counts - counts_of(kept(self.codes, ~rows), len(counts))
         is_large = counts >= min_rows
         if is_large.all():
-            return LargeGroups(is_large, rows, Grouping(kept(self.codes, rows), counts))
+            grouping = self.grouping if rows is None else Grouping(kept(self.codes, rows), counts)
+            return LargeGroups(is_large, rows, grouping)
         rows = is_large.take(self.codes) if rows is None else is_large.take(self.codes) & rows
         codes = (np.cumsum(is_large) - 1).take(kept(self.codes, rows))
         return LargeGroups(is_large, rows, Grouping(codes, counts[is_large]))

@@ -99,7 +99,7 @@ class ModelJudge:
         hopeless = list(self._hopeless(points))
         for each in [*flags, *hopeless]:
             profile = fit.columns[each.measure.name].profile
-            each.causes = likely_causes(each, profile, points.levels[-1].codes if points.levels else None)
+            each.causes = likely_causes(each, profile, points.levels[-1].grouping if points.levels else None)
         hopeless_rows = union(each.rows for each in hopeless)
 
         by_row = np.full((3, batch.rows), np.nan)

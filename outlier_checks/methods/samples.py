@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.arrays import Floats, Ints, blocks, order_of
 from outlier_checks.methods.selection import (
     is_worth_padding,
-    matrix_cells,
     select,
     select_by_group,
     select_in_matrix,
     sort_by_group,
 )
+
+_SORTED_AT_ONCE = 1 << 17
 
 
 class Samples(ABC):
@@ -72,8 +73,21 @@ class Grouping:
         self.codes, self.counts = codes, counts
 
     @cached_property
+    def places(self) -> Ints:
+        """Where a stable sort by group would put each value. Block by block, since that stays in the cache."""
+        places, free = np.empty(len(self.codes), np.intp), np.cumsum(self.counts) - self.counts
+        for block in blocks(len(places), max(_SORTED_AT_ONCE, 2 * len(free))):
+            codes = self.codes[block]
+            sizes = np.bincount(codes, minlength=len(free))
+            free += sizes
+            places[block][order_of(codes)] = np.arange(len(codes)) + np.repeat(free - np.cumsum(sizes), sizes)
+        return places
+
+    @cached_property
     def cells(self) -> Ints:
-        return matrix_cells(self.codes, self.counts)
+        """Each value's place in a flat matrix that has one row for each group."""
+        spare = self.counts.max() - self.counts
+        return self.places + (np.cumsum(spare) - spare).take(self.codes)
 
 
 class GroupSamples(Samples):

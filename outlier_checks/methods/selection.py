@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from outlier_checks.arrays import Floats, Ints, blocks, counts_of, rows_where
+from outlier_checks.arrays import Floats, Ints, blocks, counts_of, kept, rows_where
 
 _WORTH_NARROWING = 50_000
 _WORTH_BRACKETING, _MOST_BRACKETS = 1_000_000, 6
@@ -16,7 +16,7 @@ _PILOT_ROWS = 60_000
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
 _BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
 _ROWS_PER_BIN = 8
-_MOST_BINS = 256
+_MOST_BINS, _MOST_ROUNDS = 256, 4
 _WIDEST_MATRIX = 256
 _PILOT_ROWS_PER_GROUP = 16
 
@@ -76,7 +76,9 @@ def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> NDArray
     """Give each group `bins` consecutive numbers that rise with the value. A pilot sets their range."""
     step = max(1, len(values) // (groups * _PILOT_ROWS_PER_GROUP))
     low, high = np.full(groups, np.inf), np.full(groups, -np.inf)
-    pilot = codes[::step].copy(), values[::step].copy()
+    rows = np.arange(0, len(values) - step + 1, step)
+    rows += np.random.default_rng(0).integers(step, size=len(rows))  # a stride misses keys that take turns
+    pilot = codes.take(rows), values.take(rows)
     np.minimum.at(low, *pilot)
     np.maximum.at(high, *pilot)
     with np.errstate(all="ignore"):
@@ -99,17 +101,6 @@ def is_worth_padding(counts: Ints) -> bool:
     return counts.sum() >= _WORTH_NARROWING and counts.max() <= min(_WIDEST_MATRIX, 3 * counts.mean())
 
 
-def matrix_cells(codes: Ints, counts: Ints) -> Ints:
-    """Each value's place in a flat matrix that has one row for each group."""
-    # The code and the position in one integer, which sorts much faster than an argsort.
-    order = pl.Series(codes << 32 | np.arange(len(codes))).sort().to_numpy() & 0xFFFFFFFF
-    cells = np.empty(len(codes), np.intp)
-    cells[order] = np.arange(len(codes)) + np.repeat(
-        np.arange(len(counts)) * counts.max() - np.cumsum(counts) + counts, counts
-    )
-    return cells
-
-
 def select_in_matrix(values: Floats, cells: Ints, counts: Ints, ranks: Ints) -> Floats:
     matrix = np.full((len(counts), counts.max()), np.inf)
     matrix.ravel()[cells] = values
@@ -119,15 +110,33 @@ def select_in_matrix(values: Floats, cells: Ints, counts: Ints, ranks: Ints) -> 
 
 def select_by_group(values: Floats, codes: Ints, counts: Ints, ranks: Ints) -> Floats:
     """The value at `ranks[i, group]` of each group's sorted values."""
-    positions = ranks + (np.cumsum(counts) - counts)
-    bins = min(_MOST_BINS, len(values) // (len(counts) * _ROWS_PER_BIN))
-    if len(values) < _WORTH_NARROWING or bins < 4:
+    return _narrowed(values, codes, len(counts), ranks + (np.cumsum(counts) - counts), _MOST_ROUNDS)
+
+
+def _narrowed(values: Floats, codes: Ints, groups: int, positions: Ints, rounds: int) -> Floats:
+    """`sort_by_group(values, codes)[positions]`. The bins that hold them are the next round's groups."""
+    bins = min(_MOST_BINS, len(values) // (groups * _ROWS_PER_BIN))
+    if len(values) < _WORTH_NARROWING or bins < 4 or not rounds:
         return sort_by_group(values, codes)[positions]
-    numbers = _bin_numbers(values, codes, len(counts), bins)
-    sizes = counts_of(numbers, len(counts) * bins)
-    holders = np.searchsorted(np.cumsum(sizes), positions, side="right")
-    wanted = np.zeros(len(sizes), bool)
-    wanted[holders] = True
-    rows = rows_where(len(values), lambda block: wanted.take(numbers[block], mode="clip"))
-    passed_over = np.cumsum(np.where(wanted, 0, sizes))
-    return sort_by_group(values.take(rows), numbers.take(rows) // bins)[positions - passed_over[holders]]
+    numbers = _bin_numbers(values, codes, groups, bins)
+    sizes = counts_of(numbers, groups * bins)
+    ends = np.cumsum(sizes)
+    holders = np.searchsorted(ends, positions, side="right")
+    wanted, holding = np.unique(holders, return_inverse=True)
+    is_wanted, new_codes = np.zeros(len(sizes), bool), np.empty(len(sizes), np.intp)
+    is_wanted[wanted], new_codes[wanted] = True, np.arange(len(wanted))
+    rows = rows_where(len(values), lambda block: is_wanted.take(numbers[block], mode="clip"))
+    values, codes = values.take(rows), new_codes.take(numbers.take(rows))
+
+    # No round could split a bin of equal values, and any of them is the answer.
+    examples, is_varied = np.empty(len(wanted)), np.zeros(len(wanted), bool)
+    examples[codes] = values
+    is_varied[codes[values != examples.take(codes)]] = True
+    found, is_open = examples[holding], is_varied[holding]
+    if is_open.any():
+        left = is_varied.take(codes)
+        positions = positions - ends[holders] + np.cumsum(sizes[wanted] * is_varied)[holding]
+        found[is_open] = _narrowed(
+            kept(values, left), kept(codes, left), len(wanted), positions[is_open], rounds - 1
+        )
+    return found

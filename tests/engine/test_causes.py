@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import numpy as np
 import polars as pl
 import pytest
@@ -45,6 +47,27 @@ def test_a_stuck_run_is_found_among_interleaved_sensors():
     stuck = findings.filter(cause="stuck")
     assert stuck["row"].to_list() == list(range(100, 140, 2))
     assert stuck["reason"][0].endswith("likely a stuck value: 20 rows in a row")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_stuck_runs_have_the_lengths_that_a_plain_loop_finds(seed):
+    rng = np.random.default_rng(seed)
+    values, keys = rng.normal(50, 4, 3000), rng.integers(0, [1, 3, 20][seed % 3], 3000)
+    for key in rng.choice(keys, 8):
+        rows = np.flatnonzero(keys == key)
+        start = rng.choice([0, len(rows) - 5, rng.integers(len(rows))])
+        values[rows[start : start + rng.integers(3, 9)]] = 90
+    expected = {}
+    for key in set(keys):
+        for _, found in groupby(np.flatnonzero(keys == key), values.__getitem__):
+            rows = list(found)
+            expected |= {row: f"{len(rows)} rows in a row" for row in rows if len(rows) >= 5}
+    rule = {"method": "iqr", "by": ["g"] * (len(set(keys)) > 1)}
+    stuck = run({"x": rule}, {"g": keys, "x": values}).findings.filter(cause="stuck")
+    assert (
+        expected
+        and {row: text.rpartition(": ")[2] for row, text in stuck["row", "reason"].rows()} == expected
+    )
 
 
 def test_repeats_are_no_evidence_where_the_column_always_repeats():

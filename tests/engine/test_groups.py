@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from outlier_checks.engine.keys import key_text
-from outlier_checks.methods.selection import matrix_cells, select, select_by_group, select_in_matrix
+from outlier_checks.methods.samples import Grouping
+from outlier_checks.methods.selection import select, select_by_group, select_in_matrix
 from tests.support import flagged, run
 
 BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
@@ -139,6 +140,8 @@ SHAPES = {
     "mostly zero": lambda rng, n: (rng.random(n) < 0.02) * rng.exponential(size=n),
     "sorted": lambda rng, n: np.arange(n, dtype=float),
     "in step with the pilot": lambda rng, n: (np.arange(n) % 20 == 0) * 1e6 + rng.random(n),
+    "placeholders": lambda rng, n: np.where(rng.random(n) < 0.2, 9e9, rng.normal(size=n)),
+    "of every size": lambda rng, n: 10 ** rng.uniform(-300, 300, n),
     "extreme": lambda rng, n: rng.choice([-1.7e308, 1.7e308, 5e-324, 0.0, 1.0], n),
 }
 
@@ -159,10 +162,13 @@ def test_selection_equals_sorting(shape):
     ):
         assert select(values, np.array(ranks)).tolist() == in_order[list(ranks)].tolist()
     values = values[:240_000]
-    for groups in (3, 900, 20_000):
-        codes = rng.permutation(np.arange(len(values)) % groups)
+    for groups in (3, 24, 900, 20_000):
+        codes = np.arange(len(values)) % groups
+        codes = codes if groups == 24 else rng.permutation(codes)
         counts = np.bincount(codes)
         ranks = np.array([counts * 0, counts // 4, counts - 1])
         expected = values[np.lexsort([values, codes])][ranks + np.cumsum(counts) - counts]
         assert np.array_equal(select_by_group(values, codes, counts, ranks), expected)
-        assert np.array_equal(select_in_matrix(values, matrix_cells(codes, counts), counts, ranks), expected)
+        assert np.array_equal(
+            select_in_matrix(values, Grouping(codes, counts).cells, counts, ranks), expected
+        )
