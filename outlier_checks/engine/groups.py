@@ -15,6 +15,19 @@ from outlier_checks.methods.samples import Grouping
 ALL_ROWS = "all rows"
 NO_SLOT = -1
 _DENSE_RANGE = 1 << 22
+_NUMBERED_TYPES = (
+    pl.Categorical,
+    pl.Enum,
+    pl.Boolean,
+    pl.Date,
+    pl.Int8,
+    pl.Int16,
+    pl.Int32,
+    pl.Int64,
+    pl.UInt8,
+    pl.UInt16,
+    pl.UInt32,
+)
 
 
 class LargeGroups(NamedTuple):
@@ -90,19 +103,11 @@ def _groups_of(name: str, column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
 
 def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
     """A code for each row, and the count and the value of each code."""
-    if column.dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64) and len(column) and not column.has_nulls():
-        values = column.to_numpy().astype(np.intp, copy=False)
-        low, high = int(values.min()), int(values.max())
-        if high - low < min(_DENSE_RANGE, 16 * len(values)):
-            codes = values - low if low else values
-            count = partial(counts_of, size=high - low + 1)
-            counts = np.sum(
-                parallel_map(count, [codes[share] for share in shares(len(codes))], len(codes)), axis=0
-            )
-            present = np.flatnonzero(counts)
-            if len(present) < len(counts):
-                codes = (np.cumsum(counts > 0) - 1).take(codes)
-            return codes, counts[present], pl.Series(present + low)
+    if column.dtype == pl.String:  # a query does this on all cores, three times as fast as the join below
+        categories = pl.Categorical(pl.Categories.random())
+        column = column.to_frame("key").lazy().cast(categories).collect().to_series()
+    if column.dtype in _NUMBERED_TYPES and (numbered := _by_counting(column)):
+        return numbered
     rows = column.alias("key").to_frame()
     keys = rows.unique().with_row_index("code")
     joined = rows.join(keys, on="key", how="left", nulls_equal=True, maintain_order="left")
@@ -111,6 +116,26 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
         codes,
         np.bincount(codes, minlength=len(keys)),
         keys["key"],
+    )
+
+
+def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
+    """Where the integers behind the values lie close together."""
+    numbers = column.to_physical().cast(pl.Int64)
+    low, high = (int(each or 0) for each in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
+    if high - low >= min(_DENSE_RANGE, 16 * len(column)):
+        return None
+    codes = (numbers - low if low else numbers).fill_null(missing := high - low + 1).to_numpy()
+    count = partial(counts_of, size=missing + 1)
+    counts = np.sum(parallel_map(count, [codes[share] for share in shares(len(codes))], len(codes)), axis=0)
+    present = np.flatnonzero(counts)
+    if present[-1] >= len(present):
+        codes = (np.cumsum(counts > 0) - 1).take(codes)
+    keys = (pl.Series(present).replace(missing, None) + low).cast(column.to_physical().dtype)
+    return (
+        codes,
+        counts[present],
+        keys.cat.to(column.dtype) if column.dtype in (pl.Categorical, pl.Enum) else keys.cast(column.dtype),
     )
 
 

@@ -17,6 +17,7 @@ from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.notation import Kind
 
 _EXACT_IN_FLOAT = 2**53
+_SAMPLED_FOR_ORIGIN = 10_000
 
 
 def standard(series: pl.Series) -> pl.Series:
@@ -62,7 +63,8 @@ class Unit:
     def of(cls, values: pl.Series) -> "Unit":
         origin = 0
         if values.dtype == pl.Int128 and len(present := values.drop_nulls()):
-            middle = present.sort()[len(present) // 2]
+            sample = present.sample(min(len(present), _SAMPLED_FOR_ORIGIN), seed=0)
+            middle = sample.sort()[len(sample) // 2]
             origin = middle if abs(middle) > _EXACT_IN_FLOAT // 2 else 0
         return cls(kind_of(values.dtype) or "number", origin, getattr(values.dtype, "time_zone", None))
 

@@ -74,7 +74,7 @@ class Grouping:
 
     @cached_property
     def places(self) -> Ints:
-        """Where a stable sort by group would put each value. Block by block, since that stays in the cache."""
+        """Where a stable sort by group would put each value. In blocks, which stay in the cache."""
         places, free = np.empty(len(self.codes), np.intp), np.cumsum(self.counts) - self.counts
         for block in blocks(len(places), max(_SORTED_AT_ONCE, 2 * len(free))):
             codes = self.codes[block]

@@ -17,6 +17,7 @@ _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about onc
 _BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
 _ROWS_PER_BIN = 8
 _MOST_BINS, _MOST_ROUNDS = 256, 4
+_WORTH_SORTING_APART = 100  # values in a group
 _WIDEST_MATRIX = 256
 _PILOT_ROWS_PER_GROUP = 16
 
@@ -68,8 +69,10 @@ def select(values: Floats, ranks: Ints) -> Floats:
 
 
 def sort_by_group(values: Floats, codes: NDArray[np.integer]) -> Floats:
-    groups = pl.DataFrame({"code": codes, "value": values}).group_by("code").agg(pl.col("value").sort())
-    return groups.sort("code")["value"].explode().to_numpy()
+    pairs = pl.DataFrame({"code": codes, "value": values})
+    if len(values) < _WORTH_SORTING_APART * (int(codes.max(initial=0)) + 1):
+        return pairs.sort("code", "value")["value"].to_numpy()
+    return pairs.group_by("code").agg(pl.col("value").sort()).sort("code")["value"].explode().to_numpy()
 
 
 def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> NDArray[np.integer]:
@@ -128,15 +131,15 @@ def _narrowed(values: Floats, codes: Ints, groups: int, positions: Ints, rounds:
     rows = rows_where(len(values), lambda block: is_wanted.take(numbers[block], mode="clip"))
     values, codes = values.take(rows), new_codes.take(numbers.take(rows))
 
-    # No round could split a bin of equal values, and any of them is the answer.
-    examples, is_varied = np.empty(len(wanted)), np.zeros(len(wanted), bool)
-    examples[codes] = values
-    is_varied[codes[values != examples.take(codes)]] = True
-    found, is_open = examples[holding], is_varied[holding]
-    if is_open.any():
-        left = is_varied.take(codes)
-        positions = positions - ends[holders] + np.cumsum(sizes[wanted] * is_varied)[holding]
-        found[is_open] = _narrowed(
-            kept(values, left), kept(codes, left), len(wanted), positions[is_open], rounds - 1
-        )
+    # No round could split equal values, which may crowd a bin. So one value of each is counted and set aside.
+    pivots = np.empty(len(wanted))
+    pivots[codes] = values
+    differs = values != pivots.take(codes)
+    values, codes = kept(values, differs), kept(codes, differs)
+    others, below = (counts_of(each, len(wanted)) for each in (codes, codes[values < pivots.take(codes)]))
+    ranks, ties = positions - (ends - sizes)[holders], (sizes[wanted] - others)[holding]
+    is_above, found = ranks >= below[holding] + ties, pivots[holding]
+    if (is_open := is_above | (ranks < below[holding])).any():
+        positions = (np.cumsum(others) - others)[holding] + ranks - ties * is_above
+        found[is_open] = _narrowed(values, codes, len(wanted), positions[is_open], rounds - 1)
     return found
