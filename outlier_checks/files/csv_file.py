@@ -15,7 +15,7 @@ from outlier_checks.files.csv_rows import CsvRows
 from outlier_checks.files.csv_syntax import unquote
 from outlier_checks.files.header import Columns, above_header_note
 from outlier_checks.files.margins import Margins
-from outlier_checks.files.text import LINE_END, MAX_RECORD_BYTES, TextFile, split_lines
+from outlier_checks.files.text import LINE_END, MAX_RECORD_BYTES, TextFile, cut_at, split_lines
 
 _COUNTED_AT_ONCE = 1 << 14
 _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
@@ -29,6 +29,7 @@ class CsvFile:
         self._syntax = layout.syntax
         self._is_sound = False  # once a whole pass has found no ragged row
         self._has_blanks = False
+        self._is_plain = True  # so far, every line has been a standard record
         self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
         self._margins = Margins(options, self.decimal_hint, notes)
         header = layout.header[: layout.width]
@@ -57,6 +58,7 @@ class CsvFile:
             records, spans, standard, unfinished = self._split(data)
             lines = line + np.cumsum(spans) - spans
             line += int(spans.sum())
+            self._is_plain &= standard and not unfinished and spans.max(initial=1) == 1
             yield self._rows(data, records, lines, standard), block.share
             if unfinished and (block.last or not self._may_close(unfinished)):
                 raise DataError(
@@ -68,8 +70,18 @@ class CsvFile:
     def _split(self, data: bytes) -> tuple[pl.Series, Ints, bool, bytes]:
         """Records, the lines that each spans, whether all are standard, and the rest after an open quote."""
         lines, standard = split_lines(data), self._syntax.standard_record(None)
-        if b'"' not in data or lines.str.contains(standard).all():
+        if b'"' not in data or (self._is_sound and self._is_plain):
             return lines, np.ones(len(lines), np.intp), True, b""
+        # In standard text, a record ends with the first line after which all quotes are paired.
+        lengths = _lengths(lines)
+        quotes = _count_in_each(data, lengths, '"').cumsum(dtype=np.intp)
+        lasts = np.flatnonzero(quotes & 1 == 0)
+        ends = lengths.cumsum()[lasts]
+        records, rest = lines if len(lasts) == len(lines) else cut_at(data, ends), data[ends.max(initial=0) :]
+        quoted = records.filter(np.diff(quotes[lasts], prepend=0) > 0)
+        closed = pl.Series([rest + b'"\n' if rest else b"\n"]).cast(pl.String)
+        if closed.str.contains(standard).item() and quoted.str.contains(standard).all():
+            return records, np.diff(lasts, prepend=-1), True, rest
         record = self._syntax.record
         records = pl.Series([data]).cast(pl.String).str.extract_all(f"{record}|(?s:.+)").explode()
         rest = b""
@@ -112,11 +124,14 @@ class CsvFile:
 
     def _suspect(self, data: bytes, records: pl.Series) -> pl.Series:
         """Records that a quick test cannot show to have the right number of cells."""
-        width = self.layout.width
-        if b'"' in data and width <= _WIDEST_PATTERN:
-            return ~records.str.contains(self._syntax.standard_record(width))
-        suspect = pl.Series(_count_in_each(data, records, self._syntax.separator) != width - 1)
-        return suspect | records.str.contains('"', literal=True) if b'"' in data else suspect
+        width, lengths = self.layout.width, _lengths(records)
+        suspect = _count_in_each(data, lengths, self._syntax.separator) != width - 1
+        if b'"' in data:
+            quoted, pattern = _count_in_each(data, lengths, '"') > 0, self._syntax.standard_record(width)
+            suspect[quoted] = (
+                width > _WIDEST_PATTERN or ~records.filter(quoted).str.contains(pattern).to_numpy()
+            )
+        return pl.Series(suspect)
 
     def _check_spare_cells(self, records: pl.Series, lines: Ints, named: int) -> None:
         cells = self._syntax.raw_cells(records)
@@ -139,12 +154,15 @@ class CsvFile:
         )
 
 
-def _count_in_each(data: bytes, records: pl.Series, character: str) -> Ints:
+def _lengths(records: pl.Series) -> Ints:
+    return records.str.len_bytes().to_numpy().astype(np.intp)
+
+
+def _count_in_each(data: bytes, lengths: Ints, character: str) -> Ints:
     """In the records that `data` starts with. Three times as fast as Polars' `count_matches`."""
-    lengths = records.str.len_bytes().to_numpy().astype(np.intp)
     ends, narrowest = lengths.cumsum(), np.min_scalar_type(lengths.max(initial=0))
-    codes, starts, counts = np.frombuffer(data, np.uint8), ends - lengths, np.empty(len(records), narrowest)
-    for block in blocks(len(records), _COUNTED_AT_ONCE):
+    codes, starts, counts = np.frombuffer(data, np.uint8), ends - lengths, np.empty(len(lengths), narrowest)
+    for block in blocks(len(lengths), _COUNTED_AT_ONCE):
         first = starts[block.start]
         found = codes[first : ends[block.stop - 1]] == ord(character)
         counts[block] = np.add.reduceat(found.view(np.uint8), starts[block] - first, dtype=narrowest)

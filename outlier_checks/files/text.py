@@ -16,7 +16,7 @@ import pyarrow as pa
 import webencodings
 from isal import igzip, isal_zlib
 
-from outlier_checks.arrays import blocks, rows_where
+from outlier_checks.arrays import Ints, blocks, rows_where
 from outlier_checks.config.reading import ReadOptions, find_encoding
 from outlier_checks.errors import DataError
 from outlier_checks.files.formats import GZIP_MARK
@@ -126,7 +126,11 @@ def split_lines(data: bytes) -> pl.Series:
         returns = rows_where(len(data), lambda block: codes[block] == _CR, _SEARCHED_BYTES)
         if len(alone := returns[codes.take(returns + 1, mode="clip") != _LF]):
             ends = np.sort(np.concatenate([ends, alone]))
-    offsets = np.append(0, ends + 1).astype(np.int64, copy=False)
+    return cut_at(data, ends + 1)
+
+
+def cut_at(data: bytes, ends: Ints) -> pl.Series:
+    offsets = np.append(0, ends).astype(np.int64, copy=False)
     lines = pa.LargeStringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
     # Given the array itself, Polars would import pyarrow.compute.
     return pl.Series(SimpleNamespace(__arrow_c_array__=lines.__arrow_c_array__))

@@ -1,9 +1,14 @@
+import csv
 import gzip
+import random
 
 import numpy as np
 import pytest
 
 from outlier_checks import DataError
+from outlier_checks.config.reading import ReadOptions
+from outlier_checks.files import batch
+from outlier_checks.files import text as files_text
 from outlier_checks.files.text import split_lines
 from tests.files.helpers import cells, lines, opened, save, write
 
@@ -147,6 +152,19 @@ def test_repeated_and_blank_headers_get_names_of_their_own(tmp_path):
 def test_settings_name_the_separator_and_the_header(tmp_path):
     path = save(tmp_path / "in.csv", "amount~unit\n" * 300 + "id~amount\n1~2\n")
     assert cells(path, separator="~", header_line=301).to_dicts() == [{"id": "1", "amount": "2"}]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_quoted_breaks_across_blocks_are_read_as_python_writes_them(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(files_text, "BLOCK_BYTES", 40)
+    monkeypatch.setattr(files_text, "_PIECE_BYTES", 16)
+    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
+    cells = ["x", "a,b", 'q"q', '"', "a\nb", '"\r\n\n"'][: 3 + seed]
+    rows = [(str(row), *random.Random(seed + row).choices(cells, k=2)) for row in range(60)]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("n", "a", "b"), *rows])
+    source = batch.open_source([tmp_path / "in.csv"], ["n"], ReadOptions())
+    assert [batch.concat(source.chunks()).rows() for _ in range(2)] == [rows, rows]
 
 
 def test_a_header_alone_is_an_empty_batch(tmp_path):
