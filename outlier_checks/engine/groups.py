@@ -106,7 +106,7 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
     if column.dtype == pl.String:  # a query does this on all cores, three times as fast as the join below
         categories = pl.Categorical(pl.Categories.random())
         column = column.to_frame("key").lazy().cast(categories).collect().to_series()
-    if column.dtype in _NUMBERED_TYPES and (numbered := _by_counting(column)):
+    if column.dtype.base_type() in _NUMBERED_TYPES and (numbered := _by_counting(column)):
         return numbered
     rows = column.alias("key").to_frame()
     keys = rows.unique().with_row_index("code")
@@ -135,7 +135,9 @@ def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
     return (
         codes,
         counts[present],
-        keys.cat.to(column.dtype) if column.dtype in (pl.Categorical, pl.Enum) else keys.cast(column.dtype),
+        keys.cat.to(column.dtype)
+        if isinstance(column.dtype, pl.Categorical | pl.Enum)
+        else keys.cast(column.dtype),
     )
 
 

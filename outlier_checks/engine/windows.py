@@ -66,9 +66,13 @@ def _edges(size: int | timedelta, groups: Ints, places: Floats) -> tuple[Ints, I
         starts = np.maximum(positions - size // 2, (group_ends - counts)[groups])
         return starts, np.minimum(positions + (size + 1) // 2, group_ends[groups])
     # Ranks in place of times, so that group and time fit one exact integer.
-    moments = pl.Series(places).unique().sort().to_numpy()
+    ranks = pl.Series(places).rank("dense").to_numpy() - 1
+    moments = np.empty(int(ranks.max(initial=0)) + 1)
+    moments[ranks] = places
     half, base = size.total_seconds() / 2 + 5e-7, groups * (len(moments) + 1)
-    own, first, end = (base + np.searchsorted(moments, places + shift) for shift in (0, -half, half))
+    own, first, end = (
+        base + np.searchsorted(moments, moments + shift).take(ranks) for shift in (0, -half, half)
+    )
     return np.searchsorted(own, first), np.searchsorted(own, end)
 
 

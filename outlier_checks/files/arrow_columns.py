@@ -28,7 +28,7 @@ def to_polars(column: pa.ChunkedArray | pa.Array, field: pa.Field | None = None)
 
 
 def take_rows(table: pa.Table, rows: Ints) -> pa.Table:
-    return pa.Table.from_arrays([_take(column, rows) for column in table.columns], schema=table.schema)
+    return pa.Table.from_arrays([take_cells(column, rows) for column in table.columns], schema=table.schema)
 
 
 def with_cells(field: pa.Field, column: pa.ChunkedArray, rows: Ints, values: pl.Series) -> pa.ChunkedArray:
@@ -38,14 +38,14 @@ def with_cells(field: pa.Field, column: pa.ChunkedArray, rows: Ints, values: pl.
             new = new.cast(field.type.value_type).dictionary_encode()
         order = np.arange(len(column))
         order[rows] = len(column) + np.arange(len(rows))
-        return _take(pa.chunked_array([*column.chunks, new.cast(field.type)]), order)
+        return take_cells(pa.chunked_array([*column.chunks, new.cast(field.type)]), order)
     except pa.ArrowException as error:
         raise DataError(
             f"A new value does not fit column {field.name!r}, of type {field.type}: {error}."
         ) from error
 
 
-def _take(column: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:
+def take_cells(column: pa.ChunkedArray, rows: Ints) -> pa.ChunkedArray:
     # Through Polars, since handing pyarrow a NumPy array makes it import pandas.
     return column.cast(without_views(column.type)).take(pl.Series(rows).to_arrow()).cast(column.type)
 

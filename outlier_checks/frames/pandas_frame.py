@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from outlier_checks.arrays import Ints, Mask, parallel_map, shares
 from outlier_checks.errors import DataError
-from outlier_checks.files.arrow_columns import to_polars
+from outlier_checks.files.arrow_columns import take_cells, to_polars, without_views
 from outlier_checks.frames.base import Frame
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -62,10 +62,21 @@ def _with_no_rows(schema: tuple[tuple[str, pl.DataType], ...]) -> Any:
     return _as_pandas(pl.DataFrame(schema=list(schema)))
 
 
+def _holds_views(values: Any) -> bool:
+    dtype = values.dtype
+    return isinstance(dtype, pd.ArrowDtype) and without_views(dtype.pyarrow_dtype) != dtype.pyarrow_dtype
+
+
+def _taken(values: Any, rows: Ints) -> Any:
+    if _holds_views(values):
+        return pd.arrays.ArrowExtensionArray(take_cells(values.__arrow_array__(), rows))
+    return values.take(rows)
+
+
 def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
     """Arrow copies whole runs of kept rows, and reads a bit for each row where `take` reads 8 bytes."""
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiubmM" or values.itemsize > 8:
-        return values[keep]
+        return _taken(values, np.flatnonzero(keep)) if _holds_views(values) else values[keep]
     kept = pa.array(values.view(f"u{values.itemsize}")).filter(bits)
     return np.frombuffer(kept.buffers()[1], values.dtype, len(kept))  # unlike to_numpy, it stays writable
 
@@ -114,8 +125,11 @@ class PandasFrame(Frame):
 
     def take(self, rows: Ints) -> Self:
         if not self._is_worth_threads(len(rows)):
-            return type(self)(self.native.take(rows))
-        return self._by_column(lambda: rows, lambda values: values.take(rows))
+            with suppress(
+                pa.ArrowNotImplementedError, ValueError
+            ):  # for Arrow's views and big-endian numbers
+                return type(self)(self.native.take(rows))
+        return self._by_column(lambda: rows, lambda values: _taken(values, rows))
 
     def _is_worth_threads(self, rows: int) -> bool:
         return rows >= _TALL and self.native.shape[1] <= _NARROW and type(self.native) is pd.DataFrame

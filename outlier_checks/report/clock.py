@@ -42,7 +42,7 @@ def _moments(config: Config, piece: Piece, name: str, rows: Ints) -> pl.Series |
         cells = piece.batch.values[name].gather(rows + piece.offset)
     else:
         cells = piece.table.take(rows).select([name]).to_series().alias("")
-    if cells.dtype in TEXT_TYPES:
+    if cells.dtype.base_type() in TEXT_TYPES:
         try:
             cells = Notation(config.read).parse(cells.cast(pl.String)).values
         except DataError:  # no rule judges this column, so an ambiguous date must not stop the run

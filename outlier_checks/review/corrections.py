@@ -48,7 +48,9 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
     change = Change(name, "text", text.encode(errors="replace").decode())
     if kind:
         # Typed text is read as the column's own cells are, and failing that as plain.
-        own = [spelling.notation] if isinstance(entered, str) and cells.dtype in TEXT_TYPES else []
+        own = (
+            [spelling.notation] if isinstance(entered, str) and cells.dtype.base_type() in TEXT_TYPES else []
+        )
         readings = (_read(notation, name, text, kind) for notation in [*own, _plain()])
         values = next((each for each in readings if each is not None), None)
         if values is None:
@@ -70,7 +72,7 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
             f"Column {cells.name!r} holds {dtype}, which cannot be corrected here. Reject the row."
         )
     values = _typed(change)
-    if dtype in TEXT_TYPES:
+    if dtype.base_type() in TEXT_TYPES:
         text = values if change.kind == "text" else _written(change, values, cells, spelling)
         if isinstance(dtype, pl.Enum) and text.item() not in dtype.categories:
             raise DataError(

@@ -56,7 +56,7 @@ def shown_keys(columns: pl.DataFrame) -> pl.Series:
 def _shown_key(cells: pl.Series) -> pl.Series:
     """A time stays on its own clock: in UTC it would read as the key of another row."""
     key = key_text(cells)
-    if cells.dtype not in (pl.Datetime, *TEXT_TYPES):
+    if cells.dtype.base_type() not in (pl.Datetime, *TEXT_TYPES):
         return key
     local, hours, minutes = as_text(cells.alias("")).str.extract_groups(_TIME_AND_OFFSET).struct.unnest()
     offset = hours + ":" + minutes.fill_null("00")

@@ -56,7 +56,7 @@ class Spelling:
 
     def dtype(self, cells: pl.Series) -> pl.DataType:
         """Of the column's values, once any text is parsed."""
-        if cells.dtype not in TEXT_TYPES:
+        if cells.dtype.base_type() not in TEXT_TYPES:
             return cells.dtype
         if cells.name not in self._dtypes:
             both = (each.alias("").cast(pl.String) for each in (self._sample[cells.name], cells))
@@ -84,7 +84,7 @@ class Spelling:
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is missing."""
-        if cells.dtype not in TEXT_TYPES:
+        if cells.dtype.base_type() not in TEXT_TYPES:
             return value_text(cells)
         written = cells.alias("").cast(pl.String)
         text = key_text(_blanked(written))

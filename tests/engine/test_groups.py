@@ -172,3 +172,34 @@ def test_selection_equals_sorting(shape):
         assert np.array_equal(
             select_in_matrix(values, Grouping(codes, counts).cells, counts, ranks), expected
         )
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.Series(["b", None, "a"]),
+        pl.Series(["b", None, "a"], dtype=pl.Categorical("shops")),
+        pl.Series(["b", None, "a"], dtype=pl.Enum(["a", "unused", "b"])),
+        pl.Series([True, None, False]),
+        pl.Series([-128, None, 127], dtype=pl.Int8),
+        pl.Series([2**32 - 1, None, 2**32 - 9], dtype=pl.UInt32),
+        pl.Series([-(2**63), None, 2**63 - 1]),
+        pl.Series([19_000, None, 19_005]).cast(pl.Date),
+    ],
+    ids=lambda keys: str(keys.dtype.base_type()),
+)
+def test_each_type_of_key_names_its_own_group(keys):
+    values = np.repeat([10.0, 20, 30], 40)
+    values[[0, 40, 80]] += 5
+    data = pl.DataFrame({"g": keys.gather(np.repeat(range(3), 40)), "x": values})
+    findings = run({"x": {"method": "iqr", "by": "g"}}, data).findings
+    labels = "g=" + keys.cast(pl.String).fill_null("(missing)")
+    assert findings["row", "group", "upper"].rows() == list(
+        zip([0, 40, 80], labels, [10, 20, 30], strict=True)
+    )
+
+
+def test_a_named_categorical_is_text():
+    cells = pl.Series(["1", "2", "3", "2", "99"], dtype=pl.Categorical("amounts"))
+    result = run({"x": {"method": "range", "max": 5, "action": "clip"}}, cells.to_frame("x"))
+    assert (result.clean["x"].to_list(), result.clean["x"].dtype) == (["1", "2", "3", "2", "5"], cells.dtype)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from outlier_checks import arrays
@@ -83,6 +84,33 @@ def test_a_tall_pandas_frame_keeps_every_type_and_can_be_edited():
         clean.iloc[0, position] = clean.iloc[1, position]
     assert clean.iloc[0].equals(clean.iloc[1].rename(clean.index[0]))
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("rows", [200, 150_000])
+def test_columns_that_pandas_cannot_take_rows_of_are_split_all_the_same(rows):
+    numbers = np.arange(rows) % 100
+    views = pd.arrays.ArrowExtensionArray(pa.array(numbers.astype(str).tolist(), pa.string_view()))
+    frame = pd.DataFrame({"x": numbers.astype(">f8"), "views": views})
+    result = run({"x": {"method": "range", "max": 95}}, frame)
+    for part, expected in (
+        (result.clean, numbers[numbers <= 95]),
+        (result.quarantined, numbers[numbers > 95]),
+    ):
+        assert part.dtypes[:2].equals(frame.dtypes)
+        assert part["x"].tolist() == list(map(int, part["views"])) == expected.tolist()
+
+
+def test_windows_of_time_in_groups_that_share_moments():
+    rng = np.random.default_rng(5)
+    at = np.datetime64("2024-01-01", "us") + rng.integers(0, 300, 900) * np.timedelta64(1, "h")
+    groups, values = rng.integers(0, 3, 900), rng.standard_t(2, 900)
+    rule = {"method": "iqr", "by": "g", "window": {"order": "at", "size": "40h"}}
+    expected = []
+    for row, value in enumerate(values):
+        near = values[(groups == groups[row]) & (abs(at - at[row]) <= np.timedelta64(20, "h"))]
+        q1, q3 = np.quantile(near, [0.25, 0.75])
+        expected += [row] * (not q1 - 1.5 * (q3 - q1) <= value <= q3 + 1.5 * (q3 - q1))
+    assert run({"x": rule}, {"at": at, "g": groups, "x": values}).findings["row"].to_list() == expected
 
 
 @pytest.mark.parametrize(
