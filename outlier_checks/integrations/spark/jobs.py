@@ -22,7 +22,7 @@ _Note = TypeVar("_Note")
 NOTE_COLUMNS = "part int, note binary"
 """A note is a pickled value, which is how Spark itself moves Python values between its processes."""
 
-MOST_FOLDED = 32
+MOST_COLLECTED = 8
 
 _OUR_ERROR = re.compile(r"outlier_checks\.errors\.(Data|Config)Error: (.+(?:\n  .+)*)")
 _NOT_INSTALLED = re.compile(r"No module named '(outlier_checks|polars|pydantic|scipy|sklearn|sqlglot)")
@@ -70,13 +70,13 @@ def as_note(value: Any, part: int = 0) -> pa.Table:
 
 
 def notes_in(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(note) for note in collected(frame.select("note"))["note"]]
+    return [pickle.loads(note) for note in collected(frame.select("part", "note")).sort("part")["note"]]
 
 
 def merged_notes(frame: DataFrame, merge: Callable[[_Note, _Note], _Note], parts: int = 1) -> _Note | None:
-    """The notes of all partitions, folded in order on the executors. None where there are no rows.
+    """The notes of all partitions, folded in order. None where there are no rows.
 
-    With many `parts`, several executors fold a share each before one folds their results.
+    Give the number of `parts` where notes are large: executors then fold them until few are left.
     """
 
     def fold(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -86,6 +86,7 @@ def merged_notes(frame: DataFrame, merge: Callable[[_Note, _Note], _Note], parts
             yield from as_note(merged, first["part"]).to_batches()
 
     notes = frame.select("part", "note").where("note is not null")
-    for shares in [*([isqrt(parts)] if parts > MOST_FOLDED else []), 1]:
-        notes = notes.repartition(shares, "part").sortWithinPartitions("part").mapInArrow(fold, NOTE_COLUMNS)
-    return next(iter(notes_in(notes)), None)
+    while parts > MOST_COLLECTED:
+        parts = isqrt(parts)
+        notes = notes.repartition(parts, "part").sortWithinPartitions("part").mapInArrow(fold, NOTE_COLUMNS)
+    return reduce(merge, few) if (few := notes_in(notes)) else None
