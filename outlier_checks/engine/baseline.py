@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,7 +17,7 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine import baseline_json
 from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.groups import ALL_ROWS
-from outlier_checks.errors import ConfigError
+from outlier_checks.errors import ConfigError, DataError
 from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.methods import Fence, Model
 
@@ -44,6 +45,7 @@ class Baseline:
     settings: dict[str, dict[str, Any]]
     fits: dict[str, RuleFit]
     zones: dict[str, str]
+    units: dict[str, str]  # that the history's text was written with
     path: Path | None = None  # where it was loaded from
 
     @classmethod
@@ -74,7 +76,7 @@ class Baseline:
             raise _damaged(source, error) from None
 
     def to_json(self) -> str:
-        return baseline_json.encode(self.settings, self.fits, self.zones)
+        return baseline_json.encode(self.settings, self.fits, self.zones, self.units)
 
     def save(self, path: str | PathLike[str]) -> None:
         """The file is the whole old baseline or the whole new one, whatever happens."""
@@ -96,9 +98,21 @@ class Baseline:
     def only(self, rule: str) -> "Baseline":
         """The part that one rule needs."""
         kept = [name for name in self.fits if name == rule]
-        return Baseline(
-            {name: self.settings[name] for name in kept}, {name: self.fits[name] for name in kept}, self.zones
+        settings, fits = (
+            {name: self.settings[name] for name in kept},
+            {name: self.fits[name] for name in kept},
         )
+        return replace(self, settings=settings, fits=fits, path=None)
+
+    def verify_units(self, units: Mapping[str, str]) -> None:
+        """Bounds in kg say nothing of values in lb. Plain numbers are taken to be in the same unit."""
+        for name, then in self.units.items():
+            if (now := units.get(name, then)).casefold() != then.casefold():
+                raise DataError(
+                    f"Column {name!r} is written in {now!r}, but its baseline was fitted on {then!r}. "
+                    "Convert the column, or fit again. "
+                    'If both mean the same, change it under "units" in the baseline.'
+                )
 
     def verify(self, config: Config) -> None:
         """Raises ConfigError unless it was fitted for these rules."""

@@ -24,7 +24,7 @@ def is_baseline_or_empty(path: Path) -> bool:
     return not start.strip() or FORMAT.encode() in start
 
 
-def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str]) -> str:
+def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str], units: dict[str, str]) -> str:
     rules = {}
     for name, fit in fits.items():
         columns = {
@@ -37,6 +37,7 @@ def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str]) 
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "zones": dict(sorted(zones.items())),
+        **({"units": dict(sorted(units.items()))} if units else {}),
         "rules": rules,
     }
     return _laid_out(document, "") + "\n"
@@ -69,7 +70,7 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda scalar: scalar.item())
 
 
-def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], dict[str, str]]:
+def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], dict[str, str], dict[str, str]]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ConfigError(f"{source} is not a baseline file. Give a file that outlier-checks fit wrote.")
     if document["format_version"] > FORMAT_VERSION:
@@ -85,7 +86,9 @@ def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], di
         )
         for name, rule in rules.items()
     }
-    return {name: dict(rule["settings"]) for name, rule in rules.items()}, fits, dict(document["zones"])
+    settings = {name: dict(rule["settings"]) for name, rule in rules.items()}
+    units = {name: str(unit) for name, unit in document.get("units", {}).items()}
+    return settings, fits, dict(document["zones"]), units
 
 
 def _column_fit(

@@ -57,7 +57,7 @@ class Engine:
     ) -> Batch:
         """`columns` holds `config.rule_inputs`."""
         notation = notation or Notation(self.config.read, decimal_hint=".")
-        return prepare(
+        batch = prepare(
             self.config,
             columns,
             notation,
@@ -65,6 +65,9 @@ class Engine:
             self.baseline.zones if self.baseline else {},
             later_piece,
         )
+        if self.baseline:
+            self.baseline.verify_units(notation.units())
+        return batch
 
     def prepare_pieces(self, pieces: Iterable[pl.DataFrame], notation: Notation) -> Batch:
         """Parsed piece by piece, since numbers take far less memory than their text."""
@@ -85,9 +88,11 @@ class Engine:
             for name, columns in self._each_column(batch, fences, FenceJudge.fit_column).items()
         }
         fits |= {name: judge.fit(batch) for name, judge in self.models.items()}
-        return self.baseline_from(fits, batch.zones)
+        return self.baseline_from(fits, batch.zones, batch.notation.units())
 
-    def baseline_from(self, fits: dict[str, RuleFit], zones: dict[str, str]) -> Baseline:
+    def baseline_from(
+        self, fits: dict[str, RuleFit], zones: dict[str, str], units: dict[str, str]
+    ) -> Baseline:
         """Refuses a fit that would check nothing."""
         for name, fit in fits.items():
             if name in self.models and not fit.models:
@@ -104,7 +109,7 @@ class Engine:
                     )
         rules = [rule for rule in self.config.rules.values() if rule.is_fitted]
         settings = {rule.name: fit_settings(rule, self.config) for rule in rules}
-        return Baseline(settings, {rule.name: fits[rule.name] for rule in rules}, zones)
+        return Baseline(settings, {rule.name: fits[rule.name] for rule in rules}, zones, units)
 
     def _each_column(
         self,

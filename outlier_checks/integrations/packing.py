@@ -80,7 +80,7 @@ def families(packs: Iterable[str]) -> list[tuple[str, ...]]:
     found: list[tuple[Any, dict[str, str]]] = []
     for packed in dict.fromkeys(packs):
         part = unpack(packed)
-        origin = (part.settings, part.baseline and part.baseline.zones)
+        origin = (part.settings, part.baseline and (part.baseline.zones, part.baseline.units))
         members = next((each for other, each in found if other == origin and part.name not in each), None)
         if members is None:
             found.append((origin, members := {}))

@@ -92,6 +92,12 @@ class Notation:
         """The step that a parsed column is written in, in seconds for times; None if unknown or very fine."""
         return self._latest[name].resolution() if name in self._latest else None
 
+    def units(self) -> dict[str, str]:
+        """Of the parsed columns whose numbers are written with one, such as kg or $."""
+        return {
+            name: each.unit for name, each in self._latest.items() if isinstance(each, Numbers) and each.unit
+        }
+
     def readings(self) -> set[tuple[str, Kind, str]]:
         """The decimal mark or the date order that each column was read with."""
         return {

@@ -17,7 +17,7 @@ from outlier_checks.notation.cells import (
     nothing,
     tidy,
 )
-from outlier_checks.notation.number_grammar import BARE, PLAIN, Affix, affix_of, as_plain, grammar
+from outlier_checks.notation.number_grammar import BARE, PLAIN, TRUTH, Affix, affix_of, as_plain, grammar
 from outlier_checks.notation.number_style import MOST_DECIMALS, NumberStyle
 from outlier_checks.notation.polls import ENOUGH_VOTES, AmbiguousFormat, Evidence, Poll, decide
 
@@ -63,6 +63,11 @@ class Numbers:
     def resolution(self) -> float | None:
         decimals = max(self._decimals, self._style.decimals(self._affix, self._mark))
         return 1 / 10**decimals if self._style.examples and decimals <= MOST_DECIMALS else None
+
+    @property
+    def unit(self) -> str:
+        """The currency, percent sign or unit that the cells are written with, if any."""
+        return "" if self._affix == TRUTH else "".join(self._affix)
 
     @property
     def _affix(self) -> Affix:

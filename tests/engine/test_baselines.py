@@ -114,3 +114,23 @@ def test_a_history_that_teaches_nothing_is_refused():
 def test_a_column_of_another_kind_is_refused(saved):
     with pytest.raises(oc.DataError, match="holds timestamps, but its baseline was fitted on numbers"):
         checks().run(HISTORY.with_columns(x=pl.date(2024, 1, 1)), saved)
+
+
+def test_a_batch_in_another_unit_than_the_history_is_refused(tmp_path):
+    def weights(unit):
+        return pl.DataFrame({"x": [f"{value} {unit}" for value in range(60, 100)], "n": [1] * 40})
+
+    checks = oc.load({"derive": {"each": "x / n"}, "rules": {"each": "iqr"}})
+    checks.fit(weights("kg")).save(tmp_path / "b.json")
+    baseline = oc.Baseline.load(tmp_path / "b.json")
+    for same in (
+        weights("kg"),
+        weights("KG"),
+        weights(""),
+        pl.DataFrame({"x": range(60, 100), "n": [1] * 40}),
+    ):
+        assert checks.run(same, baseline).rows["clean"] == 40
+    with pytest.raises(oc.DataError, match="'x' is written in 'lb', but its baseline was fitted on 'kg'"):
+        checks.run(weights("lbs"), baseline)
+    edited = oc.Baseline.from_json(baseline.to_json().replace('"kg"', '"kilo"'))
+    assert checks.run(weights("kilos"), edited).rows["clean"] == 40

@@ -25,7 +25,8 @@ from outlier_checks.integrations.spark.scoring import judged
 
 def fit(engine: Engine, data: DataFrame) -> Baseline:
     refusals.refuse_unreadable(data, engine.config.rule_inputs)
-    return engine.baseline_from(*_fits(Plan.of(engine, data), data))
+    plan = Plan.of(engine, data)
+    return engine.baseline_from(*_fits(plan, data), plan.probe(data).notation.units())
 
 
 def run(engine: Engine, data: DataFrame) -> SparkResult:
