@@ -15,11 +15,16 @@ import yaml
 
 from benchmarks.speed import iqr_rules, table
 
-# A process inherits its parent's peak, so a small one in between starts the command and reports.
+# A process inherits its parent's peak, so a small one in between starts the command.
+_BETWEEN = "import subprocess, sys; subprocess.run([sys.executable, '-c', *sys.argv[1:]], check=True)"
+# The peak of the command plus that of the process that paints its charts.
 _MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+import atexit, sys
+from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
+from outlier_checks.cli import main
+unit = 1 if sys.platform == "darwin" else 1024
+atexit.register(lambda: print(unit * (getrusage(RUSAGE_SELF).ru_maxrss + getrusage(RUSAGE_CHILDREN).ru_maxrss)))
+main()
 """
 
 
@@ -37,9 +42,8 @@ def write_tables(folder, millions):
 
 def measure(*arguments):
     start = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, sys.executable, "-m", "outlier_checks", *arguments]
-    )
+    command = [sys.executable, "-c", _BETWEEN, _MEASURE, *arguments]
+    peak = subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]
     return f"{int(peak) / 1e6:,.0f} MB, {time.perf_counter() - start:.1f} s"
 
 

@@ -71,12 +71,32 @@ def polars_job():
 def groups_job():
     for groups in (1_000, 100_000):
         group = pl.Series("g", np.random.default_rng(1).permutation(ROWS) % groups)
-        frame = table(ROWS).with_columns(pl.all() * (1 + group % 10), group).to_pandas()
-        tools = {
-            "outlier-checks": partial(ours, oc.load(iqr_rules(by="g"))),
-            "pandas groupby": partial(rivals.with_pandas_groupby, by="g"),
-        }
-        race_on(f"{ROWS:,} rows in {groups:,} groups, pandas in and out", frame, tools, rounds=3)
+        _race_groupby(f"{groups:,} groups", table(ROWS).with_columns(pl.all() * (1 + group % 10), group))
+
+
+def untidy_groups_job():
+    """The job with 1,000 groups, on keys and values as real tables have them."""
+    rng, normal = np.random.default_rng(3), table(ROWS)
+    shuffled = rng.permutation(ROWS) % 1000
+    with_placeholders = normal.select(
+        pl.when(pl.Series(rng.random(ROWS) > 0.01)).then(pl.all()).otherwise(9e9)
+    )
+    cases = {
+        "keys that take turns": (normal, np.arange(ROWS) % 1000),
+        "text keys": (normal, "shop " + pl.Series(shuffled).cast(pl.String)),
+        "counts": (pl.DataFrame({name: rng.binomial(20, 0.5, ROWS) for name in COLUMNS}), shuffled),
+        "1% placeholders": (with_placeholders, shuffled),
+    }
+    for title, (values, keys) in cases.items():
+        _race_groupby(f"1,000 groups, {title}", values.with_columns(g=pl.Series(keys)))
+
+
+def _race_groupby(title, frame):
+    tools = {
+        "outlier-checks": partial(ours, oc.load(iqr_rules(by="g"))),
+        "pandas groupby": partial(rivals.with_pandas_groupby, by="g"),
+    }
+    race_on(f"{ROWS:,} rows in {title}, pandas in and out", frame.to_pandas(), tools, rounds=3)
 
 
 def shapes_job():
@@ -139,6 +159,7 @@ JOBS = {
     "pandas": pandas_job,
     "polars": polars_job,
     "groups": groups_job,
+    "untidy-groups": untidy_groups_job,
     "shapes": shapes_job,
     "small": small_job,
     "large-csv": partial(process_job, 2_000_000, "pandera"),

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from outlier_checks.arrays import Floats, Ints, blocks, order_of
-from outlier_checks.methods.selection import (
+from outlier_checks.methods.group_selection import (
     is_worth_padding,
-    select,
     select_by_group,
     select_in_matrix,
     sort_by_group,
 )
+from outlier_checks.methods.selection import select
 
 _SORTED_AT_ONCE = 1 << 17
 

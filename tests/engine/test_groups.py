@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 from outlier_checks.engine.keys import key_text
+from outlier_checks.methods.group_selection import select_by_group, select_in_matrix
 from outlier_checks.methods.samples import Grouping
-from outlier_checks.methods.selection import select, select_by_group, select_in_matrix
+from outlier_checks.methods.selection import select
 from tests.support import flagged, run
 
 BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}

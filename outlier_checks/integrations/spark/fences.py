@@ -24,8 +24,8 @@ from outlier_checks.integrations.spark.blocks import unpacked
 from outlier_checks.integrations.spark.narrowing import Narrowed, Subject
 from outlier_checks.integrations.spark.spread import SpreadSamples, draw
 from outlier_checks.methods import Fence
+from outlier_checks.methods.group_selection import sort_by_group
 from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample
-from outlier_checks.methods.selection import sort_by_group
 
 MOST_SORTED = 50_000_000
 """The rows that a fence may have if it needs them all in one place."""
