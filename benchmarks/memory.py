@@ -23,7 +23,7 @@ import atexit, sys
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 from outlier_checks.cli import main
 unit = 1 if sys.platform == "darwin" else 1024
-atexit.register(lambda: print(unit * (getrusage(RUSAGE_SELF).ru_maxrss + getrusage(RUSAGE_CHILDREN).ru_maxrss)))
+atexit.register(lambda: print(unit * sum(getrusage(who).ru_maxrss for who in (RUSAGE_SELF, RUSAGE_CHILDREN))))
 main()
 """
 
