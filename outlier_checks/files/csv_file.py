@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints, blocks
+from outlier_checks.arrays import Ints
 from outlier_checks.config.reading import ReadOptions
 from outlier_checks.errors import DataError
 from outlier_checks.files.csv_layout import find_layout, named_width
+from outlier_checks.files.csv_records import by_line, by_quotes, count_in_each, lengths_of
 from outlier_checks.files.csv_rows import CsvRows
 from outlier_checks.files.csv_syntax import unquote
 from outlier_checks.files.header import Columns, above_header_note
 from outlier_checks.files.margins import Margins
-from outlier_checks.files.text import LINE_END, MAX_RECORD_BYTES, TextFile, cut_at, split_lines
+from outlier_checks.files.text import MAX_RECORD_BYTES, TextFile
 
-_COUNTED_AT_ONCE = 1 << 14
 _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
 
 
@@ -55,7 +55,10 @@ class CsvFile:
         for block in self.text.blocks():
             data = unfinished + block.data[skip:]
             skip = max(0, skip - len(block.data))
-            records, spans, standard, unfinished = self._split(data)
+            is_plain = b'"' not in data or (self._is_sound and self._is_plain)
+            records, spans, standard, unfinished = (
+                by_line(data) if is_plain else by_quotes(data, self._syntax)
+            )
             lines = line + np.cumsum(spans) - spans
             line += int(spans.sum())
             self._is_plain &= standard and not unfinished and spans.max(initial=1) == 1
@@ -66,29 +69,6 @@ class CsvFile:
                     f'apart. Close it, and double any quote inside a quoted cell (""). {_shown(unfinished)}'
                 )
         self._is_sound = True
-
-    def _split(self, data: bytes) -> tuple[pl.Series, Ints, bool, bytes]:
-        """Records, the lines that each spans, whether all are standard, and the rest after an open quote."""
-        lines, standard = split_lines(data), self._syntax.standard_record(None)
-        if b'"' not in data or (self._is_sound and self._is_plain):
-            return lines, np.ones(len(lines), np.intp), True, b""
-        # In standard text, a record ends with the first line after which all quotes are paired.
-        lengths = _lengths(lines)
-        quotes = _count_in_each(data, lengths, '"').cumsum(dtype=np.intp)
-        lasts = np.flatnonzero(quotes & 1 == 0)
-        ends = lengths.cumsum()[lasts]
-        records, rest = lines if len(lasts) == len(lines) else cut_at(data, ends), data[ends.max(initial=0) :]
-        quoted = records.filter(np.diff(quotes[lasts], prepend=0) > 0)
-        closed = pl.Series([rest + b'"\n' if rest else b"\n"]).cast(pl.String)
-        if closed.str.contains(standard).item() and quoted.str.contains(standard).all():
-            return records, np.diff(lasts, prepend=-1), True, rest
-        record = self._syntax.record
-        records = pl.Series([data]).cast(pl.String).str.extract_all(f"{record}|(?s:.+)").explode()
-        rest = b""
-        if not records.tail(1).str.contains(rf"\A{record}\z").item():
-            records, rest = records.head(-1), records[-1].encode()
-        spans = records.str.count_matches(LINE_END).to_numpy().astype(np.intp)
-        return records, spans, records.str.contains(standard).all(), rest
 
     def _may_close(self, unfinished: bytes) -> bool:
         is_open = pl.Series([unfinished]).cast(pl.String).str.contains(self._syntax.open_record).item()
@@ -124,10 +104,10 @@ class CsvFile:
 
     def _suspect(self, data: bytes, records: pl.Series) -> pl.Series:
         """Records that a quick test cannot show to have the right number of cells."""
-        width, lengths = self.layout.width, _lengths(records)
-        suspect = _count_in_each(data, lengths, self._syntax.separator) != width - 1
+        width, lengths = self.layout.width, lengths_of(records)
+        suspect = count_in_each(data, lengths, self._syntax.separator) != width - 1
         if b'"' in data:
-            quoted, pattern = _count_in_each(data, lengths, '"') > 0, self._syntax.standard_record(width)
+            quoted, pattern = count_in_each(data, lengths, '"') > 0, self._syntax.standard_record(width)
             suspect[quoted] = (
                 width > _WIDEST_PATTERN or ~records.filter(quoted).str.contains(pattern).to_numpy()
             )
@@ -152,21 +132,6 @@ class CsvFile:
             f"header is not line {self.layout.header_line} split at {self._syntax.separator!r}, set "
             f"`read.header_line` or `read.separator`. {_shown(record.encode())}"
         )
-
-
-def _lengths(records: pl.Series) -> Ints:
-    return records.str.len_bytes().to_numpy().astype(np.intp)
-
-
-def _count_in_each(data: bytes, lengths: Ints, character: str) -> Ints:
-    """In the records that `data` starts with. Three times as fast as Polars' `count_matches`."""
-    ends, narrowest = lengths.cumsum(), np.min_scalar_type(lengths.max(initial=0))
-    codes, starts, counts = np.frombuffer(data, np.uint8), ends - lengths, np.empty(len(lengths), narrowest)
-    for block in blocks(len(lengths), _COUNTED_AT_ONCE):
-        first = starts[block.start]
-        found = codes[first : ends[block.stop - 1]] == ord(character)
-        counts[block] = np.add.reduceat(found.view(np.uint8), starts[block] - first, dtype=narrowest)
-    return counts
 
 
 def _shown(record: bytes) -> str:

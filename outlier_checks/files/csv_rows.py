@@ -9,7 +9,7 @@ import polars as pl
 
 from outlier_checks.arrays import Ints
 from outlier_checks.files.csv_layout import Layout
-from outlier_checks.files.csv_syntax import is_quoted, unquote
+from outlier_checks.files.csv_syntax import is_quoted
 from outlier_checks.files.rows import CHUNK_ROWS, Rows
 from outlier_checks.files.text import BLOCK_BYTES, joined, line_ends, without_line_ends
 
@@ -39,13 +39,12 @@ class CsvRows(Rows):
 
     def _parse(self, positions: list[int]) -> list[pl.Series]:
         separator = self.layout.syntax.separator
-        if not self.standard:
-            cells = self.layout.syntax.raw_cells(self.records)
-            return [unquote(cells.list.get(position)) for position in positions]
-        if (not self.text or b"\r" in self.text) and self.records.str.ends_with("\r").any():
-            data = bytes(joined(without_line_ends(self.records) + "\n"))
+        records = self.records if self.standard else self.layout.syntax.standardised(self.records)
+        text = self.text if self.standard else None
+        if (not text or b"\r" in text) and records.str.ends_with("\r").any():
+            data = bytes(joined(without_line_ends(records) + "\n"))
         else:
-            data = self.text or bytes(joined(self.records))
+            data = text or bytes(joined(records))
         has_header = not data or data.startswith(_TAKEN_FOR_A_MARK)
         if has_header:
             data = f"{separator.join(map(str, range(self.layout.width)))}\n".encode() + data

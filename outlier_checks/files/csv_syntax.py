@@ -1,7 +1,7 @@
 """The grammar of separated text, as patterns that both Polars and `re` understand.
 
 CSV readers parse well-formed rows quickly, but each one shifts or swallows some malformed row without a
-word. These patterns decide what is well-formed, and split the rows that Polars' reader cannot.
+word. These patterns decide what is well-formed, and rewrite the rows that Polars' reader cannot split.
 """
 
 import re
@@ -47,6 +47,14 @@ class Syntax:
             return without_line_ends(records).str.split(self.separator)
         cells = self._closed(records).str.extract_all(self._cell + self._mark)
         return cells.list.eval(pl.element().str.strip_suffix(self.separator))
+
+    def standardised(self, records: pl.Series) -> pl.Series:
+        """With the same cells, and all quotes as RFC 4180 has them."""
+        odd = (~records.str.contains(self.standard_record(None))).arg_true()
+        if odd.is_empty():
+            return records
+        cells = self.quote(unquote(self.raw_cells(records.gather(odd)).explode()), always=True)
+        return records.clone().scatter(odd, cells.reshape((len(odd), -1)).arr.join(self.separator) + "\n")
 
     def _closed(self, records: pl.Series) -> pl.Series:
         return without_line_ends(records) + self.separator
