@@ -107,7 +107,7 @@ class Baseline:
     def verify_units(self, units: Mapping[str, str]) -> None:
         """Bounds in kg say nothing of values in lb. Plain numbers are taken to be in the same unit."""
         for name, then in self.units.items():
-            if (now := units.get(name, then)).casefold() != then.casefold():
+            if (now := units.get(name, then)) != then:
                 raise DataError(
                     f"Column {name!r} is written in {now!r}, but its baseline was fitted on {then!r}. "
                     "Convert the column, or fit again. "

@@ -32,6 +32,7 @@ class Measure:
     finite: Mask | None
     unreadable: pl.Series | None  # the text of the cells that are no value, null elsewhere
     exact: pl.Series | None = None  # where the unit has an origin: a value far from it loses digits
+    written_in: str = ""  # the currency or unit of the column's text
 
     @cached_property
     def invalid(self) -> Ints:
@@ -77,7 +78,13 @@ class Batch:
                 complete = not series.has_nulls() and np.isfinite(values.sum())
             finite = None if complete else np.isfinite(values)
             self._measures[name, origin] = Measure(
-                name, unit, values, finite, self.unreadable.get(name), series if unit.origin else None
+                name,
+                unit,
+                values,
+                finite,
+                self.unreadable.get(name),
+                series if unit.origin else None,
+                self.notation.unit(name),
             )
         return self._measures[name, origin]
 

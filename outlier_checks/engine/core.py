@@ -57,6 +57,7 @@ class Engine:
     ) -> Batch:
         """`columns` holds `config.rule_inputs`."""
         notation = notation or Notation(self.config.read, decimal_hint=".")
+        notation.known_units = self.baseline.units if self.baseline else {}
         batch = prepare(
             self.config,
             columns,

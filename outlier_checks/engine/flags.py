@@ -45,7 +45,7 @@ class Flags:
 def unjudgeable(rule: Rule, measure: Measure, rows: Ints, lower: Floats, upper: Floats) -> Flags:
     """Flags for text that is no value, infinity, and values that have no logarithm."""
     tails = [
-        f" is not a {measure.unit.kind}",
+        f" is not a {measure.unit.kind}" + f" in {measure.written_in}" * bool(measure.written_in),
         " is infinite",
         " has no logarithm, so it is below any bound on the rule's log scale",
     ]

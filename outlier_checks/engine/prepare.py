@@ -177,9 +177,10 @@ class _Columns:
             examples = ", ".join(
                 f"{cell!r:.40}" for cell in strays.drop_nulls().unique(maintain_order=True).head(3)
             )
+            unit = self._notation.unit(name)
             raise DataError(
-                f"Column {name!r} is mostly not {expect or 'number'}s: "
-                f"{parsed.unreadable.sum():,} of its cells are like {examples}. "
+                f"Column {name!r} is mostly not {expect or 'number'}s{f' in {unit}' * bool(unit)}: "
+                f"at least {parsed.unreadable.sum():,} of its cells are like {examples}. "
                 "Check that the rule names the right column, and the read: settings."
             )
         # A few are typing slips. Many are rows in a second format, of which others could be misread.

@@ -32,6 +32,7 @@ class Notation:
     def __init__(self, options: ReadOptions, *, decimal_hint: Literal[".", ","] | None = None) -> None:
         self.options = options
         self.decimal_hint = decimal_hint
+        self.known_units: dict[str, str] = {}  # of a baseline: a cell may then have its unit or none
         self._kinds: defaultdict[str, Poll[Kind]] = defaultdict(Poll)
         self._readers: dict[tuple[str, Kind], Reader] = {}
         self._latest: dict[str, Reader] = {}
@@ -58,7 +59,7 @@ class Notation:
         sample = take_sample(cells)
         kind = expect or self._kind(name, sample)
         if (name, kind) not in self._readers:
-            self._readers[name, kind] = self._new_reader(kind)
+            self._readers[name, kind] = self._new_reader(kind, self.known_units.get(name, ""))
         reader = self._latest[name] = self._readers[name, kind]
         try:
             values, unreadable = reader.parse(cells, sample)
@@ -92,11 +93,12 @@ class Notation:
         """The step that a parsed column is written in, in seconds for times; None if unknown or very fine."""
         return self._latest[name].resolution() if name in self._latest else None
 
+    def unit(self, name: str) -> str:
+        """What a parsed column's numbers are written with, such as kg or $; empty where they are plain."""
+        return reader.unit if isinstance(reader := self._latest.get(name), Numbers) else ""
+
     def units(self) -> dict[str, str]:
-        """Of the parsed columns whose numbers are written with one, such as kg or $."""
-        return {
-            name: each.unit for name, each in self._latest.items() if isinstance(each, Numbers) and each.unit
-        }
+        return {name: unit for name in self._latest if (unit := self.unit(name))}
 
     def readings(self) -> set[tuple[str, Kind, str]]:
         """The decimal mark or the date order that each column was read with."""
@@ -117,9 +119,11 @@ class Notation:
                 return kind
         return poll.choice or "number"
 
-    def _new_reader(self, kind: Kind) -> Reader:
+    def _new_reader(self, kind: Kind, known_unit: str = "") -> Reader:
         if kind == "number":
-            return Numbers(self.options.decimal, self.decimal_hint, lambda: self._neighbours(kind))
+            return Numbers(
+                self.options.decimal, self.decimal_hint, lambda: self._neighbours(kind), known_unit
+            )
         if kind == "timestamp":
             return Timestamps(self.options.date_order, lambda: self._neighbours(kind))
         return Durations()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -25,10 +26,15 @@ _EXACT = 2.0**53
 
 
 class Numbers:
-    def __init__(self, decimal: str | None, hint: str | None, neighbours: Callable[[], set[str]]) -> None:
+    def __init__(
+        self, decimal: str | None, hint: str | None, neighbours: Callable[[], set[str]], known_unit: str
+    ) -> None:
         self.reading = Poll(decimal)  # the decimal mark
         self._hint, self._neighbours = hint, neighbours
         self._affixes: Poll[Affix] = Poll()
+        self._also_read = [Affix(prefix=known_unit), Affix(suffix=known_unit)] if known_unit else []
+        if known_unit not in ("", "%"):  # 0.12 among 12% is on another scale
+            self._also_read.append(BARE)
         self._style = NumberStyle()
         self._decimals = 0  # that the finest value so far needs
 
@@ -67,7 +73,7 @@ class Numbers:
     @property
     def unit(self) -> str:
         """The currency, percent sign or unit that the cells are written with, if any."""
-        return "" if self._affix == TRUTH else "".join(self._affix)
+        return "" if self._affix == TRUTH else normalize("NFKC", "".join(self._affix)).removesuffix(".")
 
     @property
     def _affix(self) -> Affix:
@@ -126,7 +132,11 @@ class Numbers:
         return Evidence(votes, int(ambiguous.sum()), example, alike)
 
     def _thorough(self, text: pl.Series) -> pl.Series:
-        return as_plain(text, self._affix, self._mark).cast(pl.Float64, strict=False)
+        values = as_plain(text, self._affix, self._mark).cast(pl.Float64, strict=False)
+        for affix in self._also_read:
+            if values.has_nulls():
+                values = values.fill_null(as_plain(text, affix, self._mark).cast(pl.Float64, strict=False))
+        return values
 
     def _finish(self, cells: pl.Series, values: pl.Series) -> pl.Series:
         """Note the decimals in use, and deal with NaN and with digits that a float loses."""

@@ -18,7 +18,7 @@ from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.files.formats import family_of
 from outlier_checks.files.text import TextFile, shared_style, unwritable
 from outlier_checks.files.values import text_of
-from outlier_checks.notation import Kind, Notation
+from outlier_checks.notation import Notation
 from outlier_checks.review.spelling import Spelling
 
 _EXAMPLES = {"number": "1234.5", "timestamp": "2024-01-31 18:30", "duration": "1:30:00"}
@@ -51,11 +51,13 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
         own = (
             [spelling.notation] if isinstance(entered, str) and cells.dtype.base_type() in TEXT_TYPES else []
         )
-        readings = (_read(notation, name, text, kind) for notation in [*own, _plain()])
+        readings = (_read(notation, cells, text, spelling) for notation in [*own, _plain()])
         values = next((each for each in readings if each is not None), None)
         if values is None:
+            unit = spelling.notation.unit(name)
             raise DataError(
-                f"{text!r:.80} is not a {kind}, as {name!r} needs. Write one such as {_EXAMPLES[kind]}."
+                f"{text!r:.80} is not a {kind}{f' in {unit}' * bool(unit)}, as {name!r} needs. "
+                f"Write one such as {_EXAMPLES[kind]}."
             )
         change = Change(name, kind, _plain_text(_on_clock(values, cells, spelling, zone)))
     in_column(change, cells, spelling)
@@ -112,12 +114,14 @@ def _plain() -> Notation:
     return Notation(ReadOptions(decimal="."), decimal_hint=".")
 
 
-def _read(notation: Notation, name: str, text: str, kind: Kind) -> pl.Series | None:
+def _read(notation: Notation, cells: pl.Series, text: str, spelling: Spelling) -> pl.Series | None:
+    """None unless the text is a finite value of the column's kind, in its unit or in none."""
     with suppress(DataError):
-        # A copy, since a notation learns from what it reads.
-        values = deepcopy(notation).parse(pl.Series(name, [text]), kind).values.alias("")
+        notation = deepcopy(notation)  # since it learns from what it reads
+        values = notation.parse(pl.Series(cells.name, [text]), kind := spelling.kind(cells)).values.alias("")
         is_value = values.count() and kind_of(values.dtype) == kind
-        if is_value and (not values.dtype.is_float() or values.is_finite().all()):
+        has_unit = notation.unit(cells.name) in ("", spelling.notation.unit(cells.name))
+        if is_value and has_unit and (not values.dtype.is_float() or values.is_finite().all()):
             return values
     return None
 
@@ -193,7 +197,7 @@ def _written(change: Change, values: pl.Series, cells: pl.Series, spelling: Spel
     if kind == "number" and spelling.has_decimal_commas:
         ways.sort(key=lambda text: "." in (text or "") and "," not in text)
     for text in ways:
-        read = _read(notation, name, text, kind) if text else None
+        read = _read(notation, cells, text, spelling) if text else None
         if read is not None and standard(read).to_physical().item() == values.to_physical().item():
             return pl.Series([text])
     raise DataError(

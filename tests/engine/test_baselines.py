@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
+from tests.support import run
 
 HISTORY = pl.DataFrame(
     {"g": ["a", "b"] * 50, "x": np.linspace(10, 14, 100), "y": np.linspace(1, 2, 100) ** 2}
@@ -125,12 +126,23 @@ def test_a_batch_in_another_unit_than_the_history_is_refused(tmp_path):
     baseline = oc.Baseline.load(tmp_path / "b.json")
     for same in (
         weights("kg"),
-        weights("KG"),
+        weights("kg."),
         weights(""),
         pl.DataFrame({"x": range(60, 100), "n": [1] * 40}),
     ):
         assert checks.run(same, baseline).rows["clean"] == 40
     with pytest.raises(oc.DataError, match="'x' is written in 'lb', but its baseline was fitted on 'kg'"):
         checks.run(weights("lbs"), baseline)
+    with pytest.raises(oc.DataError, match="written in 'MW'"):
+        checks.run(weights("MW"), checks.fit(weights("mW")))
     edited = oc.Baseline.from_json(baseline.to_json().replace('"kg"', '"kilo"'))
     assert checks.run(weights("kilos"), edited).rows["clean"] == 40
+
+
+@pytest.mark.parametrize("written", ["{} kg", "${}", "{} €"])
+@pytest.mark.parametrize("plain", [1, 9, 999])
+def test_a_cell_may_have_the_baselines_unit_or_none_whatever_the_others_have(written, plain):
+    history = {"x": [written.format(value) for value in range(40, 60)]}
+    cells = ["50"] * plain + [written.format(value) for value in (51, 52, 99)] + ["50 lb"]
+    findings = run({"x": "iqr"}, {"x": cells}, history).findings
+    assert findings["row", "value"].rows() == [(plain + 2, 99), (plain + 3, None)]

@@ -93,3 +93,8 @@ def test_a_rule_that_is_idle_says_so(rule, values, words):
 
 def test_a_rule_that_could_fire_has_no_note():
     assert run({"x": "zscore"}, {"x": list(range(11))}).notes == []
+
+
+def test_a_cell_in_another_unit_is_told_the_columns_own():
+    result = run({"x": {"method": "range", "min": 0}}, {"x": ["5 kg"] * 9 + ["11 lb"]})
+    assert result.findings["reason"].to_list() == ["x '11 lb' is not a number in kg"]

@@ -135,3 +135,16 @@ def test_columns_of_any_type_may_stand_beside_the_corrected_one(tmp_path):
     run.decide("correct", 5, values={"amount": 90})
     assert "corrected by" in run.explain(5) and run.release().rows == 1
     assert project.held(data) == [17, 40]
+
+
+@pytest.mark.parametrize(("written", "own"), [("{} kg", "50 kg"), ("${}", "$50"), ("{}", "50")])
+def test_a_value_in_another_unit_is_refused(tmp_path, written, own):
+    project = Project(tmp_path)
+    data = orders().with_columns(amount=pl.format(written, pl.col("amount").cast(pl.Int64)))
+    run = project.review(project.csv(data))
+    for other in ("50 lb", "€50", "50%"):
+        with pytest.raises(oc.DataError, match=f"'{other}' is not a number"):
+            run.decide("correct", 5, values={"amount": other})
+    for same in (own, "50"):
+        run.decide("correct", 5, values={"amount": same})
+        assert pl.read_csv(run.release().path, infer_schema=False)["amount"].to_list() == [own]
