@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -16,6 +17,7 @@ for _commands in ("check", "tuning", "review", "export"):  # in the order that -
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    os.environ.pop("MPLBACKEND", None)  # a notebook hands down its own, which may not be installed here
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """Text and progress on the terminal."""
 
+import os
 import re
 import sys
 import time
@@ -14,7 +15,11 @@ _LOG_EVERY_SECONDS = 5.0
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """Print text that may hold users' cells: control codes in them must not drive the terminal."""
-    print(_CONTROL.sub(lambda sign: repr(sign[0])[1:-1], text), file=stream or sys.stdout, flush=True)
+    stream = stream or sys.stdout
+    try:
+        print(_CONTROL.sub(lambda sign: repr(sign[0])[1:-1], text), file=stream, flush=True)
+    except BrokenPipeError:  # the reader has left, which must not change the exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -43,4 +48,4 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
             bar.update(bar.task_ids[0], completed=done)
 
     with ExitStack() as cleanup:
-        yield draw if sys.stderr.isatty() else log
+        yield draw if sys.stderr and sys.stderr.isatty() else log

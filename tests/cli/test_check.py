@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import subprocess
 import sys
 
@@ -138,3 +139,18 @@ def test_a_frame_writes_its_folder_as_parquet(tmp_path):
     assert pl.read_parquet(folder / "quarantine.parquet").select("x", "tags", "_row").rows() == [
         (99, ["a"], 4)
     ]
+
+
+def test_a_reader_that_has_left_does_not_fail_the_batch(job):
+    reading, writing = os.pipe()
+    os.close(reading)
+    arguments = [sys.executable, "-m", "outlier_checks", "check", "rules.yaml", "data.csv", "--out", "run"]
+    done = subprocess.run(arguments, cwd=job, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_notebooks_backend_does_not_cost_the_charts(job):
+    environment = os.environ | {"MPLBACKEND": "module://not_installed.backend_inline"}
+    done = command("check", "rules.yaml", "data.csv", "--out", "run", cwd=job, env=environment)
+    assert done.stderr == "" and "<svg" in (job / "run" / "report.html").read_text("utf-8")
