@@ -26,9 +26,11 @@ def _to_arrow(column: Any) -> Any:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
-    if not isinstance(held, pd.PeriodDtype | pd.IntervalDtype):
-        with suppress(pa.ArrowException, OverflowError, TypeError):
-            return pa.array(column, from_pandas=True)
+    if isinstance(held, pd.PeriodDtype | pd.IntervalDtype):
+        codes, distinct = column.factorize()
+        return pa.array(list(map(str, distinct)), pa.large_string()).take(pa.array(codes, mask=codes < 0))
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        return pa.array(column, from_pandas=True)
     return pa.array(
         column.astype(object).map(str).mask(column.isna().array), pa.large_string(), from_pandas=True
     )

@@ -204,3 +204,11 @@ def test_a_named_categorical_is_text():
     cells = pl.Series(["1", "2", "3", "2", "99"], dtype=pl.Categorical("amounts"))
     result = run({"x": {"method": "range", "max": 5, "action": "clip"}}, cells.to_frame("x"))
     assert (result.clean["x"].to_list(), result.clean["x"].dtype) == (["1", "2", "3", "2", "5"], cells.dtype)
+
+
+def test_intervals_and_periods_are_keys():
+    frame = pd.DataFrame({"x": [1.0] * 39 + [9] + [5.0] * 39 + [1], "n": [1] * 40 + [np.nan] * 40})
+    frame["band"] = pd.cut(frame["n"], [0, 2, 4])
+    frame["month"] = pd.to_datetime(frame["n"], unit="D").dt.to_period("M")
+    findings = run({"x": {"method": "iqr", "by": ["band", "month"]}}, frame).findings
+    assert findings["group"].tolist() == ['band="(0, 2]", month=1970-01', "band=(missing), month=(missing)"]
