@@ -69,3 +69,6 @@ def fit(
         say("  Ranges and windows need no baseline.")
     for note in source.notes:
         say(f"  Note: {note}")
+    for name, cells in batch.unreadable.items():
+        if len(cells := cells.drop_nulls()):
+            say(f"  Note: left out {len(cells):,} unreadable cell(s) of {name!r}, such as {cells[0]!r:.60}.")

@@ -31,6 +31,8 @@ _NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
 _NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
 _LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
 _PLACEHOLDERS = np.sort([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
+_UNMISTAKABLE = {each for each in _PLACEHOLDERS.tolist() if not -99 < each < 999}
+_WELL_OUTSIDE = 1.5
 
 
 @np.errstate(all="ignore")
@@ -74,6 +76,8 @@ def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profi
         allowed = ~((undone < flags.lower[at]) | (undone > flags.upper[at]))
         if not isinstance(flags.rule.method, Fence):
             allowed = np.abs(undone - flags.centre[at]) <= np.abs(flags.centre[at]) / 2
+        elif "relative" in profile:  # in a group that reaches zero, a large ratio to the centre is ordinary
+            allowed &= ~(flags.lower[at] <= 0) | (flags.severity[at] > _WELL_OUTSIDE)
         factor = slips.likely_factors(
             values[at], centres.take(at, mode="clip"), quantiles, profile.get("decimals"), allowed
         )
@@ -90,3 +94,13 @@ def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
     low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
     found = _PLACEHOLDERS.take(np.searchsorted(_PLACEHOLDERS, values), mode="clip") == values
     return found | (values == 0) | (values == -1) if low > max(middle / 4, 0) and low != 1 else found
+
+
+def common_placeholders(profile: Profile) -> list[float]:
+    """Those that fill an end of the column, 2% of it or more, and lie far from all its other values."""
+    quantiles = profile.get("quantiles", [])
+    ends = _UNMISTAKABLE.intersection(quantiles[1:2] + quantiles[-2:-1])
+    if not ends or not (rest := [each for each in quantiles if each not in ends]):
+        return []
+    reach = 3 * (rest[-1] - rest[0])
+    return sorted(end for end in ends if not rest[0] - reach <= end <= rest[-1] + reach)

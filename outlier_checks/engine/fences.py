@@ -11,6 +11,7 @@ from outlier_checks.arrays import Floats, Ints, Mask, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Batch, Measure, both, count
 from outlier_checks.engine.causes import likely_causes
+from outlier_checks.engine.caveats import cannot_fire, learnt_placeholder
 from outlier_checks.engine.comparison import Comparison
 from outlier_checks.engine.coverage import Coverage
 from outlier_checks.engine.fits import ColumnFit, RuleFit
@@ -22,10 +23,7 @@ from outlier_checks.engine.prepare import limit_kind
 from outlier_checks.engine.profile import fence_profile, sample_of
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.windows import compare_in_windows
-from outlier_checks.methods import Fence
 from outlier_checks.methods.fences import Range
-
-_SURELY_ENOUGH_TO_FIRE = 500
 
 
 @dataclass(frozen=True)
@@ -107,10 +105,11 @@ class FenceJudge:
             deciding = -np.sort(-each, axis=0)[self.rule.votes - 1]
             return np.where(np.isinf(each).any(axis=0), np.inf, deciding)
 
+        notes = (learnt_placeholder(column.comparison, column.fit) for column in columns if column.fit)
         details = {comparison.measure.name: comparison.details for comparison in comparisons}
         return Judgement(
             flags,
-            self._coverage(batch, comparisons, flags),
+            self._coverage(batch, comparisons, flags, next(filter(None, notes), None)),
             RuleFit(fits, {}) if fits else None,
             scores,
             details,
@@ -128,7 +127,9 @@ class FenceJudge:
             )
         ]
 
-    def _coverage(self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags]) -> Coverage:
+    def _coverage(
+        self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags], note: str | None
+    ) -> Coverage:
         rule, rows, scope = self.rule, batch.rows, comparisons[0].scope
         flagged = flags[0].rows if len(flags) == 1 else union(each.rows for each in flags)
         by_column = {comparison.measure.name: comparison.checked() for comparison in comparisons}
@@ -147,7 +148,7 @@ class FenceJudge:
             unfitted=count(present, rows) - count(checked, rows),
             fell_back=count(both(reduce(np.logical_or, wider)[codes], checked), rows) if wider else 0,
             idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
-            note=None if len(flagged) or self._frozen else cannot_fire(rule, comparisons),
+            note=note if note or len(flagged) or self._frozen else cannot_fire(rule, comparisons),
             samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
             if self._frozen
             else {},
@@ -181,18 +182,3 @@ def _fixed_limits(rule: Rule, method: Range, unit: Unit) -> Limits:
         for name, limit in method.limits().items()
     }
     return Limits(rule, statistics_table(pl.Series([ALL_ROWS]), np.zeros(1), limits), unit, None)
-
-
-def cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
-    """In a small sample an outlier drags the bounds along. Try the most extreme sample of that size."""
-    assert isinstance(rule.method, Fence)
-    rows = max(int(each.limits.table["rows"].max() or 0) for each in comparisons)  # type: ignore[arg-type]
-    if not 0 < rows < _SURELY_ENOUGH_TO_FIRE:
-        return None
-    extreme = Measure("", Unit(), np.append(np.linspace(1, 1 + 1e-6, rows - 1), 1e9), None, None)
-    plain = rule.model_copy(update={"side": "both", "transform": None})
-    limits = Limits(plain, fit_groups(plain, extreme, None, [], False, {}), Unit(), "")
-    if extreme.values[-1] > limits.upper[0]:
-        return None
-    advice = "Widen the window" if rule.window else "Use a baseline or more rows"
-    return f"cannot fire: among {rows:,} rows no value can pass these bounds. {advice}"

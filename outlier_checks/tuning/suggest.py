@@ -185,7 +185,9 @@ def _rules_file(
     for line, proposal in zip(stated, proposals, strict=True):
         counts = coverage[proposal.name]
         flags = f"flags {counted(counts.flagged, 'row')} ({counts.share:.2%})"
-        lines.append(f"{line:<{width}}  {_comment('; '.join(filter(None, [flags, proposal.why])))}")
+        lines.append(
+            f"{line:<{width}}  {_comment('; '.join(filter(None, [flags, proposal.why, counts.note])))}"
+        )
     lines.append("")
     for role, words in _LEFT_OUT.items():
         if names := [each.name for each in columns if each.role == role]:

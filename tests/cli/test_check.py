@@ -154,3 +154,9 @@ def test_a_notebooks_backend_does_not_cost_the_charts(job):
     environment = os.environ | {"MPLBACKEND": "module://not_installed.backend_inline"}
     done = command("check", "rules.yaml", "data.csv", "--out", "run", cwd=job, env=environment)
     assert done.stderr == "" and "<svg" in (job / "run" / "report.html").read_text("utf-8")
+
+
+def test_fit_tells_of_the_cells_that_it_could_not_read(job):
+    (job / "data.csv").write_text("amount\n" + "5 kg\n" * 30 + "11 lb\n" * 2)
+    done = command("fit", "rules.yaml", "data.csv", "--out", "b.json", cwd=job)
+    assert "left out 2 unreadable cell(s) of 'amount', such as '11 lb'" in done.stdout

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import outlier_checks as oc
 from benchmarks.cause_accuracy import measure
 from tests.support import run, shared_path
 
@@ -104,3 +105,23 @@ def test_a_moved_column_is_noted_once(batch, note):
         {"a": {"column": "x"}, "b": {"column": "x", "method": "mad"}}, {"x": batch}, {"x": PRICES}
     ).notes
     assert [note in each for each in notes] == ([True] if note else [])
+
+
+def test_ordinary_tails_of_groups_that_reach_zero_get_no_cause():
+    keys = np.arange(150_000) % 300
+    values = np.random.default_rng(0).normal(keys, 3)
+    findings = run({"x": {"method": "zscore", "by": "g"}}, {"g": keys, "x": values}).findings
+    assert (len(findings) > 300, findings["cause"].count()) == (True, 0)
+
+
+@pytest.mark.parametrize("placeholder", [-999, 9999])
+def test_a_placeholder_too_common_to_flag_is_pointed_out(placeholder):
+    data = {"x": np.where(np.arange(2000) % 20, PRICES, placeholder)}
+    for result in (run({"x": "auto"}, data), run({"x": "auto"}, {"x": PRICES}, data)):
+        assert f"took {placeholder} for an ordinary value of x" in result.notes[0]
+    assert f"took {placeholder}" in oc.suggest_rules(pl.DataFrame(data))
+    assert run({"x": "iqr"}, data).notes == run({"x": {"where": f"x <> {placeholder}"}}, data).notes == []
+
+
+def test_a_price_that_ends_in_nines_is_no_placeholder():
+    assert run({"x": "auto"}, {"x": [299, 499, 799, 999] * 100}).notes == []

@@ -7,9 +7,9 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from outlier_checks.engine.baseline import Baseline
+from outlier_checks.engine.caveats import cannot_fire
 from outlier_checks.engine.core import Engine
 from outlier_checks.engine.coverage import Coverage
-from outlier_checks.engine.fences import cannot_fire
 from outlier_checks.engine.fits import RuleFit
 from outlier_checks.engine.tally import Tally
 from outlier_checks.engine.verdict import our_column_names
@@ -95,4 +95,5 @@ def _note_rules_that_cannot_fire(plan: Plan, data: DataFrame, tally: Tally) -> N
     for name in filter(fences.__contains__, quiet):
         judge = fences[name]
         comparisons = [judge.compare(probe, column, {})[0] for column in judge.rule.columns]
-        tally.coverage[name] = replace(tally.coverage[name], note=cannot_fire(judge.rule, comparisons))
+        if note := cannot_fire(judge.rule, comparisons):
+            tally.coverage[name] = replace(tally.coverage[name], note=note)
