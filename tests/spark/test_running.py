@@ -30,6 +30,7 @@ CHECKS = oc.load({"key": "id", "rules": RULES})
 @pytest.fixture(scope="module")
 def data(spark):
     frame = to_spark(spark, FRAME).selectExpr("*", "map('k', id) as tags").persist()
+    frame.count()  # or two executors may each fill a partition at once, in different orders
     yield frame
     frame.unpersist()
 
