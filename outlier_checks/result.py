@@ -80,7 +80,7 @@ class Result:
         """Write the run folder. It appears whole or not at all."""
         from outlier_checks.run.output import write_run
 
-        write_run(self._run, iter(self._pieces), Path(folder), format, report)
+        write_run(self._run, self._pieces, Path(folder), format, report)
         return Path(folder)
 
     def plot(

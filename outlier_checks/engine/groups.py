@@ -15,19 +15,7 @@ from outlier_checks.methods.samples import Grouping
 ALL_ROWS = "all rows"
 NO_SLOT = -1
 _DENSE_RANGE = 1 << 22
-_NUMBERED_TYPES = (
-    pl.Categorical,
-    pl.Enum,
-    pl.Boolean,
-    pl.Date,
-    pl.Int8,
-    pl.Int16,
-    pl.Int32,
-    pl.Int64,
-    pl.UInt8,
-    pl.UInt16,
-    pl.UInt32,
-)
+_HELD_IN_INT64 = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
 class LargeGroups(NamedTuple):
@@ -105,18 +93,15 @@ def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
     """A code for each row, and the count and the value of each code."""
     if column.dtype == pl.String:  # a query does this on all cores, three times as fast as the join below
         categories = pl.Categorical(pl.Categories.random())
-        column = column.to_frame("key").lazy().cast(categories).collect().to_series()
-    if column.dtype.base_type() in _NUMBERED_TYPES and (numbered := _by_counting(column)):
+        codes, counts, keys = _numbered(column.to_frame("key").lazy().cast(categories).collect().to_series())
+        return codes, counts, keys.cast(pl.String)
+    if column.to_physical().dtype in _HELD_IN_INT64 and (numbered := _by_counting(column)):
         return numbered
     rows = column.alias("key").to_frame()
-    keys = rows.unique().with_row_index("code")
-    joined = rows.join(keys, on="key", how="left", nulls_equal=True, maintain_order="left")
+    distinct = rows.unique().with_row_index("code")
+    joined = rows.join(distinct, on="key", how="left", nulls_equal=True, maintain_order="left")
     codes = joined["code"].to_numpy().astype(np.intp)
-    return (
-        codes,
-        np.bincount(codes, minlength=len(keys)),
-        keys["key"],
-    )
+    return codes, np.bincount(codes, minlength=len(distinct)), distinct["key"]
 
 
 def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
@@ -132,13 +117,8 @@ def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
     if present[-1] >= len(present):
         codes = (np.cumsum(counts > 0) - 1).take(codes)
     keys = (pl.Series(present).replace(missing, None) + low).cast(column.to_physical().dtype)
-    return (
-        codes,
-        counts[present],
-        keys.cat.to(column.dtype)
-        if isinstance(column.dtype, pl.Categorical | pl.Enum)
-        else keys.cast(column.dtype),
-    )
+    is_category = isinstance(column.dtype, pl.Categorical | pl.Enum)
+    return codes, counts[present], keys.cat.to(column.dtype) if is_category else keys.cast(column.dtype)
 
 
 def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) -> tuple[Ints, Mask]:

@@ -1,9 +1,9 @@
 """Writes the pieces of a run into its folder, holding one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import chain
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ REPORT = "report.html"
 
 def write_run(
     run: Run,
-    pieces: Iterator[Piece],
+    pieces: Iterable[Piece],
     path: Path,
     format: str | None = None,
     report: bool = True,
@@ -36,15 +36,20 @@ def write_run(
     evidence = Evidence(run.config) if report else None
     record = Record(run.config, source, path)
     with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(2) as background:
-        first = next(pieces)  # most bad input is refused here, with no digest to wait for
-        digest = background.submit(source.digest)
-        tables = _write_rows(run, chain([first], pieces), folder, extension, evidence, record)
+        digest = cache(partial(background.submit, source.digest))
+
+        def while_digesting() -> Iterator[Piece]:
+            for piece in pieces:
+                digest()  # no sooner, so that input which is refused at once has no digest to wait for
+                yield piece
+
+        tables = _write_rows(run, while_digesting(), folder, extension, evidence, record)
         if not run.tally.passed:
             (folder / f"clean.{extension}").unlink()
         # The report keeps Python busy on one core, so what needs no Python runs beside it.
         chores = [background.submit(sync, file) for file in folder.glob(f"*.{extension}")]
         chores += [background.submit(table.merge) for table in tables]
-        summary = summarise(run.tally, [str(each) for each in source.paths], digest.result())
+        summary = summarise(run.tally, [str(each) for each in source.paths], digest().result())
         summary |= {"extension": extension, "our_columns": our_column_names(source.names())}
         summary["review"] = record.as_mapping(folder, extension)
         if baseline := run.engine.baseline:  # the declared file may be refitted before anyone asks why
@@ -58,7 +63,7 @@ def write_run(
 
 
 def _write_rows(
-    run: Run, pieces: Iterator[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
+    run: Run, pieces: Iterable[Piece], folder: Path, extension: str, evidence: Evidence | None, record: Record
 ) -> list["_Parts"]:
     """Returns the tables that are still in parts."""
     findings, kept_rows, dropped = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS), None

@@ -212,3 +212,16 @@ def test_intervals_and_periods_are_keys():
     frame["month"] = pd.to_datetime(frame["n"], unit="D").dt.to_period("M")
     findings = run({"x": {"method": "iqr", "by": ["band", "month"]}}, frame).findings
     assert findings["group"].tolist() == ['band="(0, 2]", month=1970-01', "band=(missing), month=(missing)"]
+
+
+@pytest.mark.parametrize(
+    ("spellings", "label"),
+    [
+        (["1", "1.0", " 1"], "g=1"),
+        (["", None, "N/A"], "g=(missing)"),
+        ([float("nan"), None, None], "g=(missing)"),
+    ],
+)
+def test_spellings_of_one_key_in_one_column_are_one_group(spellings, label):
+    findings = run({"x": {"method": "iqr", "by": "g"}}, {"g": spellings * 12, "x": [1] * 35 + [9]}).findings
+    assert findings["group"].to_list() == [label] and "36 batch rows" in findings["reason"][0]
