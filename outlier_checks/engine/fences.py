@@ -148,7 +148,7 @@ class FenceJudge:
             unfitted=count(present, rows) - count(checked, rows),
             fell_back=count(both(reduce(np.logical_or, wider)[codes], checked), rows) if wider else 0,
             idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
-            note=note if note or len(flagged) or self._frozen else cannot_fire(rule, comparisons),
+            note=(None if len(flagged) or self._frozen else cannot_fire(rule, comparisons)) or note,
             samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
             if self._frozen
             else {},
