@@ -17,10 +17,14 @@ from outlier_checks.notation import Kind, Notation, Parsed
 
 _NO_ZONE = ""
 _FEWEST_OF_A_FORMAT = 3
-TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)  # base types: a named categorical equals none of them
 # How many unreadable cells it takes to call a column "mostly not numbers". A later piece of a batch may
 # be tiny, and a few stray cells in it prove nothing.
 _TOO_MANY_UNREADABLE, _TOO_MANY_IN_LATER_PIECE = 2, 1000
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    """By the base type, since a named categorical does not equal `pl.Categorical`."""
+    return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
 
 
 def expected_kinds(config: Config) -> dict[str, Kind]:
@@ -96,7 +100,7 @@ class _Columns:
         self._parsed_here: list[str] = []
 
     def cells(self, name: str) -> pl.Series:
-        if self.raw[name].dtype.base_type() not in TEXT_TYPES:
+        if not is_text(self.raw[name].dtype):
             return (
                 self.values(name, None).fill_nan(None)
                 if self.raw[name].dtype.is_float()
@@ -108,7 +112,7 @@ class _Columns:
         self._parsed_here.append(name)
         if name not in self._values:
             series = self.raw[name]
-            if series.dtype.base_type() in TEXT_TYPES:
+            if is_text(series.dtype):
                 series = self._parsed(name, series.cast(pl.String), expect)
             self._values[name] = self._on_one_clock(name, standard(series.alias(name)).alias(""))
         return self._values[name]
@@ -161,7 +165,7 @@ class _Columns:
         if values.dtype != pl.Datetime:
             return values
         clock = self.zones.setdefault(name, zone or _NO_ZONE) if values.count() else self.zones.get(name)
-        if zone and clock == _NO_ZONE and self.raw[name].dtype.base_type() in TEXT_TYPES:
+        if zone and clock == _NO_ZONE and is_text(self.raw[name].dtype):
             raise DataError(
                 f"Column {name!r} has UTC offsets, but the baseline's history had none, so their clocks may "
                 "differ. Name the history's zone with 'timezone:' in the rules, and fit again."

@@ -11,7 +11,7 @@ from outlier_checks.config.rule import REPAIRS
 from outlier_checks.engine import figures
 from outlier_checks.engine.batch import Batch, both
 from outlier_checks.engine.flags import Flags
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.windows import in_sequence
 
 _DAY = 86_400.0
@@ -83,7 +83,7 @@ def _on_grid(values: Floats, rounding: figures.Rounding, flags: Flags, batch: Ba
     name, unit = flags.measure.name, flags.measure.unit
     dtype = batch.dtypes[name]
     step = None
-    if dtype.base_type() in TEXT_TYPES:
+    if is_text(dtype):
         step = batch.notation.resolution(name)
     elif dtype == pl.Date:
         step = _DAY
@@ -107,7 +107,7 @@ def _on_grid(values: Floats, rounding: figures.Rounding, flags: Flags, batch: Ba
 def _in_column_type(values: Floats, flags: Flags, batch: Batch) -> pl.Series:
     name, dtype = flags.measure.name, batch.dtypes[flags.measure.name]
     typed = flags.measure.unit.decode(np.where(np.isfinite(values), values, np.nan))
-    if dtype.base_type() in TEXT_TYPES:
+    if is_text(dtype):
         return batch.notation.format(typed.alias(name)).alias("")
     if dtype == pl.Time:
         return (typed.to_physical() * 1000).cast(pl.Time, strict=False)

@@ -7,7 +7,7 @@ import polars as pl
 
 from outlier_checks.arrays import Floats, Ints
 from outlier_checks.config.config import Config
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.units import Unit, standard
 from outlier_checks.errors import DataError
 from outlier_checks.notation import Notation
@@ -42,7 +42,7 @@ def _moments(config: Config, piece: Piece, name: str, rows: Ints) -> pl.Series |
         cells = piece.batch.values[name].gather(rows + piece.offset)
     else:
         cells = piece.table.take(rows).select([name]).to_series().alias("")
-    if cells.dtype.base_type() in TEXT_TYPES:
+    if is_text(cells.dtype):
         try:
             cells = Notation(config.read).parse(cells.cast(pl.String)).values
         except DataError:  # no rule judges this column, so an ambiguous date must not stop the run

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from outlier_checks.config.reading import ReadOptions, find_encoding
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.units import standard
 from outlier_checks.errors import DataError
 from outlier_checks.expressions.evaluate import kind_of
@@ -48,9 +48,7 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
     change = Change(name, "text", text.encode(errors="replace").decode())
     if kind:
         # Typed text is read as the column's own cells are, and failing that as plain.
-        own = (
-            [spelling.notation] if isinstance(entered, str) and cells.dtype.base_type() in TEXT_TYPES else []
-        )
+        own = [spelling.notation] if isinstance(entered, str) and is_text(cells.dtype) else []
         readings = (_read(notation, cells, text, spelling) for notation in [*own, _plain()])
         values = next((each for each in readings if each is not None), None)
         if values is None:
@@ -74,7 +72,7 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
             f"Column {cells.name!r} holds {dtype}, which cannot be corrected here. Reject the row."
         )
     values = _typed(change)
-    if dtype.base_type() in TEXT_TYPES:
+    if is_text(dtype):
         text = values if change.kind == "text" else _written(change, values, cells, spelling)
         if isinstance(dtype, pl.Enum) and text.item() not in dtype.categories:
             raise DataError(

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.review.folder import RunFolder
 from outlier_checks.review.identity import APART
 from outlier_checks.review.rejudging import shown, values_in
@@ -21,7 +21,7 @@ def still_flagged(folder: RunFolder, standing: Standing, entries: pl.DataFrame) 
     edited = {repair.column: repair.rows for repair in repairs}
     for repair in repairs:
         column = cells[repair.column].alias("")
-        column = column.cast(pl.String) if column.dtype.base_type() in TEXT_TYPES else column
+        column = column.cast(pl.String) if is_text(column.dtype) else column
         sources = np.arange(len(rows))
         sources[np.searchsorted(rows, repair.rows)] = len(rows) + np.arange(len(repair.rows))
         column = pl.concat([column, repair.values.alias("").cast(column.dtype)]).gather(sources)

@@ -10,7 +10,7 @@ import polars as pl
 from outlier_checks.arrays import Ints, union
 from outlier_checks.config.config import Config
 from outlier_checks.engine.keys import key_text
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.units import Unit
 from outlier_checks.engine.verdict import our_column_names
 from outlier_checks.errors import ConfigError
@@ -56,7 +56,7 @@ def shown_keys(columns: pl.DataFrame) -> pl.Series:
 def _shown_key(cells: pl.Series) -> pl.Series:
     """A time stays on its own clock: in UTC it would read as the key of another row."""
     key = key_text(cells)
-    if cells.dtype.base_type() not in (pl.Datetime, *TEXT_TYPES):
+    if cells.dtype != pl.Datetime and not is_text(cells.dtype):
         return key
     local, hours, minutes = as_text(cells.alias("")).str.extract_groups(_TIME_AND_OFFSET).struct.unnest()
     offset = hours + ":" + minutes.fill_null("00")

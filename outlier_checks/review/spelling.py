@@ -9,7 +9,7 @@ import polars as pl
 
 from outlier_checks.engine import figures
 from outlier_checks.engine.keys import key_text
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.units import standard
 from outlier_checks.errors import DataError
 from outlier_checks.expressions.evaluate import kind_of
@@ -56,7 +56,7 @@ class Spelling:
 
     def dtype(self, cells: pl.Series) -> pl.DataType:
         """Of the column's values, once any text is parsed."""
-        if cells.dtype.base_type() not in TEXT_TYPES:
+        if not is_text(cells.dtype):
             return cells.dtype
         if cells.name not in self._dtypes:
             both = (each.alias("").cast(pl.String) for each in (self._sample[cells.name], cells))
@@ -84,7 +84,7 @@ class Spelling:
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is missing."""
-        if cells.dtype.base_type() not in TEXT_TYPES:
+        if not is_text(cells.dtype):
             return value_text(cells)
         written = cells.alias("").cast(pl.String)
         text = key_text(_blanked(written))

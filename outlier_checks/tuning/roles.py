@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.arrays import parallel_map
-from outlier_checks.engine.prepare import TEXT_TYPES
+from outlier_checks.engine.prepare import is_text
 from outlier_checks.engine.units import standard
 from outlier_checks.errors import DataError
 from outlier_checks.notation import Notation
@@ -82,7 +82,7 @@ def _column(original: pl.Series, notation: Notation) -> Column:
         return Column(name, "constant", cells)
     words = _words(name)
     as_label: Role = "identifier" if _IDENTIFIER_WORDS.intersection(words[-1:]) or not words else "category"
-    if cells.dtype.base_type() in TEXT_TYPES:
+    if is_text(cells.dtype):
         text = cells.cast(pl.String)
         if text.str.contains(r"^0\d+$").any():
             return Column(name, "identifier" if as_label == "identifier" else "code", cells)
