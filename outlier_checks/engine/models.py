@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask, union
+from outlier_checks.arrays import Floats, Ints, Mask, order_of, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Batch, Measure, both, count
 from outlier_checks.engine.causes import likely_causes
@@ -36,7 +36,7 @@ class _Points:
 
 def _members(codes: Ints, groups: int) -> list[Ints]:
     """The positions of each code."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
+    return np.split(order_of(codes), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
 
 
 class ModelJudge:

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from outlier_checks.arrays import order_of
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch import Batch, both
@@ -146,5 +147,4 @@ def _blocks(index: int, subject: Subject, batch: Batch, units: dict[str, Unit]) 
     yield of_depth(0, pl.Series([ALL_ROWS]), points, np.array([len(points)]))
     for depth, level in enumerate(batch.levels(rule.by), 1):
         codes = level.codes[rows]
-        order = np.argsort(codes.astype(np.min_scalar_type(len(level.labels))), kind="stable")
-        yield of_depth(depth, level.labels, points.take(order, axis=0), np.bincount(codes))
+        yield of_depth(depth, level.labels, points.take(order_of(codes), axis=0), np.bincount(codes))
