@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from unicodedata import normalize
 
 import numpy as np
@@ -132,11 +133,13 @@ class Numbers:
         return Evidence(votes, int(ambiguous.sum()), example, alike)
 
     def _thorough(self, text: pl.Series) -> pl.Series:
-        values = as_plain(text, self._affix, self._mark).cast(pl.Float64, strict=False)
+        values = self._with_affix(self._affix, text)
         for affix in self._also_read:
-            if values.has_nulls():
-                values = values.fill_null(as_plain(text, affix, self._mark).cast(pl.Float64, strict=False))
+            values = complete(text, values, partial(self._with_affix, affix)).values
         return values
+
+    def _with_affix(self, affix: Affix, text: pl.Series) -> pl.Series:
+        return as_plain(text, affix, self._mark).cast(pl.Float64, strict=False)
 
     def _finish(self, cells: pl.Series, values: pl.Series) -> pl.Series:
         """Note the decimals in use, and deal with NaN and with digits that a float loses."""
