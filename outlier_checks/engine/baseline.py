@@ -98,10 +98,8 @@ class Baseline:
     def only(self, rule: str) -> "Baseline":
         """The part that one rule needs."""
         kept = [name for name in self.fits if name == rule]
-        settings, fits = (
-            {name: self.settings[name] for name in kept},
-            {name: self.fits[name] for name in kept},
-        )
+        settings = {name: self.settings[name] for name in kept}
+        fits = {name: self.fits[name] for name in kept}
         return replace(self, settings=settings, fits=fits, path=None)
 
     def verify_units(self, units: Mapping[str, str]) -> None:

@@ -127,9 +127,8 @@ class PandasFrame(Frame):
 
     def take(self, rows: Ints) -> Self:
         if not self._is_worth_threads(len(rows)):
-            with suppress(
-                pa.ArrowNotImplementedError, ValueError
-            ):  # for Arrow's views and big-endian numbers
+            # pandas cannot take rows of Arrow's views or of big-endian numbers.
+            with suppress(pa.ArrowNotImplementedError, ValueError):
                 return type(self)(self.native.take(rows))
         return self._by_column(lambda: rows, lambda values: _taken(values, rows))
 
