@@ -1,0 +1,3 @@
+baseline: orders.baseline.json
+rules:
+  amount: {by: shop, where: "status <> 'refund'"}

@@ -1,0 +1,4 @@
+key: id
+baseline: orders.baseline.json
+rules:
+  amount: {by: shop, where: "status <> 'refund'"}
