@@ -121,7 +121,7 @@ def real_tables(folder: Path) -> None:
         for column in columns:
             count = flagged({"column": column}, table).sum()
             rows.append([f"`{column}` flagged, self-fitted", f"{count} of {table[column].count():,}"])
-    show("Real tables", ["Measure", "Result"], rows)
+    show("Real tables", ["NumericColumn", "Result"], rows)
 
 
 if __name__ == "__main__":

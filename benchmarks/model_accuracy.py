@@ -16,7 +16,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 import outlier_checks as oc
-from outlier_checks.arrays import Floats
+from outlier_checks.common.arrays import Floats
 
 MODELS = ("knn", "lof", "kmeans", "isolation_forest")
 INLIERS, OUTLIERS = 3_000, 120

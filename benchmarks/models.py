@@ -15,7 +15,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import outlier_checks as oc
 from benchmarks.timing import race
-from outlier_checks.arrays import Floats
+from outlier_checks.common.arrays import Floats
 
 RIVALS: dict[str, Callable[[Floats], object]] = {
     "LocalOutlierFactor": lambda points: LocalOutlierFactor(n_jobs=-1).fit_predict(points),

@@ -11,7 +11,7 @@ import polars as pl
 
 import outlier_checks as oc
 from outlier_checks.review import open_run
-from outlier_checks.review.page import create_app
+from outlier_checks.review.web.app import create_app
 
 ROWS, QUARANTINED = 1_000_000, 100_000
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from outlier_checks.methods.bagplot import Bagplot
-from outlier_checks.methods.mahalanobis import Mahalanobis
+from outlier_checks.methods.models.bagplot import Bagplot
+from outlier_checks.methods.models.mahalanobis import Mahalanobis
 
 ROWS_IN_ALL = 20_000
 CASES = [(Bagplot(), rows, 2) for rows in (30, 100, 200, 1_000)] + [

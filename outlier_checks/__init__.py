@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from outlier_checks.errors import ChecksFailed, ConfigError, DataError
+from outlier_checks.common.errors import ChecksFailed, ConfigError, DataError
 from outlier_checks.integrations.registration import register_when_imported
 
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, load
     from outlier_checks.config.schema import json_schema
-    from outlier_checks.engine.baseline import Baseline
-    from outlier_checks.result import Result
+    from outlier_checks.engine.baseline.state import Baseline
+    from outlier_checks.pipeline.result import Result
     from outlier_checks.review import open_run
     from outlier_checks.tuning.suggest import suggest_rules
 
@@ -31,9 +31,9 @@ __all__ = [
 
 # Imported on first use, so that `outlier-checks --help` loads no data library.
 _HOMES = {
-    "Baseline": "engine.baseline",
+    "Baseline": "engine.baseline.state",
     "Checks": "checks",
-    "Result": "result",
+    "Result": "pipeline.result",
     "json_schema": "config.schema",
     "load": "checks",
     "open_run": "review",

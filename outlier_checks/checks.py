@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
+from outlier_checks.common.errors import ConfigError
 from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline import Baseline
-from outlier_checks.engine.core import Engine
-from outlier_checks.errors import ConfigError
-from outlier_checks.frames import is_instance
-from outlier_checks.frames.source import in_library_of
-from outlier_checks.result import Result
-from outlier_checks.run.runner import Run, read_batch, source_of
+from outlier_checks.engine.baseline.state import Baseline
+from outlier_checks.engine.engine import Engine
+from outlier_checks.io.frames import is_instance
+from outlier_checks.io.frames.source import in_library_of
+from outlier_checks.pipeline.result import Result
+from outlier_checks.pipeline.run import Run, read_batch, source_of
 
 if TYPE_CHECKING:
     from outlier_checks.tuning.backtest import Backtest
@@ -60,9 +60,9 @@ class Checks:
         if _is_spark(data):
             return _spark().score(engine, data)
         source = source_of(data, self.config.rule_inputs, self.config)
-        judgements = engine.judge(read_batch(engine, source))
+        rule_results = engine.judge(read_batch(engine, source))
         scores = pl.DataFrame(
-            {name: judgement.scores() for name, judgement in judgements.items()}, nan_to_null=True
+            {name: rule_result.scores() for name, rule_result in rule_results.items()}, nan_to_null=True
         )
         return in_library_of(source, scores, aligned=True)
 
@@ -126,6 +126,6 @@ def _is_spark(data: Any) -> bool:
 
 
 def _spark() -> Any:
-    from outlier_checks.integrations import spark
+    from outlier_checks import spark
 
     return spark

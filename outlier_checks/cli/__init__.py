@@ -8,8 +8,8 @@ import traceback
 from importlib import import_module
 
 from outlier_checks.cli.app import app
-from outlier_checks.cli.terminal import say
-from outlier_checks.errors import ChecksFailed, OutlierChecksError
+from outlier_checks.cli.terminal import echo
+from outlier_checks.common.errors import ChecksFailed, OutlierChecksError
 
 for _commands in ("check", "tuning", "review", "export"):  # in the order that --help lists them
     import_module(f"{__name__}.{_commands}")
@@ -24,13 +24,13 @@ def main() -> None:
     try:
         app(prog_name="outlier-checks")
     except OutlierChecksError as error:
-        say(f"Error: {error}", sys.stderr)
+        echo(f"Error: {error}", sys.stderr)
         sys.exit(1 if isinstance(error, ChecksFailed) else 2)
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException:  # a panic in Polars is no Exception, and exit code 1 would blame the data
         traceback.print_exc()
-        say(
+        echo(
             "This is a fault in outlier-checks, not in your data. Please report it with the lines above.",
             sys.stderr,
         )

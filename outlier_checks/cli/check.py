@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from outlier_checks.cli.app import BaselineOption, DataArgument, RulesArgument, app
-from outlier_checks.cli.terminal import say, showing_progress
-from outlier_checks.errors import ConfigError
+from outlier_checks.cli.terminal import echo, showing_progress
+from outlier_checks.common.errors import ConfigError
 
 
 @app.command()
@@ -24,21 +24,21 @@ def check(
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
 ) -> None:
     """Split a batch into clean and quarantined rows, with reasons and a report."""
-    from outlier_checks.painting.apart import painter_apart
+    from outlier_checks.report.charts.apart import painter_apart
 
     with painter_apart() if report else nullcontext() as painter:
         from outlier_checks.checks import load
-        from outlier_checks.run.output import REPORT, write_run
-        from outlier_checks.run.runner import Run, source_of
-        from outlier_checks.run.text import describe
+        from outlier_checks.pipeline.describe import describe
+        from outlier_checks.pipeline.output import REPORT, write_run
+        from outlier_checks.pipeline.run import Run, source_of
 
         engine = load(rules).engine(baseline)
         with showing_progress() as progress:
             run = Run(engine, source_of(data, engine.config.run_inputs, engine.config), progress)
             write_run(run, run.pieces(), out, format, report, painter)
-    say(describe(run.tally))
-    say(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
-    raise typer.Exit(0 if run.tally.passed else 1)
+    echo(describe(run.stats))
+    echo(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
+    raise typer.Exit(0 if run.stats.passed else 1)
 
 
 @app.command()
@@ -51,8 +51,8 @@ def fit(
 ) -> None:
     """Learn a baseline from history, to judge later batches by it."""
     from outlier_checks.config.load import load_config
-    from outlier_checks.engine.core import Engine
-    from outlier_checks.run.runner import read_batch, source_of
+    from outlier_checks.engine.engine import Engine
+    from outlier_checks.pipeline.run import read_batch, source_of
 
     config = load_config(rules)
     if not (path := out or config.baseline):
@@ -64,11 +64,11 @@ def fit(
         batch = read_batch(engine, source, progress)
         baseline = engine.fit(batch)
     baseline.save(path)
-    say(f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {batch.rows:,} rows. Wrote {path}")
+    echo(f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {batch.rows:,} rows. Wrote {path}")
     if len(baseline.fits) < len(config.rules):
-        say("  Ranges and windows need no baseline.")
+        echo("  Ranges and windows need no baseline.")
     for note in source.notes:
-        say(f"  Note: {note}")
+        echo(f"  Note: {note}")
     for name, cells in batch.unreadable.items():
         if len(cells := cells.drop_nulls()):
-            say(f"  Note: left out {len(cells):,} unreadable cell(s) of {name!r}, such as {cells[0]!r:.60}.")
+            echo(f"  Note: left out {len(cells):,} unreadable cell(s) of {name!r}, such as {cells[0]!r:.60}.")

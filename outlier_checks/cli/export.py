@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from outlier_checks.cli.app import BaselineOption, app
-from outlier_checks.cli.terminal import say
-from outlier_checks.errors import ConfigError
+from outlier_checks.cli.terminal import echo
+from outlier_checks.common.errors import ConfigError
 
 
 class Target(StrEnum):
@@ -55,7 +55,7 @@ def export(
             raise ConfigError(f"{option} does not apply to --to {to}. Remove it.")
     from outlier_checks.checks import load
     from outlier_checks.config.schema import json_schema
-    from outlier_checks.files.atomic import replacing_file
+    from outlier_checks.io.atomic import replacing_file
 
     checks = load(rules) if rules else None
     if to == Target.JSON_SCHEMA:
@@ -74,7 +74,7 @@ def export(
     inputs = [rules, baseline, *([checks.config.baseline, checks.config.ledger] if checks else [])]
     with replacing_file(out, [path for path in inputs if path]) as temporary:
         temporary.write_bytes(text.encode())
-    say(f"Wrote {out}")
+    echo(f"Wrote {out}")
 
 
 def _json(tree: Any) -> str:

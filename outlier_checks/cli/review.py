@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from outlier_checks.cli.app import FolderArgument, app
-from outlier_checks.cli.terminal import say
-from outlier_checks.errors import ConfigError
+from outlier_checks.cli.terminal import echo
+from outlier_checks.common.errors import ConfigError
 from outlier_checks.review import open_run
 
 RowOption = Annotated[
@@ -34,7 +34,7 @@ def explain(
 ) -> None:
     """Tell a row's story: why each rule flagged it or did not, and what was decided."""
     _check_choice(row, key)
-    say(open_run(folder, ledger).explain(row or None, key=key or None))
+    echo(open_run(folder, ledger).explain(row or None, key=key or None))
 
 
 @app.command()
@@ -45,11 +45,11 @@ def review(
     ledger: LedgerOption = None,
 ) -> None:
     """Approve, reject or correct flagged rows on a local web page."""
-    from outlier_checks.review.server import PageServer
+    from outlier_checks.review.web.server import PageServer
 
     server = PageServer(open_run(folder, ledger), port)
-    say(f"Review {folder} at {server.url}")
-    say(f"Decisions go to {server.ledger}. Stop with Ctrl-C.")
+    echo(f"Review {folder} at {server.url}")
+    echo(f"Decisions go to {server.ledger}. Stop with Ctrl-C.")
     server.run(browser)
 
 
@@ -82,7 +82,7 @@ def decide(
             raise ConfigError("--set names a column twice. Give each column one value.")
         decision = "approve" if approve else "reject" if reject else "correct"
         done = run.decide(decision, row or None, key=key or None, values=values, by=by, note=note)  # type: ignore[arg-type]
-    say(f"{done}\nRecorded in {run.ledger}")
+    echo(f"{done}\nRecorded in {run.ledger}")
 
 
 def _split(edit: str, columns: list[str]) -> tuple[str, str]:
@@ -98,4 +98,4 @@ def _split(edit: str, columns: list[str]) -> tuple[str, str]:
 @app.command()
 def release(folder: FolderArgument, ledger: LedgerOption = None) -> None:
     """Write the approved and corrected rows to released.EXT in the run folder."""
-    say(str(open_run(folder, ledger).release()))
+    echo(str(open_run(folder, ledger).release()))

@@ -13,7 +13,7 @@ _BAR_AFTER_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 5.0
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
+def echo(text: str, stream: TextIO | None = None) -> None:
     """Print text that may hold users' cells: control codes in them must not drive the terminal."""
     stream = stream or sys.stdout
     try:
@@ -32,7 +32,7 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
         nonlocal last
         if time.monotonic() - last >= _LOG_EVERY_SECONDS:
             last = time.monotonic()
-            say(f"{stage}: {done:.0%}", sys.stderr)
+            echo(f"{stage}: {done:.0%}", sys.stderr)
 
     def draw(stage: str, done: float) -> None:
         nonlocal bar

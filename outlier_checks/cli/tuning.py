@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from outlier_checks.cli.app import DataArgument, RulesArgument, app
-from outlier_checks.cli.terminal import say
+from outlier_checks.cli.terminal import echo
 
 
 @app.command()
@@ -40,4 +40,4 @@ def backtest(
     """Fit on the early part of a history, replay the rest, and show what each rule would cost."""
     from outlier_checks.checks import load
 
-    say(load(rules).backtest(data, time=time, every=every, train=train).text)
+    echo(load(rules).backtest(data, time=time, every=every, train=train).text)

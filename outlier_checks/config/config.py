@@ -9,12 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
-from outlier_checks.config.reading import ReadOptions
-from outlier_checks.config.report import ReportOptions
-from outlier_checks.config.rule import Expression, Names, Rule
-from outlier_checks.errors import did_you_mean
-from outlier_checks.expressions.parse import parse_expression
-from outlier_checks.settings import (
+from outlier_checks.common.errors import did_you_mean
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.common.value_types import (
     PERCENT_SCHEMA,
     WRITTEN,
     Percent,
@@ -23,6 +20,9 @@ from outlier_checks.settings import (
     parse_number,
     parse_share,
 )
+from outlier_checks.config.report import ReportOptions
+from outlier_checks.config.rule import Expression, Names, Rule
+from outlier_checks.expressions.parse import parse_expression
 
 
 def _parse_max_removed(value: Any) -> int | Percent:

@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from outlier_checks.common.errors import ConfigError, did_you_mean
 from outlier_checks.config.config import Config, FileSettings, derivation_order
 from outlier_checks.config.problems import Place, Problems
 from outlier_checks.config.rule import FENCE_ONLY, REPAIRS, Rule, RuleSettings
 from outlier_checks.config.yaml_tree import read_tree
-from outlier_checks.errors import ConfigError, did_you_mean
 from outlier_checks.methods import DEFAULT_METHOD, METHODS, Fence, Method
 
 _SHARED = ["method", "column", *RuleSettings.model_fields]

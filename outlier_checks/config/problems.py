@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from outlier_checks.errors import ConfigError, did_you_mean
-from outlier_checks.settings import Settings
+from outlier_checks.common.errors import ConfigError, did_you_mean
+from outlier_checks.common.value_types import Settings
 
 Place = tuple[str | int, ...]
 _Settings = TypeVar("_Settings", bound=Settings)

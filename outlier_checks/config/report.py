@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from outlier_checks.common.errors import did_you_mean
+from outlier_checks.common.value_types import Settings
 from outlier_checks.config.rule import Rule
-from outlier_checks.errors import did_you_mean
 from outlier_checks.methods import Fence
-from outlier_checks.settings import Settings
 
 COLUMN_KINDS = ("box", "histogram", "density", "violin", "qq", "time", "groups")  # one chart for a column
 METHOD_KINDS = ("bagplot", "lof", "kmeans")  # each draws the method of its name

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
+from outlier_checks.common.value_types import WRITTEN, Count, Settings, parse_duration
 from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.methods import Fence, Method, Model
-from outlier_checks.methods.fences import Range
-from outlier_checks.settings import WRITTEN, Count, Settings, parse_duration
+from outlier_checks.methods.fences.textbook import Range
 
 Action = Literal["warn", "quarantine", "drop", "fail", "clip", "blank", "interpolate"]
 REPAIRS = ("clip", "interpolate", "blank")

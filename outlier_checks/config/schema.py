@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from outlier_checks.common.value_types import as_written
 from outlier_checks.config.config import FileSettings
 from outlier_checks.config.rule import FENCE_ONLY, RuleSettings
 from outlier_checks.methods import METHODS, Fence
-from outlier_checks.settings import as_written
 
 
 class _AsWritten(GenerateJsonSchema):

@@ -6,8 +6,8 @@ from typing import Any
 import webencodings
 import yaml
 
+from outlier_checks.common.errors import ConfigError
 from outlier_checks.config.problems import Place, Problems
-from outlier_checks.errors import ConfigError
 
 MOST_BYTES = 2_000_000
 MOST_VALUES = 200_000

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.config.rule import REPAIRS
-from outlier_checks.engine import figures
-from outlier_checks.engine.batch import Batch, both
-from outlier_checks.engine.flags import Flags
-from outlier_checks.engine.prepare import is_text
-from outlier_checks.engine.windows import in_sequence
+from outlier_checks.engine.evaluate.fences.windows import in_sequence
+from outlier_checks.engine.explain.flags import Flags
+from outlier_checks.engine.prepare.batch import Batch, both
+from outlier_checks.engine.prepare.columns import is_text
 
 _DAY = 86_400.0
 
@@ -49,7 +49,7 @@ def _clipped(flags: Flags, same_column: Sequence[Flags], batch: Batch) -> Floats
             shift = float(other.measure.unit.origin - flags.measure.unit.origin)
             lower[here] = np.fmax(lower[here], other.lower[there] + shift)
             upper[here] = np.fmin(upper[here], other.upper[there] + shift)
-    lowest, highest = _on_grid(lower, figures.up, flags, batch), _on_grid(upper, figures.down, flags, batch)
+    lowest, highest = _on_grid(lower, rounding.up, flags, batch), _on_grid(upper, rounding.down, flags, batch)
     clipped = np.select([values > upper, values < lower], [highest, lowest], np.nan)
     return np.where(lowest > highest, np.nan, clipped)
 
@@ -78,13 +78,13 @@ def _interpolated(flags: Flags, same_column: Sequence[Flags], batch: Batch) -> F
     return _on_grid(values, np.rint, flags, batch)
 
 
-def _on_grid(values: Floats, rounding: figures.Rounding, flags: Flags, batch: Batch) -> Floats:
+def _on_grid(values: Floats, direction: rounding.Rounding, flags: Flags, batch: Batch) -> Floats:
     """Round to what the column can hold."""
     name, unit = flags.measure.name, flags.measure.unit
     dtype = batch.dtypes[name]
     step = None
     if is_text(dtype):
-        step = batch.notation.resolution(name)
+        step = batch.parser.resolution(name)
     elif dtype == pl.Date:
         step = _DAY
     elif dtype.is_temporal():
@@ -94,13 +94,13 @@ def _on_grid(values: Floats, rounding: figures.Rounding, flags: Flags, batch: Ba
     elif isinstance(dtype, pl.Decimal):
         step = 10.0**-dtype.scale
     elif dtype != pl.Float64:
-        return figures.round_at(values, figures.decimal_scale(values, 6, 0), rounding)
+        return rounding.round_at(values, rounding.decimal_scale(values, 6, 0), direction)
     if step is None:
         return values
     return (
-        rounding(values / step) * step
+        direction(values / step) * step
         if step >= 1
-        else figures.round_at(values, float(round(1 / step)), rounding)
+        else rounding.round_at(values, float(round(1 / step)), direction)
     )
 
 
@@ -108,7 +108,7 @@ def _in_column_type(values: Floats, flags: Flags, batch: Batch) -> pl.Series:
     name, dtype = flags.measure.name, batch.dtypes[flags.measure.name]
     typed = flags.measure.unit.decode(np.where(np.isfinite(values), values, np.nan))
     if is_text(dtype):
-        return batch.notation.format(typed.alias(name)).alias("")
+        return batch.parser.format(typed.alias(name)).alias("")
     if dtype == pl.Time:
         return (typed.to_physical() * 1000).cast(pl.Time, strict=False)
     return (typed.cast(pl.String) if dtype == pl.Decimal else typed).cast(dtype, strict=False)

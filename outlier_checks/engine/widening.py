@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, blocks
+from outlier_checks.common.arrays import Floats, blocks
 
 _BLOCK = 1 << 15
 # By sign and exponent: the most decimals whose step is no finer than the floats' own, so that at most one

@@ -5,9 +5,9 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from outlier_checks.errors import did_you_mean
+from outlier_checks.common.errors import did_you_mean
+from outlier_checks.common.value_types import parse_duration, parse_number
 from outlier_checks.expressions.operations import ARITY, DATE_PARTS, FUNCTIONS, PERIODS
-from outlier_checks.settings import parse_duration, parse_number
 
 LONGEST = 100_000
 DEEPEST = 100

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from outlier_checks.common import rounding
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine import figures
-from outlier_checks.engine.batch import Batch
-from outlier_checks.engine.comparison import Comparison
-from outlier_checks.engine.core import Engine
-from outlier_checks.engine.limits import Limits
-from outlier_checks.integrations.packing import engine_of
-from outlier_checks.notation import Notation
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.evaluate.fences.comparison import Comparison
+from outlier_checks.engine.evaluate.fences.limits import Limits
+from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.parsing.parser import TextParser
 
 _EXACT_IN_FLOAT = 2**53
 
@@ -41,7 +41,7 @@ def compare_keys(
         selections={rule.where: pl.repeat(True, rows, eager=True)} if rule.where else {},
         dtypes={},
         zones={},
-        notation=Notation(engine.config.read, decimal_hint="."),
+        parser=TextParser(engine.config.read, decimal_hint="."),
     )
     return engine.fences[rule.name].compare(batch, column, {})[0]
 
@@ -66,12 +66,12 @@ def shown_bounds(limits: Limits, zone: str | None, most: int) -> pl.DataFrame:
     """`group`, `lower`, `upper` and `rows` of the first groups, rounded as in a reason. Null is no bound."""
     unit, table = replace(limits.unit, zone=zone), limits.table.head(most)
 
-    def shown(bounds: np.ndarray, rounding: figures.Rounding) -> pl.Series:
+    def shown(bounds: np.ndarray, direction: rounding.Rounding) -> pl.Series:
         bounds = bounds[: len(table)]
         return pl.select(
-            pl.when(pl.Series(np.isfinite(bounds))).then(unit.show(bounds, rounding))
+            pl.when(pl.Series(np.isfinite(bounds))).then(unit.show(bounds, direction))
         ).to_series()
 
     return table.select(
-        "group", lower=shown(limits.lower, figures.up), upper=shown(limits.upper, figures.down), rows="rows"
+        "group", lower=shown(limits.lower, rounding.up), upper=shown(limits.upper, rounding.down), rows="rows"
     )

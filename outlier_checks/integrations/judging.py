@@ -5,49 +5,49 @@ from functools import cached_property
 
 import polars as pl
 
-from outlier_checks.engine.core import Engine, decide
-from outlier_checks.engine.tally import Tally
-from outlier_checks.engine.verdict import Verdict
-from outlier_checks.errors import DataError
-from outlier_checks.frames import Frame
-from outlier_checks.integrations.packing import engine_of, families
-from outlier_checks.notation import Notation
+from outlier_checks.common.errors import DataError
+from outlier_checks.engine.engine import Engine, decide
+from outlier_checks.engine.outcomes import RowOutcomes
+from outlier_checks.engine.run_stats import RunStats
+from outlier_checks.integrations.serialization import engine_of, families
+from outlier_checks.io.frames import Frame
+from outlier_checks.parsing.parser import TextParser
 
 
 class Judged:
     def __init__(
-        self, engine: Engine, frame: Frame, notation: Notation | None = None, is_part: bool = False
+        self, engine: Engine, frame: Frame, parser: TextParser | None = None, is_part: bool = False
     ) -> None:
         """`is_part`: the frame holds only some rows, so stray text in it says little about its columns."""
         self.engine = engine
-        batch = engine.prepare(frame.select(engine.config.rule_inputs), notation, is_part)
-        self.judgements = engine.judge(batch)
-        self.verdict = decide(batch, self.judgements)
+        batch = engine.prepare(frame.select(engine.config.rule_inputs), parser, is_part)
+        self.rule_results = engine.judge(batch)
+        self.outcomes = decide(batch, self.rule_results)
 
     @cached_property
     def _by_rule(self) -> dict[tuple[object, ...], pl.DataFrame]:
-        findings = self.verdict.findings
-        if len(self.judgements) == 1:
-            return {(name,): findings for name in self.judgements}
+        findings = self.outcomes.findings
+        if len(self.rule_results) == 1:
+            return {(name,): findings for name in self.rule_results}
         return findings.partition_by("rule", as_dict=True)
 
     def findings(self, rule: str) -> pl.DataFrame:
-        return self._by_rule.get((rule,), self.verdict.findings.clear())
+        return self._by_rule.get((rule,), self.outcomes.findings.clear())
 
-    def verdict_of(self, rules: Collection[str]) -> Verdict:
+    def verdict_of(self, rules: Collection[str]) -> RowOutcomes:
         """As if only these rules had an action."""
-        verdict = self.verdict
-        if set(rules) == set(self.judgements):
-            return verdict
-        findings = verdict.findings.filter(pl.col("rule").is_in(list(rules)))
-        return Verdict(verdict.rows, findings, [each for each in verdict.repairs if each.rule in rules])
+        outcomes = self.outcomes
+        if set(rules) == set(self.rule_results):
+            return outcomes
+        findings = outcomes.findings.filter(pl.col("rule").is_in(list(rules)))
+        return RowOutcomes(outcomes.rows, findings, [each for each in outcomes.repairs if each.rule in rules])
 
     @cached_property
-    def tally(self) -> Tally:
-        tally = Tally(self.engine.config, self.engine.baseline)
-        tally.add_judgements(self.judgements)
-        tally.add_verdict(self.verdict)
-        return tally
+    def stats(self) -> RunStats:
+        stats = RunStats(self.engine.config, self.engine.baseline)
+        stats.add_judgements(self.rule_results)
+        stats.add_verdict(self.outcomes)
+        return stats
 
 
 def judge_together(packs: Iterable[str], frame: Frame) -> dict[str, Judged | DataError]:

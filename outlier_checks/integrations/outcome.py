@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from outlier_checks.engine.core import Engine
-from outlier_checks.frames import Frame
+from outlier_checks.engine.engine import Engine
 from outlier_checks.integrations.judging import Judged
-from outlier_checks.notation import Notation
+from outlier_checks.io.frames import Frame
+from outlier_checks.parsing.parser import TextParser
 
 REPORTED = ["row", "column", "value", "lower", "upper", "score", "group", "reason"]
 
@@ -55,14 +55,14 @@ class Outcome:
 
 def judge_parts(engine: Engine, parts: Iterable[Frame], names: Sequence[str], most: int | None) -> Outcome:
     """Unless the engine judges rows alone, there must be one part."""
-    outcome, notation = Outcome(), Notation(engine.config.read, decimal_hint=".")
+    outcome, parser = Outcome(), TextParser(engine.config.read, decimal_hint=".")
     for part in parts:
-        judged = Judged(engine, part, notation, is_part=engine.judges_rows_alone)
+        judged = Judged(engine, part, parser, is_part=engine.judges_rows_alone)
         outcome.rows += len(part)
-        outcome.missing += min(each.coverage.missing for each in judged.judgements.values())
-        outcome.removed += judged.tally.quarantined + judged.tally.dropped
+        outcome.missing += min(each.coverage.missing for each in judged.rule_results.values())
+        outcome.removed += judged.stats.quarantined + judged.stats.dropped
         if not engine.judges_rows_alone:
-            outcome.note = next(iter(judged.judgements.values())).coverage.warning
-        outcome.failing.update(judged.verdict.failures)
-        outcome.keep(judged.verdict.findings, part, names, most)
+            outcome.note = next(iter(judged.rule_results.values())).coverage.warning
+        outcome.failing.update(judged.outcomes.failures)
+        outcome.keep(judged.outcomes.findings, part, names, most)
     return outcome

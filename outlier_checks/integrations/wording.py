@@ -6,7 +6,7 @@ import polars as pl
 
 from outlier_checks.config.rule import Rule
 from outlier_checks.integrations.bounds import compare_keys, has_known_bounds, rule_of, shown_bounds
-from outlier_checks.integrations.packing import engine_of
+from outlier_checks.integrations.serialization import engine_of
 
 MOST_GROUPS_SHOWN = 50
 

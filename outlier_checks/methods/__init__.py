@@ -1,16 +1,16 @@
 """Every method that a rule can name. A new one is a class and an entry here."""
 
-from outlier_checks.methods.adjusted_boxplot import AdjustedBoxplot
-from outlier_checks.methods.auto import Auto
-from outlier_checks.methods.bagplot import Bagplot
 from outlier_checks.methods.base import Fence, Method, Model
-from outlier_checks.methods.esd import Esd
-from outlier_checks.methods.fences import Iqr, Mad, Percentile, Range, ZScore
-from outlier_checks.methods.isolation_forest import IsolationForest
-from outlier_checks.methods.kmeans import KMeans
-from outlier_checks.methods.knn import Knn
-from outlier_checks.methods.lof import Lof
-from outlier_checks.methods.mahalanobis import Mahalanobis
+from outlier_checks.methods.fences.adjusted_boxplot import AdjustedBoxplot
+from outlier_checks.methods.fences.auto import Auto
+from outlier_checks.methods.fences.esd import Esd
+from outlier_checks.methods.fences.textbook import Iqr, Mad, Percentile, Range, ZScore
+from outlier_checks.methods.models.bagplot import Bagplot
+from outlier_checks.methods.models.isolation_forest import IsolationForest
+from outlier_checks.methods.models.kmeans import KMeans
+from outlier_checks.methods.models.knn import Knn
+from outlier_checks.methods.models.lof import Lof
+from outlier_checks.methods.models.mahalanobis import Mahalanobis
 
 _ALL: tuple[type[Method], ...] = (
     Auto,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from outlier_checks.settings import Percent, Share
+from outlier_checks.common.value_types import Percent, Share
 
 
 def _open_share(share: Percent) -> Percent:

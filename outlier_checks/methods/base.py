@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 from pydantic import PlainValidator, WithJsonSchema
 
-from outlier_checks.arrays import Floats
-from outlier_checks.methods.statistics import Statistic
-from outlier_checks.settings import (
+from outlier_checks.common.arrays import Floats
+from outlier_checks.common.value_types import (
     PERCENT_SCHEMA,
     WRITTEN,
     Percent,
@@ -19,6 +18,7 @@ from outlier_checks.settings import (
     parse_number,
     parse_share,
 )
+from outlier_checks.methods.statistics.basic import Statistic
 
 
 class Method(Settings):
@@ -44,7 +44,7 @@ class Basis(NamedTuple):
     upper: pl.Expr
 
 
-class Say(Protocol):
+class Formatter(Protocol):
     """Turns figures into text in the unit of the judged column."""
 
     def level(self, figure: pl.Expr) -> pl.Expr:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.common.arrays import Floats, Ints
+from outlier_checks.common.errors import DataError
 from outlier_checks.config.config import Config
-from outlier_checks.engine.prepare import is_text
-from outlier_checks.engine.units import Unit, standard
-from outlier_checks.errors import DataError
-from outlier_checks.notation import Notation
-from outlier_checks.run.piece import Piece
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.prepare.columns import is_text
+from outlier_checks.engine.prepare.units import Unit, standard
+from outlier_checks.parsing.parser import TextParser
 
 _PROBED_ROWS, _MOST_CANDIDATES = 200, 8
 
@@ -21,30 +21,30 @@ class Clock(NamedTuple):
     unit: Unit
 
 
-def find_clock(config: Config, piece: Piece) -> Clock | None:
+def find_clock(config: Config, piece: ChunkResult) -> Clock | None:
     """An order column, or else a key column, or else one that is used but not judged."""
     orders = [rule.order_column for rule in config.rules.values() if rule.order_column]
     others = [name for name in config.rule_inputs if name not in piece.batch.values]
-    rows = np.arange(0, piece.verdict.rows, max(piece.verdict.rows // _PROBED_ROWS, 1))
+    rows = np.arange(0, piece.outcomes.rows, max(piece.outcomes.rows // _PROBED_ROWS, 1))
     for name in list(dict.fromkeys([*orders, *config.key, *others]))[:_MOST_CANDIDATES]:
         if (moments := _moments(config, piece, name, rows)) is not None:
             return Clock(name, Unit.of(moments))
     return None
 
 
-def read_clock(clock: Clock, config: Config, piece: Piece, rows: Ints) -> Floats:
+def read_clock(clock: Clock, config: Config, piece: ChunkResult, rows: Ints) -> Floats:
     moments = _moments(config, piece, clock.column, rows)
     return np.full(len(rows), np.nan) if moments is None else clock.unit.encode(moments)
 
 
-def _moments(config: Config, piece: Piece, name: str, rows: Ints) -> pl.Series | None:
+def _moments(config: Config, piece: ChunkResult, name: str, rows: Ints) -> pl.Series | None:
     if name in piece.batch.values:
         cells = piece.batch.values[name].gather(rows + piece.offset)
     else:
         cells = piece.table.take(rows).select([name]).to_series().alias("")
     if is_text(cells.dtype):
         try:
-            cells = Notation(config.read).parse(cells.cast(pl.String)).values
+            cells = TextParser(config.read).parse(cells.cast(pl.String)).values
         except DataError:  # no rule judges this column, so an ambiguous date must not stop the run
             return None
     if cells.dtype not in (pl.Date, pl.Datetime):

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outlier_checks.arrays import NO_ROWS, Floats, Mask
+from outlier_checks.common.arrays import NO_ROWS, Floats, Mask
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import both
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.prepare.batch import both
 from outlier_checks.report.sample import Records, highest
 from outlier_checks.report.text import short
-from outlier_checks.run.piece import Piece
 
 _ROWS = 100
 
@@ -25,7 +25,7 @@ class Episode(NamedTuple):
     flagged: Mask
 
 
-def around_worst(rule: Rule, piece: Piece, flagged: Records, to_beat: Episode | None) -> Episode | None:
+def around_worst(rule: Rule, piece: ChunkResult, flagged: Records, to_beat: Episode | None) -> Episode | None:
     """The batch of such a rule is the whole run, so the rows may lie outside the piece."""
     assert rule.window
     flagged = flagged[np.isfinite(flagged["severity"]) & np.isfinite(flagged["time"])]
@@ -44,7 +44,7 @@ def around_worst(rule: Rule, piece: Piece, flagged: Records, to_beat: Episode | 
     rows = rows[np.argsort(order.values[rows], kind="stable")]
     details = piece.details(rule.name, column, rows - piece.offset)
     values, lower, upper = (details[part].to_numpy() for part in ("value", "lower", "upper"))
-    flags = [each.rows for each in piece.judgements[rule.name].flags if each.measure.name == column]
+    flags = [each.rows for each in piece.rule_results[rule.name].flags if each.measure.name == column]
     places, hits = (
         order.values[rows] + float(order.unit.origin),
         np.isin(rows, np.concatenate([NO_ROWS, *flags])),

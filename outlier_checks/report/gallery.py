@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from outlier_checks.painting.apart import painter_here
-from outlier_checks.painting.sketch import Painter, Sketch
+from outlier_checks.report.charts.apart import painter_here
+from outlier_checks.report.charts.spec import Painter, Sketch
 from outlier_checks.report.choice import Choice, asked_charts, best_charts
 from outlier_checks.report.view import View
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import yaml
 
-from outlier_checks.painting.sketch import Painter
 from outlier_checks.report import wording
-from outlier_checks.report.evidence import Evidence
+from outlier_checks.report.charts.spec import Painter
+from outlier_checks.report.data import ReportData
 from outlier_checks.report.gallery import draw_gallery
 from outlier_checks.report.text import counted, share, short
 from outlier_checks.report.view import View
@@ -75,7 +75,7 @@ def _within(budget: int, items: Iterable[_Item], render: Callable[[_Item], str])
     return kept
 
 
-def _entries(evidence: Evidence, summary: dict[str, Any]) -> list[RuleEntry]:
+def _entries(evidence: ReportData, summary: dict[str, Any]) -> list[RuleEntry]:
     """Rules that failed the run, then the most flagged, then those with a warning."""
     coverage = {each["rule"]: each for each in summary["coverage"]}
     entries = [RuleEntry(at, View(evidence, name), coverage[name]) for at, name in enumerate(evidence.rules)]
@@ -89,14 +89,14 @@ def _entries(evidence: Evidence, summary: dict[str, Any]) -> list[RuleEntry]:
     )
 
 
-def _title(evidence: Evidence, summary: dict[str, Any]) -> str:
+def _title(evidence: ReportData, summary: dict[str, Any]) -> str:
     files = summary["input"]["files"]
     if evidence.config.report.title or not files:
         return short(evidence.config.report.title or "Outlier report", 200)
     return _basename(files[0]) + f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
 
 
-def _table(evidence: Evidence, summary: dict[str, Any]) -> dict[str, Any]:
+def _table(evidence: ReportData, summary: dict[str, Any]) -> dict[str, Any]:
     """What the page needs for its flagged rows."""
     parts: Any = _template("parts.html").module
     kept, names = evidence.worst_rows.rows, [short(name, 60) for name in evidence.rules]
@@ -112,7 +112,7 @@ def _table(evidence: Evidence, summary: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter | None = None) -> str:
+def render_report(evidence: ReportData, summary: dict[str, Any], painter: Painter | None = None) -> str:
     """One self-contained page. `summary` is what summary.json holds."""
     entries = _entries(evidence, summary)
     has_baseline, causes = bool(summary["baseline"]), evidence.causes_by_rule()
@@ -150,7 +150,7 @@ def render_report(evidence: Evidence, summary: dict[str, Any], painter: Painter 
     )
 
 
-def render_for_notebook(evidence: Evidence, summary: dict[str, Any]) -> str:
+def render_for_notebook(evidence: ReportData, summary: dict[str, Any]) -> str:
     """The top of the report as a fragment, with no script and no style that could reach the notebook."""
     entries = _entries(evidence, summary)
     gallery = draw_gallery(

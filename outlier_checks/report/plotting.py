@@ -3,31 +3,31 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from outlier_checks.common.errors import ConfigError, did_you_mean
 from outlier_checks.config.report import COLUMN_KINDS, chart_kind, refusal
-from outlier_checks.errors import ConfigError, did_you_mean
 from outlier_checks.report.choice import Choice, best_charts
-from outlier_checks.report.evidence import Evidence
+from outlier_checks.report.data import ReportData
 from outlier_checks.report.text import listed
 from outlier_checks.report.view import View
 
 if TYPE_CHECKING:
-    from outlier_checks.painting.svg import Chart
+    from outlier_checks.report.charts.svg import Chart
 
 _DPI = 144
 _MOST_IN_MATRIX = 8
 
 
 def plot(
-    evidence: Evidence,
+    evidence: ReportData,
     rule: str,
     kind: str | None = None,
     columns: str | Sequence[str] = (),
     group: str | None = None,
 ) -> "Chart":
     """By default the rule's first chart in the report."""
-    from outlier_checks.painting.easel import Easel
-    from outlier_checks.painting.svg import chart_style
     from outlier_checks.report.charts.drawing import sketch_of
+    from outlier_checks.report.charts.renderer import Easel
+    from outlier_checks.report.charts.svg import chart_style
 
     _require("rule", str(rule), list(evidence.rules), "The run")
     view = View(evidence, str(rule))

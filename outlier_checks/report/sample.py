@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.common.arrays import Floats, Ints
 
 Records = NDArray[np.void]  # a structured array: far quicker than a frame for many small steps
 

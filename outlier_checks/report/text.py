@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from outlier_checks.engine import figures
-from outlier_checks.engine.units import Unit
+from outlier_checks.common import rounding
+from outlier_checks.engine.prepare.units import Unit
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -24,8 +24,8 @@ def show(value: float, unit: Unit, side: str | None = None) -> str:
     """A bound is rounded toward the inside, as it is in a reason."""
     if np.isinf(value):
         return "infinity" if value > 0 else "-infinity"
-    rounding = {"lower": figures.up, "upper": figures.down}.get(side or "", np.rint)
-    return unit.show(np.array([value], float), rounding)[0] or f"{value:g}"
+    direction = {"lower": rounding.up, "upper": rounding.down}.get(side or "", np.rint)
+    return unit.show(np.array([value], float), direction)[0] or f"{value:g}"
 
 
 def counted(number: int, noun: str) -> str:

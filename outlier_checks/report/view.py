@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints, Mask
-from outlier_checks.engine.units import Unit
-from outlier_checks.report.evidence import Evidence
+from outlier_checks.common.arrays import Floats, Ints, Mask
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.report.data import ReportData
 from outlier_checks.report.sample import Records, stacked
 
 _FEW_MOMENTS = 3
@@ -18,7 +18,7 @@ _FEW_MOMENTS = 3
 class View:
     """Each sampled row stands for its weight in rows. The worst are added, with no weight."""
 
-    def __init__(self, evidence: Evidence, name: str) -> None:
+    def __init__(self, evidence: ReportData, name: str) -> None:
         self.evidence, self.own = evidence, evidence.rules[name]
         self.rule = self.own.rule
         self.model = ""  # set where the rows are those of one group's model

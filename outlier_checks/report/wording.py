@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from outlier_checks.common.value_types import Percent, as_written
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.coverage import SKIP_REASONS
-from outlier_checks.engine.units import Unit
+from outlier_checks.engine.evaluate.coverage import SKIP_REASONS
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods import Fence, Model
-from outlier_checks.methods.fences import Range
+from outlier_checks.methods.fences.textbook import Range
 from outlier_checks.report.text import counted, listed, share, short, show
 from outlier_checks.report.view import View
-from outlier_checks.settings import Percent, as_written
 
 _FENCES = {
     "auto": "far {outside} its usual range",

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats, Ints
+from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.config.config import Config
-from outlier_checks.engine.verdict import Verdict
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.report.sample import by_row, highest, severities, shortened
-from outlier_checks.run.piece import Piece
 
 MOST_ROWS = 1_000
 _RESERVED_ROWS = 500  # shared out among the rules, so that a loud one cannot hide the others
@@ -64,10 +64,10 @@ class WorstRows:
         self._share = max(_RESERVED_ROWS // len(config.rules), 1)
         self._floors: dict[int | None, float] = {}  # the least rank that can still get in, by rule and in all
 
-    def add(self, piece: Piece, findings_by_rule: dict[str, pl.DataFrame]) -> None:
+    def add(self, piece: ChunkResult, findings_by_rule: dict[str, pl.DataFrame]) -> None:
         if not findings_by_rule:
             return
-        rows, ranks = by_row(piece.verdict.findings, _ranks(piece.verdict.findings))
+        rows, ranks = by_row(piece.outcomes.findings, _ranks(piece.outcomes.findings))
         self.flagged += len(rows)
         chosen = [self._contenders(None, rows, ranks, MOST_ROWS)]
         for name, findings in findings_by_rule.items():
@@ -112,17 +112,19 @@ class WorstRows:
                     break
         return places
 
-    def _described(self, piece: Piece, rows: Ints) -> list[FlaggedRow]:
-        from outlier_checks.run.output import located_findings  # which imports the report
+    def _described(self, piece: ChunkResult, rows: Ints) -> list[FlaggedRow]:
+        from outlier_checks.pipeline.output import located_findings  # which imports the report
 
-        verdict = piece.verdict
-        numbers = verdict.findings["row"].to_numpy()
+        outcomes = piece.outcomes
+        numbers = outcomes.findings["row"].to_numpy()
         totals = np.searchsorted(numbers, rows, side="right") - np.searchsorted(numbers, rows)
-        findings = verdict.findings[np.flatnonzero(np.isin(numbers, rows))]
+        findings = outcomes.findings[np.flatnonzero(np.isin(numbers, rows))]
         if totals.max() > _MOST_REASONS_IN_ROW:
             place = pl.col("severity").rank("ordinal", descending=True).over("row")
             findings = findings.filter(place <= _MOST_REASONS_IN_ROW)
-        located = located_findings(replace(piece, verdict=Verdict(verdict.rows, findings, [])), self._key)
+        located = located_findings(
+            replace(piece, outcomes=RowOutcomes(outcomes.rows, findings, [])), self._key
+        )
         records = located.select(
             "row",
             shortened(located["key"], _LONGEST_TEXT),
@@ -139,7 +141,7 @@ class WorstRows:
         fates = np.select(
             [
                 np.isin(rows, each)
-                for each in (verdict.quarantined_rows, verdict.dropped_rows, verdict.repaired_rows)
+                for each in (outcomes.quarantined_rows, outcomes.dropped_rows, outcomes.repaired_rows)
             ],
             ["quarantined", "dropped", "repaired"],
             "kept",

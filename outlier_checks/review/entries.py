@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from outlier_checks.arrays import Ints
-from outlier_checks.errors import ConfigError, DataError, missing_columns
-from outlier_checks.review.corrections import Change, check_writable, read_change
-from outlier_checks.review.folder import RunFolder
-from outlier_checks.review.identity import APART
-from outlier_checks.review.ledger import SCHEMA
-from outlier_checks.review.standing import Standing
+from outlier_checks.common.arrays import Ints
+from outlier_checks.common.errors import ConfigError, DataError, missing_columns
+from outlier_checks.decisions.corrections import Change, check_writable, read_change
+from outlier_checks.decisions.identity import APART
+from outlier_checks.review.status import Status
+from outlier_checks.store.ledger import SCHEMA
+from outlier_checks.store.run_reader import RunFolder
 
 LONGEST_NAME, LONGEST_NOTE = 200, 2000
 
@@ -57,7 +57,7 @@ def read_changes(folder: RunFolder, rows: Ints, values: Mapping[str, Any]) -> li
 
 
 def decision_entries(
-    folder: RunFolder, standing: Standing, rows: Ints, changes: Sequence[Change], keep_earlier: bool
+    folder: RunFolder, standing: Status, rows: Ints, changes: Sequence[Change], keep_earlier: bool
 ) -> pl.DataFrame:
     """All but the decision and its signature. A correction may add to an earlier one of the same row."""
     chosen = pl.DataFrame({"row": rows}, {"row": pl.Int64})

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
-from outlier_checks.errors import ConfigError, DataError
-from outlier_checks.files.values import as_text, text_of
-from outlier_checks.review.corrections import in_column, read_change
-from outlier_checks.review.folder import RunFolder
-from outlier_checks.review.record import shown_keys
+from outlier_checks.common.arrays import Ints
+from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.decisions.corrections import in_column, read_change
+from outlier_checks.io.cell_types import as_text, text_of
+from outlier_checks.store.manifest import shown_keys
+from outlier_checks.store.run_reader import RunFolder
 
 _MOST_LISTED = 8
 

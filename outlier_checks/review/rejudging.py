@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Ints
+from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine import figures
-from outlier_checks.engine.baseline import Baseline
-from outlier_checks.engine.batch import Batch
-from outlier_checks.engine.core import Engine
-from outlier_checks.engine.flags import Judgement
-from outlier_checks.engine.units import Unit
-from outlier_checks.errors import DataError
-from outlier_checks.files.batch import file_digest
+from outlier_checks.engine.baseline.state import Baseline
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.io.file_source import file_digest
 from outlier_checks.methods import Model
-from outlier_checks.review.folder import RunFolder
-from outlier_checks.review.record import BASELINE
+from outlier_checks.store.manifest import BASELINE
+from outlier_checks.store.run_reader import RunFolder
 
 
 def why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list[dict[str, str]]:
     """For each row, a sentence for each rule that the folder can tell about."""
     told: list[dict[str, str]] = [{} for _ in rows]
     for engine, batch, places in _batches(folder, rows, cells):
-        for name, judgement in engine.judge(batch).items():
+        for name, rule_result in engine.judge(batch).items():
             for sentences, place in zip(told, places, strict=True):
-                sentences[name] = _sentence(engine.config.rules[name], batch, judgement, place)
+                sentences[name] = _sentence(engine.config.rules[name], batch, rule_result, place)
     return told
 
 
@@ -36,8 +36,8 @@ def values_in(folder: RunFolder, cells: pl.DataFrame) -> Batch:
     return _prepared(folder, Engine(folder.config, _baseline(folder)), cells)
 
 
-def shown(unit: Unit, value: float, rounding: figures.Rounding = np.rint) -> str:
-    return unit.show(np.array([value], float), rounding).item()
+def shown(unit: Unit, value: float, direction: rounding.Rounding = np.rint) -> str:
+    return unit.show(np.array([value], float), direction).item()
 
 
 def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tuple[Engine, Batch, Ints]]:
@@ -56,7 +56,7 @@ def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tup
         engine = Engine(config.with_rules(together), baseline)
         names = list(dict.fromkeys(folder.own_names[name] for name in engine.config.rule_inputs))
         pieces = (_inputs(folder, engine, piece) for _, piece in folder.pieces(names))
-        yield engine, engine.prepare_pieces(pieces, folder.notation()), rows
+        yield engine, engine.prepare_pieces(pieces, folder.parser()), rows
 
 
 def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFrame:
@@ -64,9 +64,9 @@ def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFr
 
 
 def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
-    notation = folder.notation()
-    engine.prepare(_inputs(folder, engine, folder.sample), notation, later_piece=True)  # teaches the notation
-    return engine.prepare(_inputs(folder, engine, cells), notation, later_piece=True)
+    parser = folder.parser()
+    engine.prepare(_inputs(folder, engine, folder.sample), parser, later_piece=True)  # teaches the notation
+    return engine.prepare(_inputs(folder, engine, cells), parser, later_piece=True)
 
 
 def _baseline(folder: RunFolder) -> Baseline | None:
@@ -79,12 +79,12 @@ def _baseline(folder: RunFolder) -> Baseline | None:
     return Baseline.load(path)
 
 
-def _sentence(rule: Rule, batch: Batch, judgement: Judgement, place: int) -> str:
+def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> str:
     if (scope := batch.scope(rule.where)) is not None and not scope[place]:
         return f"skipped: the row is outside where ({rule.where})"
     if rule.window and np.isnan(batch.measure(rule.window.order).values[place]):
         return f"skipped: with no {rule.window.order} the row has no place in a window"
-    details = {name: judgement.details[name](np.array([place])).row(0, named=True) for name in rule.columns}
+    details = {name: rule_result.details[name](np.array([place])).row(0, named=True) for name in rule.columns}
     units = {name: Unit.of(batch.values[name].clear()) for name in rule.columns}
     missing = [name for name, each in details.items() if each["value"] is None]
     if len(missing) == len(details) or (missing and isinstance(rule.method, Model)):
@@ -121,7 +121,7 @@ def _against_bounds(name: str, unit: Unit, details: dict[str, Any]) -> str:
     start = f"{name} {shown(unit, value)}"
     if lower is None and upper is None:
         return f"{start} has too few rows to compare with"
-    low, high = _bound(unit, lower, figures.up, value), _bound(unit, upper, figures.down, value)
+    low, high = _bound(unit, lower, rounding.up, value), _bound(unit, upper, rounding.down, value)
     if lower is not None and value < lower:
         return f"{start} is below the lower bound {low}"
     if upper is not None and value > upper:
@@ -133,10 +133,10 @@ def _against_bounds(name: str, unit: Unit, details: dict[str, Any]) -> str:
     return f"{start} is within the bounds {low} to {high}"
 
 
-def _bound(unit: Unit, bound: float | None, inward: figures.Rounding, value: float) -> str | None:
+def _bound(unit: Unit, bound: float | None, inward: rounding.Rounding, value: float) -> str | None:
     """As reasons and the report round it, unless a value that passes on it would then look outside."""
     if bound is None:
         return None
-    passes = value >= bound if inward is figures.up else value <= bound
+    passes = value >= bound if inward is rounding.up else value <= bound
     is_on_it = passes and shown(unit, value) == shown(unit, bound)
     return shown(unit, bound, np.rint if is_on_it else inward)

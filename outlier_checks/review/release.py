@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Ints
+from outlier_checks.common.arrays import Ints
+from outlier_checks.common.errors import ChecksFailed, DataError
+from outlier_checks.decisions.repairs import corrections
 from outlier_checks.engine.repairs import Repair
-from outlier_checks.errors import ChecksFailed, DataError
-from outlier_checks.files import Chunk, Source
-from outlier_checks.files.atomic import replacing_file
-from outlier_checks.files.formats import family_of
-from outlier_checks.files.json_records import with_member
-from outlier_checks.files.jsonl import JsonRows
-from outlier_checks.files.values import as_text
+from outlier_checks.io import Chunk, Source
+from outlier_checks.io.atomic import replacing_file
+from outlier_checks.io.cell_types import as_text
+from outlier_checks.io.formats import family_of
+from outlier_checks.io.jsonl.reader import JsonChunk
+from outlier_checks.io.jsonl.records import with_member
 from outlier_checks.report.text import counted
-from outlier_checks.review.folder import RunFolder
-from outlier_checks.review.repairing import corrections
+from outlier_checks.store.run_reader import RunFolder
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
             f"The run failed ({'; '.join(folder.summary['failures'])}), so it has no clean rows to add to. "
             "Run the check again: it applies the decisions first, and its clean file will have these rows."
         )
-    quarantined, dropped = folder.verdict.quarantined_rows, folder.verdict.dropped_rows
+    quarantined, dropped = folder.outcomes.quarantined_rows, folder.outcomes.dropped_rows
     passing = settled.filter(pl.col("decision") != "rejected")
     chosen = passing.filter(np.isin(passing["row"].to_numpy(), np.concatenate([quarantined, dropped])))
     rows = chosen["row"].to_numpy()
@@ -89,14 +89,14 @@ def _chosen(source: Source, numbers: Ints, wanted: Ints, repairs: Sequence[Repai
                 places, values = np.searchsorted(rows, repair.rows[here]), repair.values.filter(here)
                 if family_of(source.extension) == "csv":
                     values = as_text(values)
-                if isinstance(chunk, JsonRows) and repair.column not in chunk.columns.names:
+                if isinstance(chunk, JsonChunk) and repair.column not in chunk.columns.names:
                     chunk = _with_new_key(chunk, repair.column, places, values)
                 else:
                     chunk = chunk.replace(repair.column, places, values)
         yield chunk
 
 
-def _with_new_key(chunk: JsonRows, key: str, places: Ints, values: pl.Series) -> JsonRows:
+def _with_new_key(chunk: JsonChunk, key: str, places: Ints, values: pl.Series) -> JsonChunk:
     """A key of the input that none of the records set aside has."""
     pairs = zip(chunk.records.gather(places), values, strict=True)
     edited = pl.Series([with_member(record, key, value) for record, value in pairs])

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.common.rounding import timestamp_text
+from outlier_checks.common.value_types import is_percent, parse_duration, parse_share
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.core import Engine, decide
-from outlier_checks.engine.figures import timestamp_text
-from outlier_checks.engine.verdict import Verdict
-from outlier_checks.errors import ConfigError, DataError
-from outlier_checks.frames.source import in_library_of
-from outlier_checks.methods.fences import Range
-from outlier_checks.notation import Notation
-from outlier_checks.run.runner import source_of
-from outlier_checks.settings import is_percent, parse_duration, parse_share
+from outlier_checks.engine.engine import Engine, decide
+from outlier_checks.engine.outcomes import RowOutcomes
+from outlier_checks.io.frames.source import in_library_of
+from outlier_checks.methods.fences.textbook import Range
+from outlier_checks.parsing.parser import TextParser
+from outlier_checks.pipeline.run import source_of
 from outlier_checks.tuning.planting import ERRORS, caught_errors
 
 _BATCH_KEY = "\0batch"
@@ -45,33 +45,33 @@ def backtest(
     period = _period(every)
     source = source_of(data, config.inputs_of([*config.named_columns, time]), config)
     frame = pl.concat(source.columns(), how="vertical_relaxed")
-    starts = _times(config, frame, source.notation, time).dt.truncate(period)
+    starts = _times(config, frame, source.parser, time).dt.truncate(period)
     first_replayed = _split_point(starts, train)
     is_late = starts >= first_replayed
     early, late = frame.filter(~is_late), frame.filter(is_late)
 
     fitter = Engine(config)
-    baseline = fitter.fit(fitter.prepare(early, source.notation))
+    baseline = fitter.fit(fitter.prepare(early, source.parser))
     # A window ends with its batch, as it would at night.
     rules = [
         rule.model_copy(update={"by": (*rule.by, _BATCH_KEY)}) if rule.window else rule
         for rule in config.rules.values()
     ]
     engine = Engine(config.with_rules(rules), baseline)
-    batch = Engine(config, baseline).prepare(late, source.notation)
+    batch = Engine(config, baseline).prepare(late, source.parser)
     batch.keys[_BATCH_KEY] = starts.filter(is_late)
-    judgements = engine.judge(batch)
-    verdict = decide(batch, judgements)
+    rule_results = engine.judge(batch)
+    verdict = decide(batch, rule_results)
 
     replay = _Replay(config, starts.filter(is_late))
     batches = replay.outcomes(verdict)
     records = []
     for rule in rules:
         coverage, errors = (
-            judgements[rule.name].coverage,
-            caught_errors(engine, rule, batch, judgements[rule.name]),
+            rule_results[rule.name].coverage,
+            caught_errors(engine, rule, batch, rule_results[rule.name]),
         )
-        alone = Verdict(batch.rows, verdict.findings.filter(rule=rule.name), [])
+        alone = RowOutcomes(batch.rows, verdict.findings.filter(rule=rule.name), [])
         records.append(
             {
                 "rule": rule.name,
@@ -104,10 +104,10 @@ def _period(every: str | timedelta) -> str | timedelta:
     raise ConfigError(f"{every!r} is not a length of time for a batch. Write it like 1h, 1d, 1w or 1mo.")
 
 
-def _times(config: Config, frame: pl.DataFrame, notation: Notation, name: str) -> pl.Series:
+def _times(config: Config, frame: pl.DataFrame, parser: TextParser, name: str) -> pl.Series:
     """Read by the engine, so that text, zones and derived columns mean what they do in a rule."""
     reader = Rule(name=name, columns=(name,), method=Range(min=datetime.min))
-    batch = Engine(config.with_rules([reader])).prepare(frame, notation)
+    batch = Engine(config.with_rules([reader])).prepare(frame, parser)
     batch.measure_as(name, "timestamp", None, "the time of a backtest needs")
     if not batch.values[name].count():
         raise DataError(f"Column {name!r} holds no timestamps, so there is nothing to replay.")
@@ -147,7 +147,7 @@ class _Replay:
         self._rows = np.bincount(self._codes)
         self._allowed = np.array([config.most_removed(rows) for rows in self._rows.tolist()])
 
-    def outcomes(self, verdict: Verdict) -> pl.DataFrame:
+    def outcomes(self, verdict: RowOutcomes) -> pl.DataFrame:
         removed = np.bincount(self._codes[~verdict.is_clean], minlength=len(self._rows))
         passed = removed <= self._allowed
         passed[self._codes[verdict.findings.filter(action="fail")["row"].to_numpy()]] = False

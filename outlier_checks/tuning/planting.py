@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import NO_ROWS
+from outlier_checks.common.arrays import NO_ROWS
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.batch import Batch
-from outlier_checks.engine.core import Engine
-from outlier_checks.engine.flags import Judgement
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.engine.prepare.batch import Batch
 
 # Each error is value × factor + offset.
 ERRORS = {
@@ -25,13 +25,13 @@ _MOST_OF_A_KIND = 500
 
 
 def caught_errors(
-    engine: Engine, rule: Rule, batch: Batch, judgement: Judgement
+    engine: Engine, rule: Rule, batch: Batch, rule_result: RuleResult
 ) -> dict[str, tuple[int, int]]:
     """For each kind of error, how many were caught and how many planted, in rows that the rule passed."""
     measures = [batch.measure(name) for name in rule.columns]
     measures = [each for each in measures if each.unit.kind != "timestamp" and not each.unit.origin]
-    is_eligible = np.isfinite(judgement.scores())
-    for flags in judgement.flags:
+    is_eligible = np.isfinite(rule_result.scores())
+    for flags in rule_result.flags:
         is_eligible[flags.rows] = False
     for measure in measures:
         is_eligible &= np.isfinite(measure.values) & (measure.values != 0)

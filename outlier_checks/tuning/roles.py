@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import parallel_map
-from outlier_checks.engine.prepare import is_text
-from outlier_checks.engine.units import standard
-from outlier_checks.errors import DataError
-from outlier_checks.notation import Notation
+from outlier_checks.common.arrays import parallel_map
+from outlier_checks.common.errors import DataError
+from outlier_checks.engine.prepare.columns import is_text
+from outlier_checks.engine.prepare.units import standard
+from outlier_checks.parsing.parser import TextParser
 
 Role = Literal["measurement", "identifier", "code", "category", "calendar", "timestamp", "constant", "other"]
 
@@ -47,8 +47,8 @@ class Column:
     problem: str | None = None
 
 
-def classify(frame: pl.DataFrame, notation: Notation) -> list[Column]:
-    columns = parallel_map(lambda cells: _column(cells, notation), frame.get_columns(), len(frame))
+def classify(frame: pl.DataFrame, parser: TextParser) -> list[Column]:
+    columns = parallel_map(lambda cells: _column(cells, parser), frame.get_columns(), len(frame))
     measurements = [column for column in columns if column.role == "measurement"]
     codes = {
         column.name
@@ -74,7 +74,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _column(original: pl.Series, notation: Notation) -> Column:
+def _column(original: pl.Series, parser: TextParser) -> Column:
     name, cells = original.name, original.alias("")
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
         return Column(name, "other", cells)
@@ -87,7 +87,7 @@ def _column(original: pl.Series, notation: Notation) -> Column:
         if text.str.contains(r"^0\d+$").any():
             return Column(name, "identifier" if as_label == "identifier" else "code", cells)
         try:
-            parsed = notation.parse(text.alias(name))
+            parsed = parser.parse(text.alias(name))
         except DataError as error:
             return Column(name, "other", cells, problem=str(error))
         if not parsed.values.count() or (parsed.unreadable is not None and parsed.unreadable.mean() > 0.1):  # type: ignore[operator]

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.rounding import counted
 from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
-from outlier_checks.engine.core import Engine
-from outlier_checks.engine.coverage import Coverage
-from outlier_checks.engine.figures import counted
-from outlier_checks.errors import DataError
-from outlier_checks.files import Source
-from outlier_checks.run.runner import source_of
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.io import Source
+from outlier_checks.pipeline.run import source_of
 from outlier_checks.tuning.roles import Column, classify
 from outlier_checks.tuning.structure import find_groups, find_key, find_related
 
@@ -46,7 +46,7 @@ def suggest_rules(data: Any, read: Mapping[str, Any] | None = None) -> str:
     shared: dict[str, Any] = {"read": dict(read)} if read else {}
     source = source_of(data, [], load_config({**shared, "rules": {"any": "auto"}}))
     frame, rows = _sample(source)
-    columns = classify(frame, source.notation)
+    columns = classify(frame, source.parser)
     measurements = [column for column in columns if column.role == "measurement"]
     if not measurements:
         roles = "; ".join(f"{each.name}: {each.problem or each.role}" for each in columns[:20])
@@ -111,7 +111,7 @@ class _Trial:
     def __init__(
         self, frame: pl.DataFrame, source: Source, shared: dict[str, Any], columns: list[Column]
     ) -> None:
-        self._frame, self._notation, self._shared = frame, source.notation, shared
+        self._frame, self._notation, self._shared = frame, source.parser, shared
         times = next((each.values for each in columns if each.role == "timestamp"), None)
         self._in_time = frame if times is None else frame[times.arg_sort()]
 

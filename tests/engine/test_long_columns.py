@@ -6,9 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from outlier_checks import arrays
+from outlier_checks.common import arrays
 from outlier_checks.engine.widening import widened
-from outlier_checks.files import text
+from outlier_checks.io import text_files as text
 from tests.support import run
 
 ROWS = 600_000

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from outlier_checks.engine.numerals import number_text
+from outlier_checks.common.number_format import number_text
 from tests.support import run
 
 

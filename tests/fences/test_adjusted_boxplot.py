@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from outlier_checks.methods import medcouple as medcouple_module
-from outlier_checks.methods.adjusted_boxplot import AdjustedBoxplot
-from outlier_checks.methods.medcouple import medcouple
-from outlier_checks.methods.samples import OneSample
+from outlier_checks.methods.fences import medcouple as medcouple_module
+from outlier_checks.methods.fences.adjusted_boxplot import AdjustedBoxplot
+from outlier_checks.methods.fences.medcouple import medcouple
+from outlier_checks.methods.statistics.samples import OneSample
 from tests.references import reference
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from outlier_checks.methods.esd import Esd, critical_values, peel
-from outlier_checks.methods.samples import Grouping, GroupSamples, OneSample
+from outlier_checks.methods.fences.esd import Esd, critical_values, peel
+from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, OneSample
 from tests.references import reference
 
 pytestmark = pytest.mark.filterwarnings("error")

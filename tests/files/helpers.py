@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.config.reading import ReadOptions
-from outlier_checks.files import concat, open_source
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io import concat, open_source
 
 OURS = ["_row", "_rules", "_reason"]
 REASON = 'amount 9 is above 3 (Q3 + 2 × IQR), "far"'

@@ -7,7 +7,10 @@ import polars as pl
 import pytest
 
 from outlier_checks import ConfigError, DataError
-from outlier_checks.files import batch, output_extension, parquet, text
+from outlier_checks.io import file_source as batch
+from outlier_checks.io import output_extension
+from outlier_checks.io import text_files as text
+from outlier_checks.io.parquet import reader as parquet
 from tests.files.helpers import cells, opened, save, write
 
 
@@ -134,8 +137,8 @@ def test_csv_needs_no_heavy_library(tmp_path):
 import sys
 from pathlib import Path
 import numpy as np, polars as pl
-from outlier_checks.config.reading import ReadOptions
-from outlier_checks.files import open_source
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io import open_source
 
 source = open_source(sys.argv[1:], ["amount"], ReadOptions())
 [chunk] = source.chunks()

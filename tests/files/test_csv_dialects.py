@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.config.reading import ReadOptions
-from outlier_checks.files import batch
-from outlier_checks.files import text as files_text
-from outlier_checks.files.text import split_lines
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io import file_source as batch
+from outlier_checks.io import text_files as files_text
+from outlier_checks.io.text_files import split_lines
 from tests.files.helpers import cells, lines, opened, save, write
 
 PLAIN = "id,city,amount\n007,Köln,1.50\n008,NA,-20\n009,,3e2\n"

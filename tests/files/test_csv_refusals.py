@@ -4,8 +4,8 @@ import pydantic
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.config.reading import ReadOptions
-from outlier_checks.files import text
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io import text_files as text
 from tests.files.helpers import cells, save
 
 GOOD = "1,10,a\n2,20,b\n3,30,c\n"

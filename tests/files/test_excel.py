@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import excel_writer, workbook
+from outlier_checks.io.excel import workbook
+from outlier_checks.io.excel import writer as excel_writer
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, with_ours, write
 
 TABLE = [["id", "amount"], ["007", 1.5], ["008", 2]]

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import text
+from outlier_checks.io import text_files as text
 from tests.files.helpers import OURS, REASON, cells, lines, opened, save, setting, with_ours, write
 
 RECORDS = (

@@ -1,7 +1,7 @@
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import text
+from outlier_checks.io import text_files as text
 from tests.files.helpers import cells, lines, opened, save
 
 AMOUNTS = [10.5, 12, 9, 14, 11, 13.25, 8]

@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.files import batch, parquet, parquet_writer
+from outlier_checks.io import file_source as batch
+from outlier_checks.io.parquet import reader as parquet
+from outlier_checks.io.parquet import writer as parquet_writer
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, write
 
 STAMPS = [datetime(2024, 1, day, 12, 0, 0, 5000, UTC) for day in (1, 2, 3)]

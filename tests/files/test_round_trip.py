@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from outlier_checks.files import text
+from outlier_checks.io import text_files as text
 from tests.files.helpers import OURS, REASON, lines, opened, save, split, write
 
 PIECES = ["007", "1.50", "-3,5", "NA", "2024-01-31", " ", ",", ";", "\t", "|", '"', "\n", "\r\n", "\r"]

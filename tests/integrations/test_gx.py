@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.engine.core import Engine
+from outlier_checks.engine.engine import Engine
 from outlier_checks.gx import WriteRunFolder, add_rules
 from tests.integrations.helpers import (
     exception_of,

@@ -12,7 +12,7 @@ from pandera.typing import DataFrame
 from pandera.typing.polars import LazyFrame
 
 import outlier_checks as oc
-from outlier_checks.engine.core import Engine
+from outlier_checks.engine.engine import Engine
 from outlier_checks.pandera import add_rules, outlier_rules, outliers
 from tests.integrations.helpers import both_backends, orders, pandera_findings, run_findings
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from outlier_checks.methods.bagplot import Bagplot
-from outlier_checks.methods.mahalanobis import Mahalanobis
+from outlier_checks.methods.models.bagplot import Bagplot
+from outlier_checks.methods.models.mahalanobis import Mahalanobis
 
 pytestmark = [
     pytest.mark.parametrize("model", [Bagplot(), Mahalanobis()], ids=lambda model: model.method),

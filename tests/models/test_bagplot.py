@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from outlier_checks.methods.bagplot import Bagplot
+from outlier_checks.methods.models.bagplot import Bagplot
 from tests.references import reference
 
 

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from outlier_checks.methods.depth import Depths
-from outlier_checks.methods.footing import Footing
+from outlier_checks.methods.models.depth import Depths
+from outlier_checks.methods.models.standardize import Footing
 from tests.references import reference
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import ensemble
 
-from outlier_checks.methods.isolation_forest import IsolationForest
+from outlier_checks.methods.models.isolation_forest import IsolationForest
 
 POINTS = np.random.default_rng(0).normal(size=(1_000, 3))
 

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 from sklearn import cluster, datasets
 
-from outlier_checks.methods.kmeans import KMeans
+from outlier_checks.methods.models.kmeans import KMeans
 from tests.support import shared_path
 
 

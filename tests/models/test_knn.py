@@ -6,7 +6,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.model_accuracy import labelled_sets, wide_sets
-from outlier_checks.methods.knn import Knn
+from outlier_checks.methods.models.knn import Knn
 from tests.support import shared_path
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.neighbors import LocalOutlierFactor
 
 import outlier_checks as oc
-from outlier_checks.methods.lof import Lof
+from outlier_checks.methods.models.lof import Lof
 from tests.support import shared_path
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from outlier_checks.methods.isolation_forest import IsolationForest
-from outlier_checks.methods.kmeans import KMeans
-from outlier_checks.methods.knn import Knn
-from outlier_checks.methods.lof import Lof
+from outlier_checks.methods.models.isolation_forest import IsolationForest
+from outlier_checks.methods.models.kmeans import KMeans
+from outlier_checks.methods.models.knn import Knn
+from outlier_checks.methods.models.lof import Lof
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from outlier_checks.methods.neighbours import Neighbours
+from outlier_checks.methods.models.neighbours import Neighbours
 
 SHAPES = {
     "continuous": lambda points: points,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from outlier_checks.methods.sampling import Copies, seeded_sample
+from outlier_checks.methods.statistics.sampling import Copies, seeded_sample
 
 
 @pytest.mark.parametrize("size", [10, 500, 5_000])

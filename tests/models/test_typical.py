@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from outlier_checks.methods.typical import contrast
+from outlier_checks.methods.models.attribution import contrast
 from tests.references import reference
 from tests.support import shared_path
 

@@ -4,9 +4,9 @@ from itertools import permutations
 
 import polars as pl
 import pytest
+from tests.parser.reading import BAD, parser, read
 
-from outlier_checks.errors import DataError
-from tests.notation.reading import BAD, notation, read
+from outlier_checks.common.errors import DataError
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from tests.notation.reading import BAD, notation, read
 )
 def test_ambiguity_names_the_column_a_value_and_the_setting(cells, hint, setting):
     with pytest.raises(DataError) as error:
-        read(cells, using=notation(hint), name="amount")
+        read(cells, using=parser(hint), name="amount")
     assert all(part in str(error.value) for part in ["'amount'", cells[0], f"read: {{{setting}:"])
 
 
@@ -49,7 +49,7 @@ def test_ambiguity_names_the_column_a_value_and_the_setting(cells, hint, setting
     ],
 )
 def test_what_settles_it(cells, options, first):
-    assert read(cells, using=notation(**options))[0] == first
+    assert read(cells, using=parser(**options))[0] == first
 
 
 @pytest.mark.parametrize(
@@ -66,14 +66,14 @@ def test_what_settles_it(cells, options, first):
     ],
 )
 def test_a_format_lasts_from_piece_to_piece(pieces, last):
-    using = notation()
+    using = parser()
     assert [read(piece, using=using) for piece in pieces][-1] == last
 
 
 def test_columns_settle_each_other_in_any_order():
     piece = pl.DataFrame({"a": ["1,234"], "b": ["2,5"], "c": ["01/02/2024"], "d": ["01/31/2024"]})
     for names in permutations(piece.columns):
-        using = notation(".")
+        using = parser(".")
         using.survey(piece)
         with ThreadPoolExecutor(2) as pool:
             found = {
@@ -88,7 +88,7 @@ def test_columns_settle_each_other_in_any_order():
     ids=["disagree", "a stray", "only hinted"],
 )
 def test_doubtful_neighbours_settle_nothing(neighbours):
-    piece, using = pl.DataFrame({"a": ["1,234"] * 20, **neighbours}), notation(".")
+    piece, using = pl.DataFrame({"a": ["1,234"] * 20, **neighbours}), parser(".")
     using.survey(piece)
     using.parse(piece["b"])
     with pytest.raises(DataError, match="decimal"):

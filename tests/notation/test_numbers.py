@@ -3,9 +3,9 @@ from math import inf
 import numpy as np
 import polars as pl
 import pytest
+from tests.parser.reading import BAD, parser, read, rewritten
 
-from outlier_checks.notation import MISSING
-from tests.notation.reading import BAD, notation, read, rewritten
+from outlier_checks.parsing.parser import MISSING
 
 COLUMNS = [
     {"1": 1, " 2.5 ": 2.5, "+3": 3, "-.5": -0.5, "1e3": 1000, "1.5E-2": 0.015, "007": 7},
@@ -102,7 +102,7 @@ def test_random_formats_are_read_and_written_back(seed):
         text = around.format(f"{abs(number):,.{decimals}f}".translate({44: group, 46: mark}))
         return negative.format(text) if number < 0 else text
 
-    cells, using = [spell(number) for number in numbers], notation()
+    cells, using = [spell(number) for number in numbers], parser()
     pieces = [cells[:100], cells[100:101], cells[101:]]
     assert [value for piece in pieces for value in read(piece, using=using, name="x")] == numbers
     assert using.format(pl.Series("x", numbers)).to_list() == cells

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-
-from tests.notation.reading import BAD, notation, read, rewritten
+from tests.parser.reading import BAD, parser, read, rewritten
 
 DAY = date(2024, 1, 31)
 
@@ -77,7 +76,7 @@ def test_digits_are_times_only_where_times_are_expected():
 
 
 def test_a_rare_time_of_day_is_kept_and_the_type_then_stays():
-    using = notation()
+    using = parser()
     assert read(["2024-01-31"] * 5000 + ["2024-01-31 10:00"], using=using)[-2:] == [at(), at(10)]
     assert read(["2024-01-31"], using=using) == [at()]
 
@@ -119,7 +118,7 @@ def test_random_times_agree_with_the_standard_library(pattern):
     start = datetime(1970, 1, 1, tzinfo=timezone(timedelta(hours=-3.5)))
     seconds = np.random.default_rng(1).uniform(0, 3e9, 300)
     cells = [(start + timedelta(seconds=second)).strftime(pattern) for second in seconds]
-    using = notation()
+    using = parser()
     values = using.parse(pl.Series("t", cells), "timestamp").values
     assert values.to_list() == [datetime.strptime(cell, pattern) for cell in cells]
     assert using.format(values).to_list() == cells

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.engine.core import decide
-from outlier_checks.frames import as_frame
-from outlier_checks.report import Evidence, plot
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.engine import decide
+from outlier_checks.io.frames import as_frame
+from outlier_checks.report import ReportData, plot
 from outlier_checks.report.view import View
-from outlier_checks.run.piece import Piece
 from tests.report.helpers import kinds_in, measurements, report_of, table_rows, visible_text
 
 pytestmark = pytest.mark.filterwarnings("error:Cannot draw")
@@ -25,7 +25,7 @@ RULES = {
 def evidence_of(checks, baseline, data, cuts):
     """One Evidence for each stretch between the cuts, through a pickle as from an executor."""
     for start, end in pairwise(cuts):
-        evidence = Evidence(checks.config)
+        evidence = ReportData(checks.config)
         for piece in pieces(checks, baseline, data, [start, end]):
             evidence.add(piece)
         yield pickle.loads(pickle.dumps(evidence))
@@ -35,8 +35,10 @@ def pieces(checks, baseline, data, cuts):
     engine = checks.engine(baseline)
     for start, end in pairwise(cuts):
         batch = engine.prepare(data[start:end])
-        judgements = engine.judge(batch)
-        yield Piece(start, as_frame(data[start:end]), decide(batch, judgements), batch, judgements, 0)
+        rule_results = engine.judge(batch)
+        yield ChunkResult(
+            start, as_frame(data[start:end]), decide(batch, rule_results), batch, rule_results, 0
+        )
 
 
 def contents(evidence):
@@ -54,7 +56,7 @@ def test_evidence_is_the_same_whole_streamed_or_merged_in_any_order():
     data, checks = measurements(40_000), oc.load({"key": "at", "rules": RULES})
     baseline, cuts = checks.fit(data), [0, 1, 900, 900, 17_000, 33_333, 40_000]
     (whole,) = evidence_of(checks, baseline, data, [0, 40_000])
-    streamed, merged = Evidence(checks.config), Evidence(checks.config)
+    streamed, merged = ReportData(checks.config), ReportData(checks.config)
     for piece in pieces(checks, baseline, data, cuts):
         streamed.add(piece)
     for part in reversed(list(evidence_of(checks, baseline, data, cuts))):

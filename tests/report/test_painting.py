@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.painting.apart import painter_apart, painter_here
-from outlier_checks.painting.sketch import Axis, Line, Plot, Sketch
 from outlier_checks.report import stored_charts
+from outlier_checks.report.charts.apart import painter_apart, painter_here
+from outlier_checks.report.charts.spec import Axis, Line, Plot, Sketch
 from tests.report.helpers import measurements, svg_texts
 from tests.support import require
 
@@ -69,7 +69,7 @@ def test_a_chart_that_cannot_be_painted_raises_its_own_error_and_spares_the_next
 def test_the_painter_ends_with_a_run_that_is_killed():
     require(Path("/proc/thread-self/children").exists(), "needs Linux's list of child processes")
     script = (
-        "import os; from outlier_checks.painting.apart import painter_apart\n"
+        "import os; from outlier_checks.report.charts.apart import painter_apart\n"
         "with painter_apart(): print(open('/proc/thread-self/children').read(), flush=True); os._exit(9)"
     )
     child = int(subprocess.run([sys.executable, "-c", script], capture_output=True).stdout)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.review.detail import row_detail
+from outlier_checks.review.web.detail import row_detail
 from tests.review.helpers import AMOUNT, Project, edited, orders
 
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from outlier_checks.review import open_run
-from outlier_checks.review.page import create_app
+from outlier_checks.review.web.app import create_app
 from tests.review.helpers import AMOUNT, Project, edited, orders
 
 

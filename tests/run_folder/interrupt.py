@@ -13,7 +13,8 @@ from pathlib import Path
 import filelock  # noqa: F401  (imported once, not in every child)
 import runs
 
-from outlier_checks.files import atomic, run_folder
+from outlier_checks.io import atomic
+from outlier_checks.store import run_folder
 
 
 def stop_at(step, signal_number):

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from outlier_checks.files.atomic import TEMPORARY_PREFIX
-from outlier_checks.files.run_folder import read_summary
+from outlier_checks.io.atomic import TEMPORARY_PREFIX
+from outlier_checks.store.run_folder import read_summary
 from tests.run_folder.runs import names
 
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")

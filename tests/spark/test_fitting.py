@@ -27,7 +27,7 @@ def table(rows):
 
 
 def test_every_fence_is_exact_when_groups_are_too_large_for_one_executor(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.integrations.spark.catalogue.MOST_GATHERED", 10_000)
+    monkeypatch.setattr("outlier_checks.spark.groups.MOST_GATHERED", 10_000)
     rules = {
         name: {"method": name, "columns": ["smooth", "tied", "constant"], "by": "shop"} for name in FENCES
     }
@@ -53,7 +53,7 @@ def test_every_model_flags_what_the_local_fit_flags(spark):
 
 
 def test_the_sample_of_a_large_group_does_not_depend_on_the_partitioning(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.integrations.spark.catalogue.MOST_GATHERED", 2_000)
+    monkeypatch.setattr("outlier_checks.spark.groups.MOST_GATHERED", 2_000)
     checks = oc.load({"rules": {"size": {"method": "knn", "columns": ["smooth", "tied"]}}})
     one, other = (checks.fit(to_spark(spark, table(5_000), partitions)) for partitions in (1, 3))
     assert one == other
@@ -92,6 +92,6 @@ def test_baselines_of_awkward_types_move_between_spark_and_local_runs(spark):
 
 
 def test_a_fence_that_needs_the_whole_sample_is_refused_past_its_limit(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.integrations.spark.fences.MOST_SORTED", 99)
+    monkeypatch.setattr("outlier_checks.spark.fences.MOST_SORTED", 99)
     with pytest.raises(oc.DataError, match="Rule 'id': esd needs all its values on one executor"):
         oc.load({"rules": {"id": "esd"}}).fit(spark.range(100))

@@ -97,7 +97,7 @@ def test_rows_are_numbered_where_counting_them_cuts_the_frame_otherwise(spark):
 
 
 def test_the_counts_of_many_partitions_are_merged_in_two_steps(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.integrations.spark.jobs.MOST_COLLECTED", 2)
+    monkeypatch.setattr("outlier_checks.spark.jobs.MOST_COLLECTED", 2)
     checks = oc.load({"rules": {"id": {"method": "range", "max": 69}}})
     result = checks.run(spark.range(100, numPartitions=4))
     assert result.rows == {"input": 100, "clean": 70, "quarantined": 30, "dropped": 0}

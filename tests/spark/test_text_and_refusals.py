@@ -21,7 +21,7 @@ def test_a_partition_reads_ambiguous_text_as_the_whole_column_is_written(spark):
 
 
 def test_partitions_that_settle_a_format_differently_are_an_error(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.integrations.spark.text._SAMPLE_CELLS", 5)
+    monkeypatch.setattr("outlier_checks.spark.text._SAMPLE_CELLS", 5)
     data = partitions(spark, ["7"] * 5000 + ["1.500"] * 12, ["7"] * 5000 + ["2,5"] * 12)
     with pytest.raises(oc.DataError, match=r"partitions of column 'x' mix .* `read: \{decimal"):
         at_most(1000).run(data)

@@ -7,12 +7,12 @@ from great_expectations.checkpoint import ValidationAction
 from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
 from outlier_checks.checks import Checks
-from outlier_checks.errors import ConfigError, did_you_mean
+from outlier_checks.common.errors import ConfigError, did_you_mean
+from outlier_checks.integrations.gx.builtin import rule_in
 from outlier_checks.integrations.gx.sql import SqlTable
-from outlier_checks.integrations.gx.stock import rule_in
 from outlier_checks.integrations.gx.suites import LEDGER
 from outlier_checks.integrations.gx.validation import batch_data
-from outlier_checks.integrations.packing import engine_of, families
+from outlier_checks.integrations.serialization import engine_of, families
 
 
 class WriteRunFolder(ValidationAction):

@@ -11,7 +11,7 @@ from great_expectations.render.renderer_configuration import RendererValueType
 from outlier_checks.integrations.gx import rendering
 from outlier_checks.integrations.gx.results import validate_rule
 from outlier_checks.integrations.gx.validation import run_all, validation_of
-from outlier_checks.integrations.packing import engine_of
+from outlier_checks.integrations.serialization import engine_of
 
 
 class ShowsErrorsAsText:

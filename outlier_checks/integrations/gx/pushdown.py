@@ -13,12 +13,12 @@ import pandas as pd
 import polars as pl
 from great_expectations.compatibility.sqlalchemy import sqlalchemy as sa
 
-from outlier_checks.arrays import Floats
+from outlier_checks.common.arrays import Floats
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.comparison import Comparison
-from outlier_checks.engine.core import Engine
-from outlier_checks.frames import as_frame
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.integrations.bounds import compare_keys, has_known_bounds
+from outlier_checks.io.frames import as_frame
 
 Fetch = Callable[[Any], list[Any]]
 

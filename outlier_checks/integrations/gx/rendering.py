@@ -6,7 +6,7 @@ from typing import Any
 from great_expectations.render import CollapseContent, RenderedStringTemplateContent, RenderedTableContent
 
 from outlier_checks.integrations.bounds import has_known_bounds, rule_of
-from outlier_checks.integrations.packing import engine_of
+from outlier_checks.integrations.serialization import engine_of
 from outlier_checks.integrations.wording import known_bounds, sentence
 
 _MOST_REASONS = 20

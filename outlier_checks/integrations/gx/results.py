@@ -8,7 +8,7 @@ from great_expectations.expectations.expectation import _format_map_output
 from great_expectations.expectations.expectation_configuration import parse_result_format
 
 from outlier_checks.integrations.bounds import rule_of
-from outlier_checks.integrations.gx.validation import Found, run_rule
+from outlier_checks.integrations.gx.validation import FlaggedRows, run_rule
 
 
 def validate_rule(
@@ -41,12 +41,12 @@ def validate_rule(
     return response
 
 
-def _note(found: Found) -> str | None:
+def _note(found: FlaggedRows) -> str | None:
     outcome = found.outcome
     return outcome.note or ("checked nothing" if outcome.rows == outcome.missing else None)
 
 
-def _findings(found: Found, rows: list[dict[str, Any]]) -> Any:
+def _findings(found: FlaggedRows, rows: list[dict[str, Any]]) -> Any:
     """`row` is a position, which only a pandas batch has. `key` holds the columns that identify the row."""
     records, first = [], 0
     for findings, cells in zip(found.outcome.findings, found.outcome.cells, strict=True):

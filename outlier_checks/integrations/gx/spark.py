@@ -4,10 +4,10 @@ import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outlier_checks.errors import DataError, missing_columns
-from outlier_checks.frames import as_frame
+from outlier_checks.common.errors import DataError, missing_columns
 from outlier_checks.integrations.outcome import Outcome, judge_parts
-from outlier_checks.integrations.packing import engine_of
+from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.io.frames import as_frame
 
 MOST_ROWS_LISTED = 10_000
 

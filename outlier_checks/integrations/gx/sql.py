@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 from great_expectations.compatibility.sqlalchemy import sqlalchemy as sa
 
-from outlier_checks.errors import DataError, missing_columns
-from outlier_checks.frames import Frame, as_frame
+from outlier_checks.common.errors import DataError, missing_columns
 from outlier_checks.integrations.gx.pushdown import narrowed
 from outlier_checks.integrations.outcome import Outcome, judge_parts
-from outlier_checks.integrations.packing import engine_of
+from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.io.frames import Frame, as_frame
 
 MOST_ROWS_READ_WHOLE = 5_000_000
 _PART_ROWS = 100_000

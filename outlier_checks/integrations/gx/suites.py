@@ -7,11 +7,11 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.metadata_types import FailureSeverity
 
 from outlier_checks.checks import BaselineLike
-from outlier_checks.engine.core import Engine
+from outlier_checks.engine.engine import Engine
 from outlier_checks.integrations.bounds import rule_of
+from outlier_checks.integrations.gx.builtin import guard, stock_expectation
 from outlier_checks.integrations.gx.expectations import ExpectRowsToPassOutlierRule, ExpectRunToPass
-from outlier_checks.integrations.gx.stock import guard, stock_expectation
-from outlier_checks.integrations.packing import RulesLike, engine_for, pack
+from outlier_checks.integrations.serialization import RulesLike, engine_for, pack
 
 DEFAULT_NAME = "outlier_checks"
 LEDGER = "outlier_checks_ledger"

@@ -12,16 +12,16 @@ from great_expectations.execution_engine import (
     SqlAlchemyExecutionEngine,
 )
 
-from outlier_checks.engine.core import Engine
-from outlier_checks.errors import ConfigError, DataError
-from outlier_checks.frames import as_frame
+from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.engine.engine import Engine
 from outlier_checks.integrations.gx import spark, sql
 from outlier_checks.integrations.judging import Judged, judge_together
 from outlier_checks.integrations.outcome import Outcome
-from outlier_checks.integrations.packing import engine_of, unpack
+from outlier_checks.integrations.serialization import engine_of, unpack
+from outlier_checks.io.frames import as_frame
 
 
-class Found(NamedTuple):
+class FlaggedRows(NamedTuple):
     outcome: Outcome
     names: list[str]  # the columns that identify a row
     positions: np.ndarray | None = None  # of the kept rows; only a pandas batch has positions and labels
@@ -73,25 +73,25 @@ def validation_of(execution_engine: Any, batch_id: str | None) -> Validation:
 
 def run_rule(
     packed: str, execution_engine: Any, batch_id: str | None, names: list[str] | None, most: int | None
-) -> Found:
+) -> FlaggedRows:
     """`names` are the columns to identify rows by, and `most` is how many flagged rows to list."""
     engine = engine_of(packed)
     if not isinstance(execution_engine, PandasExecutionEngine):
         return _elsewhere([packed], execution_engine, batch_id, names, most)
     data, name = batch_data(execution_engine, batch_id).dataframe, unpack(packed).name
     judged = validation_of(execution_engine, batch_id).judged(packed, data)
-    coverage = judged.judgements[name].coverage
+    coverage = judged.rule_results[name].coverage
     outcome = Outcome(rows=len(data), missing=coverage.missing, note=coverage.warning)
     rows = outcome.keep(judged.findings(name), as_frame(data), shown_columns(engine, names or []), most)
-    return Found(outcome, names or [], rows, data.index.take(rows))
+    return FlaggedRows(outcome, names or [], rows, data.index.take(rows))
 
 
 def run_all(family: Sequence[str], execution_engine: Any, batch_id: str | None) -> Outcome:
     if not isinstance(execution_engine, PandasExecutionEngine):
         return _elsewhere(family, execution_engine, batch_id, [], 0).outcome
     data = batch_data(execution_engine, batch_id).dataframe
-    tally = validation_of(execution_engine, batch_id).judged_as_one(family, data).tally
-    return Outcome(rows=len(data), removed=tally.quarantined + tally.dropped, failing=set(tally.failing))
+    stats = validation_of(execution_engine, batch_id).judged_as_one(family, data).stats
+    return Outcome(rows=len(data), removed=stats.quarantined + stats.dropped, failing=set(stats.failing))
 
 
 def shown_columns(engine: Engine, names: Sequence[str]) -> list[str]:
@@ -105,7 +105,7 @@ def _elsewhere(
     batch_id: str | None,
     names: list[str] | None,
     most: int | None,
-) -> Found:
+) -> FlaggedRows:
     engine, rules = engine_of(*family), ", ".join(repr(unpack(packed).name) for packed in family)
     try:
         table: sql.SqlTable | spark.SparkTable
@@ -117,6 +117,6 @@ def _elsewhere(
             raise ConfigError(f"Rule {rules} cannot run on GX's {type(execution_engine).__name__}.")
         if names is None:  # a table has no index, so the rules' key names its rows
             names = [name for name in engine.config.key if table.has(name)]
-        return Found(table.judge(family, shown_columns(engine, names), most), names)
+        return FlaggedRows(table.judge(family, shown_columns(engine, names), most), names)
     except DataError as error:
         raise DataError(f"Rule {rules} cannot run. {error}") from None

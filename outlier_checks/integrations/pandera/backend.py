@@ -15,11 +15,11 @@ from pandera.api.base.schema import BaseSchema
 from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
 from pandera.errors import SchemaErrors
 
-from outlier_checks.frames import as_frame
 from outlier_checks.integrations.pandera.check import RuleCheck
 from outlier_checks.integrations.pandera.enforcement import Enforcement
 from outlier_checks.integrations.pandera.failures import expanded
 from outlier_checks.integrations.pandera.placement import holds_rules, placed_rules, without_rules
+from outlier_checks.io.frames import as_frame
 
 
 class WithRules:

@@ -11,11 +11,11 @@ import polars as pl
 from pandera.api.base.checks import CheckResult
 from pandera.api.checks import Check
 
-from outlier_checks.errors import ConfigError, DataError
-from outlier_checks.frames import as_frame
+from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.integrations.judging import judge_together
-from outlier_checks.integrations.packing import unpack
 from outlier_checks.integrations.pandera.failures import check_output, failure_cases
+from outlier_checks.integrations.serialization import unpack
+from outlier_checks.io.frames import as_frame
 
 # Where it is not registered, from_yaml raises with this name, so the name says what to do.
 SAVED_NAME = "outlier rule (import outlier_checks.pandera before loading this schema)"

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors, SchemaWarning
 
+from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import REPAIRS
-from outlier_checks.errors import DataError
-from outlier_checks.frames import Frame
 from outlier_checks.integrations.bounds import rule_of
 from outlier_checks.integrations.judging import Judged, judge_together
 from outlier_checks.integrations.pandera.check import RuleCheck
 from outlier_checks.integrations.pandera.failures import check_output, failure_cases, message
 from outlier_checks.integrations.pandera.placement import Placed
+from outlier_checks.io.frames import Frame
 
 _log = logging.getLogger("outlier_checks")
 
@@ -45,9 +45,9 @@ class Enforcement:
         """The frame after repairs and drops, and what the repairs broke in the user's own columns."""
         frame, keep, repaired = self._frame, np.ones(len(self._frame), bool), set()
         for judged, acting in self._acting.items():
-            verdict = judged.verdict_of([rule_of(each.packed).name for each in acting])
-            frame, keep = verdict.repaired(frame), keep & verdict.is_clean
-            repaired |= {repair.column for repair in verdict.repairs}
+            outcomes = judged.verdict_of([rule_of(each.packed).name for each in acting])
+            frame, keep = outcomes.repaired(frame), keep & outcomes.is_clean
+            repaired |= {repair.column for repair in outcomes.repairs}
         if not keep.all():
             _log.info("Outlier rules dropped %d of %d rows.", len(keep) - keep.sum(), len(keep))
             frame = frame.filter(keep)
@@ -60,7 +60,7 @@ class Enforcement:
             error.__cause__ = judged
             yield error
             return
-        if note := judged.judgements[rule.name].coverage.warning:
+        if note := judged.rule_results[rule.name].coverage.warning:
             _warn(f"Rule {rule.name!r} {note}.")
         findings = judged.findings(rule.name)
         if findings.is_empty():
@@ -82,12 +82,12 @@ class Enforcement:
         """Past max_removed nothing is dropped, and the findings that would have gone are reported."""
         if not (dropping := [each for each in acting if each.drops]):
             return
-        verdict = judged.verdict_of([rule_of(each.packed).name for each in acting])
-        removed, config = verdict.rows - int(verdict.is_clean.sum()), judged.engine.config
-        if removed <= config.most_removed(verdict.rows):
+        outcomes = judged.verdict_of([rule_of(each.packed).name for each in acting])
+        removed, config = outcomes.rows - int(outcomes.is_clean.sum()), judged.engine.config
+        if removed <= config.most_removed(outcomes.rows):
             return
         limit = config.max_removed
-        gate = f"{removed:,} of {verdict.rows:,} rows would be removed, more than max_removed {limit!s}."
+        gate = f"{removed:,} of {outcomes.rows:,} rows would be removed, more than max_removed {limit!s}."
         for each in dropping:
             findings = judged.findings(rule_of(each.packed).name)
             if len(findings := findings.filter(pl.col("action").is_in(["quarantine", "drop"]))):

@@ -7,9 +7,9 @@ import pandas as pd
 import polars as pl
 from pandera.constants import CHECK_OUTPUT_KEY
 
-from outlier_checks.frames import Frame, PolarsFrame
-from outlier_checks.integrations.packing import unpack
+from outlier_checks.integrations.serialization import unpack
 from outlier_checks.integrations.wording import sentence
+from outlier_checks.io.frames import Frame, PolarsFrame
 
 _REASONS_IN_MESSAGE = 5
 

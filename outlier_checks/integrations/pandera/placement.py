@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 from pandera.api.checks import Check
 
+from outlier_checks.integrations.pandera.builtin import rule_behind
 from outlier_checks.integrations.pandera.check import RuleCheck
-from outlier_checks.integrations.pandera.stock import rule_behind
 
 
 class Placed(NamedTuple):

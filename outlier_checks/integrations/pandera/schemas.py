@@ -8,11 +8,11 @@ import pandera.polars
 from pandera.api.checks import Check
 
 from outlier_checks.checks import BaselineLike
-from outlier_checks.engine.core import Engine
-from outlier_checks.errors import ConfigError
-from outlier_checks.integrations.packing import RulesLike, engine_for, pack, pack_inline
+from outlier_checks.common.errors import ConfigError
+from outlier_checks.engine.engine import Engine
+from outlier_checks.integrations.pandera.builtin import stock_check
 from outlier_checks.integrations.pandera.check import OWN_COLUMN, SAVED_NAME, RuleCheck
-from outlier_checks.integrations.pandera.stock import stock_check
+from outlier_checks.integrations.serialization import RulesLike, engine_for, pack, pack_inline
 
 _Schema = TypeVar("_Schema")
 

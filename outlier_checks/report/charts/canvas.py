@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from outlier_checks.arrays import Floats, Mask
-from outlier_checks.painting.sketch import (
+from outlier_checks.common.arrays import Floats, Mask
+from outlier_checks.report.charts.scale import Scale
+from outlier_checks.report.charts.spec import (
     FONT_SIZE,
     HEIGHT,
     INK,
@@ -22,7 +23,6 @@ from outlier_checks.painting.sketch import (
     Sketch,
     text_width,
 )
-from outlier_checks.report.charts.scale import Scale
 from outlier_checks.report.charts.ticks import Ticks, ticks
 from outlier_checks.report.text import short, show
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outlier_checks.arrays import Floats, Mask
+from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.methods import Fence
 from outlier_checks.report.charts.scale import Scale
 from outlier_checks.report.view import View

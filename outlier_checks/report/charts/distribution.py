@@ -4,8 +4,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from outlier_checks.arrays import Floats
-from outlier_checks.engine.units import Unit
+from outlier_checks.common.arrays import Floats
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SERIES, Canvas
 from outlier_checks.report.charts.column import Column, jitter, marking
 from outlier_checks.report.charts.scale import Scale

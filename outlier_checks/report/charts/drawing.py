@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from outlier_checks.painting.sketch import HEIGHT, WIDTH, Sketch
 from outlier_checks.report.charts import distribution, fitted_shapes, groups, heatmap, joint, sequence
 from outlier_checks.report.charts.canvas import Canvas
-from outlier_checks.report.evidence import Evidence
+from outlier_checks.report.charts.spec import HEIGHT, WIDTH, Sketch
+from outlier_checks.report.data import ReportData
 from outlier_checks.report.view import View
 
 _OF_A_COLUMN: dict[str, Callable[[Canvas, View, str], None]] = {
@@ -57,7 +57,7 @@ def sketch_of(view: View, kind: str, columns: Sequence[str] = (), group: str | N
     return canvas.sketch
 
 
-def overview_of(evidence: Evidence) -> Sketch:
+def overview_of(evidence: ReportData) -> Sketch:
     canvas = Canvas()
     heatmap.heatmap(canvas, evidence.positions, None, list(evidence.positions.by_column(None)))
     return canvas.sketch

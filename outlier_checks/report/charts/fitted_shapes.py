@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from outlier_checks.arrays import Floats
-from outlier_checks.methods.polygons import hull
+from outlier_checks.common.arrays import Floats
+from outlier_checks.methods.models.polygons import hull
 from outlier_checks.report.charts.canvas import BOUND, DASHED, FLAGGED, PASSED, SERIES, Canvas, thinned
 from outlier_checks.report.charts.joint import off_scale, plane, unseen
 from outlier_checks.report.text import short

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from outlier_checks.arrays import Floats
+from outlier_checks.common.arrays import Floats
 from outlier_checks.methods import Fence
 from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted
 from outlier_checks.report.charts.column import Column, jitter

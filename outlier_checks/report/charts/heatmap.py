@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outlier_checks.engine.units import Unit
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.charts.canvas import Canvas, fitted
 from outlier_checks.report.charts.ticks import Ticks, ticks
 from outlier_checks.report.positions import Positions

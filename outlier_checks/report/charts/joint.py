@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from outlier_checks.arrays import Floats
-from outlier_checks.engine.units import Unit
+from outlier_checks.common.arrays import Floats
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods import Fence, Model
-from outlier_checks.painting.sketch import WIDTH
 from outlier_checks.report.charts.canvas import FLAGGED, PASSED, Canvas, Panel, fitted, thinned
 from outlier_checks.report.charts.column import Column
 from outlier_checks.report.charts.distribution import bins, draw_bars
 from outlier_checks.report.charts.scale import Scale
+from outlier_checks.report.charts.spec import WIDTH
 from outlier_checks.report.text import listed, show
 from outlier_checks.report.view import View
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outlier_checks.arrays import Floats, Mask
-from outlier_checks.engine.units import Unit
+from outlier_checks.common.arrays import Floats, Mask
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.text import show
 
 _TAIL = 0.02

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from outlier_checks.arrays import Floats
-from outlier_checks.engine.units import Unit
+from outlier_checks.common.arrays import Floats
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.charts.canvas import BOUND, PALE, PASSED, Canvas
 from outlier_checks.report.charts.column import Column, marking
 from outlier_checks.report.charts.scale import Scale

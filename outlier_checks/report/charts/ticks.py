@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from outlier_checks.arrays import Floats
-from outlier_checks.engine.units import Unit
+from outlier_checks.common.arrays import Floats
+from outlier_checks.engine.prepare.units import Unit
 
 _DURATIONS = [(86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"), (0.001, "ms")]
 _MAGNITUDES = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]

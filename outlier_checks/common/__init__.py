@@ -1,0 +1,1 @@
+"""Errors, arrays, value types and number formatting that every other package uses."""

@@ -1,0 +1,1 @@
+"""Matches reviewers' decisions to rows, and applies them to a run."""

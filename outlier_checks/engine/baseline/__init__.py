@@ -1,0 +1,1 @@
+"""What the rules learnt from history, and its JSON form."""

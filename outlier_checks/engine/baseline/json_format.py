@@ -1,0 +1,125 @@
+"""The baseline file format: JSON with one group or reference row a line, so that it diffs well."""
+
+import json
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.errors import ConfigError
+from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
+from outlier_checks.engine.baseline.profile import SHARES
+from outlier_checks.parsing.parser import Kind
+
+FORMAT = "outlier-checks-baseline"
+FORMAT_VERSION = 1
+
+Settings = dict[str, dict[str, Any]]
+
+
+def is_baseline_or_empty(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(200)
+    return not start.strip() or FORMAT.encode() in start
+
+
+def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str], units: dict[str, str]) -> str:
+    rules = {}
+    for name, fit in fits.items():
+        columns = {
+            column: {key: part for key, part in vars(each).items() if part is not None}
+            for column, each in fit.columns.items()
+        }
+        models = {"models": {label: vars(model) for label, model in fit.models.items()}} if fit.models else {}
+        rules[name] = {"settings": settings[name], "columns": columns, **models}
+    document = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "zones": dict(sorted(zones.items())),
+        **({"units": dict(sorted(units.items()))} if units else {}),
+        "rules": rules,
+    }
+    return _laid_out(document, "") + "\n"
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    inner = indent + "  "
+    if isinstance(value, pl.DataFrame):
+        return _block("[", value.write_ndjson().rstrip("\n").split("\n"), "]", indent)
+    if isinstance(value, np.ndarray):
+        rows = value.tolist()
+        values = (
+            _block("[", [_compact(row) for row in rows], "]", indent) if value.ndim > 1 else _compact(rows)
+        )
+        return f'{{"dtype": "{value.dtype}", "shape": {list(value.shape)}, "values": {values}}}'
+    if isinstance(value, dict) and any(
+        isinstance(part, dict | pl.DataFrame | np.ndarray) for part in value.values()
+    ):
+        return _block(
+            "{", [f"{_compact(key)}: {_laid_out(part, inner)}" for key, part in value.items()], "}", indent
+        )
+    return _compact(value)
+
+
+def _block(opening: str, lines: list[str], closing: str, indent: str) -> str:
+    return f"{opening}\n{indent}  " + f",\n{indent}  ".join(lines) + f"\n{indent}{closing}"
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda scalar: scalar.item())
+
+
+def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], dict[str, str], dict[str, str]]:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ConfigError(f"{source} is not a baseline file. Give a file that outlier-checks fit wrote.")
+    if document["format_version"] > FORMAT_VERSION:
+        raise ConfigError(
+            f"{source} has format version {document['format_version']}, from a newer outlier-checks; "
+            f"this one reads up to {FORMAT_VERSION}. Upgrade outlier-checks, or fit the baseline again."
+        )
+    rules = document["rules"]
+    fits = {
+        name: RuleFit(
+            {column: _column_fit(**each) for column, each in rule["columns"].items()},
+            {label: _group_model(**each) for label, each in rule.get("models", {}).items()},
+        )
+        for name, rule in rules.items()
+    }
+    settings = {name: dict(rule["settings"]) for name, rule in rules.items()}
+    units = {name: str(unit) for name, unit in document.get("units", {}).items()}
+    return settings, fits, dict(document["zones"]), units
+
+
+def _column_fit(
+    kind: Kind, origin: int, profile: dict[str, Any], groups: list[Any] | None = None
+) -> ColumnFit:
+    if kind not in get_args(Kind):
+        raise ValueError(f"{kind!r} is no kind of column")
+    if profile and {
+        np.array(profile.get(key, profile["quantiles"]), float).shape for key in ("quantiles", "relative")
+    } != {SHARES.shape}:
+        raise ValueError("a profile is incomplete")
+    table = None
+    if groups is not None:
+        statistics = {name: pl.Float64 for name in groups[0] if name not in ("group", "rows")}
+        table = pl.from_dicts(groups, schema={"group": pl.String, "rows": pl.Int64, **statistics}).rechunk()
+        if table["group"].n_unique() < len(table) or table["group"].has_nulls():
+            raise ValueError("a group is repeated or has no name")
+        if not np.isfinite(table.drop("group").to_numpy()).all():
+            raise ValueError("a statistic is missing or not a number")
+    return ColumnFit(kind, int(origin), dict(profile), table)
+
+
+def _group_model(rows: int, state: dict[str, Any], ordinary: Any) -> GroupModel:
+    return GroupModel(int(rows), {name: _restored(part) for name, part in state.items()}, _restored(ordinary))
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        if np.dtype(value["dtype"]).kind not in "biuf":
+            raise ValueError(f"{value['dtype']} is not a type of number")
+        value = np.array(value["values"], value["dtype"]).reshape(value["shape"])
+    if not np.isfinite(value).all():
+        raise ValueError("a model holds a value that is not a number")
+    return value

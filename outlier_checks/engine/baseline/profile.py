@@ -1,0 +1,97 @@
+"""The shape of a column, from a bounded sample: the evidence behind likely causes and drift."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from outlier_checks.common.arrays import Floats, Ints, Mask
+from outlier_checks.common.number_format import number_text
+from outlier_checks.engine.baseline.fits import Profile
+from outlier_checks.engine.evaluate.fences.comparison import Comparison
+from outlier_checks.engine.prepare.batch import NumericColumn, both
+from outlier_checks.engine.prepare.units import Unit
+
+SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]) / 100
+_SAMPLE_ROWS = 4096
+_WORTH_SAMPLING_FIRST = 500_000  # rather than listing every usable row
+_MOST_DECIMALS = 6
+_FEWEST_FOR_DRIFT = 3
+
+
+@lru_cache(maxsize=8)
+def _sampled(rows: int) -> Ints:
+    """Seeded, since a stride would fall in step with hours or weekdays."""
+    if rows <= _SAMPLE_ROWS:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
+
+
+def _sample_rows(measure: NumericColumn, scope: Mask | None) -> Ints:
+    if (usable := both(measure.finite, scope)) is None:
+        return _sampled(len(measure.values))
+    if len(usable) > _WORTH_SAMPLING_FIRST and usable[rows := _sampled(len(usable))].mean() > 0.5:
+        return rows[usable[rows]]
+    rows = np.flatnonzero(usable)
+    return rows[_sampled(len(rows))]
+
+
+def sample_of(measure: NumericColumn, scope: Mask | None) -> Floats:
+    return measure.values.take(_sample_rows(measure, scope))
+
+
+def _quantiles(sample: Floats) -> list[float]:
+    return np.sort(sample)[np.rint(SHARES * (len(sample) - 1)).astype(int)].tolist()
+
+
+def at_share(quantiles: list[float] | Floats, share: float) -> float:
+    return float(np.interp(share, SHARES, quantiles))
+
+
+def has_decimals(values: Floats, decimals: int) -> Mask:
+    """Whether each value can be written with so many decimals."""
+    with np.errstate(all="ignore"):
+        scaled = values * 10.0**decimals
+        return np.abs(scaled - np.rint(scaled)) <= 1e-14 * np.abs(scaled)
+
+
+def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
+    """`quantiles` at SHARES, and the `decimals` that nearly all values are written with, if any."""
+    sample = sample_of(measure, scope)
+    if not len(sample) or measure.unit.kind == "timestamp":
+        return {}
+    pilot = sample[:: 1 + len(sample) // 500]
+    fitting = (n for n in range(_MOST_DECIMALS + 1) if has_decimals(pilot, n).mean() >= 0.97)
+    return {"quantiles": _quantiles(sample), "decimals": next(fitting, None)}
+
+
+def fence_profile(comparison: Comparison) -> Profile:
+    """With groups or windows, also the quantiles of each value `relative` to its own centre."""
+    profile = column_profile(comparison.measure, comparison.scope)
+    if profile and comparison.codes is not None:
+        rows = _sample_rows(comparison.measure, comparison.scope)
+        centres = comparison.limits.centre.take(comparison.slots_at(rows))
+        if (positive := centres > 0).mean() > 0.95 and at_share(profile["quantiles"], 0.05) > 0:
+            with np.errstate(over="ignore"):
+                ratios = comparison.measure.values.take(rows[positive]) / centres[positive]
+            profile["relative"] = _quantiles(np.nan_to_num(ratios))
+    return profile
+
+
+def drift(unit: Unit, profile: Profile, sample: Floats) -> str | None:
+    """Such as "median is 100× the baseline's", where the whole column has moved."""
+    if not profile or len(sample) < _FEWEST_FOR_DRIFT:
+        return None
+    quantiles, now = profile["quantiles"], float(np.median(sample))
+    then = at_share(quantiles, 0.5)
+    ratio = now / then if then * now > 0 and not unit.origin else 1.0
+    change = max(ratio, 1 / ratio)
+    # A large factor counts as soon as the median leaves the bulk; a shift must leave nearly everything.
+    edge = 0.1 if change >= 5 else 0.01
+    if at_share(quantiles, edge) <= now <= at_share(quantiles, 1 - edge):
+        return None
+    now_text, then_text = unit.show(np.array([now, then]))
+    if change < 2:
+        return f"median is {now_text}, far from the baseline's {then_text}"
+    power = 10.0 ** round(np.log10(ratio))
+    factor = np.array([power if abs(np.log(ratio / power)) < 0.1 else float(f"{ratio:.2g}")])
+    return f"median is {number_text(factor)[0]}× the baseline's ({now_text} against {then_text})"

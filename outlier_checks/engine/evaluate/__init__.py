@@ -1,0 +1,1 @@
+"""Fits and evaluates one rule. Each family of methods has one evaluator."""

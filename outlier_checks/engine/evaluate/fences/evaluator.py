@@ -1,0 +1,186 @@
+"""Judges a batch by one fence rule: fixed, frozen, fitted on the batch itself, or in windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.arrays import Floats, Ints, Mask, union
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine.baseline.fits import ColumnFit, RuleFit
+from outlier_checks.engine.baseline.profile import fence_profile, sample_of
+from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.engine.evaluate.fences.comparison import Comparison
+from outlier_checks.engine.evaluate.fences.fit import SharedSamples, fit_groups, fit_rows, statistics_table
+from outlier_checks.engine.evaluate.fences.limits import Limits
+from outlier_checks.engine.evaluate.fences.warnings import cannot_fire, learnt_placeholder
+from outlier_checks.engine.evaluate.fences.windows import compare_in_windows
+from outlier_checks.engine.explain.causes import likely_causes
+from outlier_checks.engine.explain.flags import Flags, RuleResult
+from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
+from outlier_checks.engine.prepare.columns import limit_kind
+from outlier_checks.engine.prepare.groups import ALL_ROWS, slots_by_group
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.methods.fences.textbook import Range
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """One column of a rule, compared."""
+
+    comparison: Comparison
+    fit: ColumnFit | None
+    outside: Ints
+    flags: list[Flags]  # of a rule with one vote; with more, they must wait for the other columns
+
+
+class FenceEvaluator:
+    def __init__(self, rule: Rule, frozen: RuleFit | None, rows_name: str) -> None:
+        self.rule, self._frozen, self._rows_name = rule, frozen, rows_name
+        self._limits: dict[tuple[str, Unit], Limits] = {}  # fixed and frozen ones serve many batches
+
+    def fit_column(self, batch: Batch, name: str, shared: SharedSamples) -> ColumnFit:
+        return self._self_fitted(batch, name, shared, every_level=True)[1]
+
+    def compare(self, batch: Batch, name: str, shared: SharedSamples) -> tuple[Comparison, ColumnFit | None]:
+        rule = self.rule
+        if rule.window:
+            return compare_in_windows(rule, batch, name), None
+        if isinstance(rule.method, Range):
+            measure = batch.measure_as(
+                name, limit_kind(rule.method), None, f"the limits of rule {rule.name!r} are"
+            )
+            if (name, measure.unit) not in self._limits:
+                self._limits[name, measure.unit] = _fixed_limits(rule, rule.method, measure.unit)
+            return self._placed(batch, measure, self._limits[name, measure.unit], ()), None
+        if self._frozen is None:
+            return self._self_fitted(batch, name, shared, every_level=False)
+        fit = self._frozen.columns[name]
+        measure = batch.measure_as(name, fit.kind, fit.origin, "its baseline was fitted on")
+        if (name, measure.unit) not in self._limits:
+            assert fit.groups is not None
+            self._limits[name, measure.unit] = Limits(rule, fit.groups, measure.unit, self._rows_name)
+        return self._placed(batch, measure, self._limits[name, measure.unit], rule.by), fit
+
+    def _self_fitted(
+        self, batch: Batch, name: str, shared: SharedSamples, every_level: bool
+    ) -> tuple[Comparison, ColumnFit]:
+        rule = self.rule
+        measure = batch.measure(name, 0 if rule.transform else None)
+        usable = fit_rows(rule, measure, batch.scope(rule.where))
+        groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
+        comparison = self._placed(
+            batch, measure, Limits(rule, groups, measure.unit, self._rows_name), rule.by
+        )
+        return comparison, ColumnFit(
+            measure.unit.kind, measure.unit.origin, fence_profile(comparison), groups
+        )
+
+    def _placed(
+        self, batch: Batch, measure: NumericColumn, limits: Limits, by: tuple[str, ...]
+    ) -> Comparison:
+        levels, fitted = batch.levels(by), limits.table["group"]
+        slots, fell_back = slots_by_group(levels, fitted, self._frozen is not None)
+        codes = levels[-1].codes if levels else None
+        return Comparison(measure, limits, batch.scope(self.rule.where), codes, slots, fell_back)
+
+    def scan(self, batch: Batch, name: str, shared: SharedSamples) -> Scanned:
+        comparison, fit = self.compare(batch, name, shared)
+        outside = comparison.outside()
+        return Scanned(
+            comparison, fit, outside, _flags(batch, comparison, fit, outside) if self.rule.votes == 1 else []
+        )
+
+    def conclude(self, batch: Batch, columns: Sequence[Scanned]) -> RuleResult:
+        comparisons = [column.comparison for column in columns]
+        flags = (
+            [each for column in columns for each in column.flags]
+            if self.rule.votes == 1
+            else self._voted(batch, columns)
+        )
+        fits = {column.comparison.measure.name: column.fit for column in columns if column.fit}
+
+        def scores() -> Floats:
+            each = np.array([comparison.scores(np.arange(batch.rows)) for comparison in comparisons])
+            deciding = -np.sort(-each, axis=0)[self.rule.votes - 1]
+            return np.where(np.isinf(each).any(axis=0), np.inf, deciding)
+
+        notes = (learnt_placeholder(column.comparison, column.fit) for column in columns if column.fit)
+        details = {comparison.measure.name: comparison.details for comparison in comparisons}
+        return RuleResult(
+            flags,
+            self._coverage(batch, comparisons, flags, next(filter(None, notes), None)),
+            RuleFit(fits, {}) if fits else None,
+            scores,
+            details,
+        )
+
+    def _voted(self, batch: Batch, columns: Sequence[Scanned]) -> list[Flags]:
+        ballots = [rows for each in columns for rows in (each.outside, each.comparison.measure.invalid)]
+        rows, votes = np.unique(np.concatenate(ballots), return_counts=True)
+        carried = rows[votes >= self.rule.votes]
+        return [
+            flags
+            for each in columns
+            for flags in _flags(
+                batch, each.comparison, each.fit, each.outside[np.isin(each.outside, carried)]
+            )
+        ]
+
+    def _coverage(
+        self, batch: Batch, comparisons: Sequence[Comparison], flags: list[Flags], note: str | None
+    ) -> Coverage:
+        rule, rows, scope = self.rule, batch.rows, comparisons[0].scope
+        flagged = flags[0].rows if len(flags) == 1 else union(each.rows for each in flags)
+        by_column = {comparison.measure.name: comparison.checked() for comparison in comparisons}
+        checked = self._enough(list(by_column.values()), flagged)
+        placed = batch.measure(rule.window.order).finite if rule.window else None
+        present = self._enough(
+            [both(both(each.measure.present, scope), placed) for each in comparisons], flagged
+        )
+        # Only groups fall back, and all columns of a rule have the same ones.
+        wider, codes = [each.fell_back for each in comparisons if each.fell_back.any()], comparisons[0].codes
+        return Coverage(
+            checked=count(checked, rows),
+            flagged=len(flagged),
+            missing=count(scope, rows) - count(present, rows),
+            excluded=rows - count(scope, rows),
+            unfitted=count(present, rows) - count(checked, rows),
+            fell_back=count(both(reduce(np.logical_or, wider)[codes], checked), rows) if wider else 0,
+            idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
+            note=(None if len(flagged) or self._frozen else cannot_fire(rule, comparisons)) or note,
+            samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
+            if self._frozen
+            else {},
+        )
+
+    def _enough(self, masks: Sequence[Mask | None], flagged: Ints) -> Mask | None:
+        """The rows where enough columns could vote, and those flagged regardless."""
+        partial = [mask for mask in masks if mask is not None]
+        needed = self.rule.votes - (len(masks) - len(partial))
+        if needed <= 0:
+            return None
+        if needed == 1:
+            enough = reduce(np.logical_or, partial[1:], partial[0].copy())
+        else:
+            enough = np.asarray(np.sum(partial, axis=0, dtype=np.uint16) >= needed)
+        enough[flagged] = True
+        return enough
+
+
+def _flags(batch: Batch, comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
+    found, rule = comparison.flags(rows), comparison.limits.rule
+    grouping = batch.levels(rule.by)[-1].grouping if rule.by else None
+    for flags in found:
+        flags.causes = likely_causes(flags, fit.profile if fit else fence_profile(comparison), grouping)
+    return found
+
+
+def _fixed_limits(rule: Rule, method: Range, unit: Unit) -> Limits:
+    limits = {
+        name: np.array([np.nan if limit is None else unit.encode_limit(limit)])
+        for name, limit in method.limits().items()
+    }
+    return Limits(rule, statistics_table(pl.Series([ALL_ROWS]), np.zeros(1), limits), unit, None)

@@ -1,0 +1,82 @@
+"""A fence's bounds for each group or window."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Floats, Ints
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.methods import Fence
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+@lru_cache(maxsize=256)
+def _bound_expressions(fence: Fence, statistics: tuple[str, ...]) -> list[pl.Expr]:
+    lower, upper, centre = fence.bounds(**{name: pl.col(name) for name in statistics})
+    centre = lower / 2 + upper / 2 if centre is None else centre
+    return [each.cast(pl.Float64).alias(str(at)) for at, each in enumerate((lower, upper, centre))]
+
+
+class Limits:
+    """Arrays by slot, in the column's unit. A bound that does not apply is NaN, as is the slot -1."""
+
+    def __init__(self, rule: Rule, table: pl.DataFrame, unit: Unit, source: str | None) -> None:
+        """`table` has `group`, `rows` and the statistics. `source` names the rows, such as "batch rows"."""
+        assert isinstance(rule.method, Fence)
+        self.rule, self.fence, self.table, self.unit, self.source = rule, rule.method, table, unit, source
+        self.logarithmic = rule.transform == "log" and source is not None
+        self.statistics = tuple(table.columns[2:])
+        self.phrases: pl.DataFrame | None = None  # kept here once worded, for the next batch
+        bounds = table.select_seq(_bound_expressions(self.fence, self.statistics))
+        self.lower, self.upper, self.centre = (
+            np.append(each.to_numpy(), np.nan) for each in bounds.get_columns()
+        )
+        self.collapsed = self.lower == self.upper
+        if self.logarithmic:
+            self._leave_log_scale()
+        elif source is not None:
+            self._forgive_noise()
+        if rule.side != "both":
+            (self.lower if rule.side == "upper" else self.upper).fill(np.nan)
+
+    def _leave_log_scale(self) -> None:
+        """exp(log(x)) is not always x, so give a value on the bound that much room."""
+        with np.errstate(over="ignore"):
+            self.lower = np.exp(self.lower - 8 * _EPSILON * (1 + np.abs(self.lower))).clip(
+                np.finfo(float).tiny
+            )
+            self.upper = np.exp(self.upper + 8 * _EPSILON * (1 + np.abs(self.upper)))
+            self.centre = np.exp(self.centre)
+
+    def _forgive_noise(self) -> None:
+        """A bound of 0.7 that was computed as 0.6999999999999998 must let 0.7 pass."""
+        size = np.fmax(np.abs(self.lower), np.abs(self.upper))
+        scale = rounding.decimal_scale(size, significant=13, fewest_decimals=3)
+        for bound, outward in ((self.lower, np.fmin), (self.upper, np.fmax)):
+            tidy = rounding.round_at(bound, scale)
+            with np.errstate(invalid="ignore"):
+                np.copyto(bound, outward(bound, tidy), where=np.abs(tidy - bound) <= 16 * _EPSILON * size)
+
+    def scores(self, values: Floats, slots: Ints) -> Floats:
+        """0 at the centre and 1 on the bound. With no room between them, 1 plus the relative excess."""
+        lower, upper, centre = self.lower.take(slots), self.upper.take(slots), self.centre.take(slots)
+        with np.errstate(all="ignore"):
+            if self.logarithmic:
+                values, lower, upper, centre = (
+                    np.log(each.clip(0)) for each in (values, lower, upper, centre)
+                )
+            bound = np.where(values > centre, upper, lower)
+            scores = (values - centre) / (bound - centre)
+            unscaled = np.flatnonzero(~np.isfinite(scores) | self.collapsed.take(slots))
+            if len(unscaled):
+                values, lower, upper = values[unscaled], lower[unscaled], upper[unscaled]
+                excess = np.fmax(lower - values, values - upper)
+                size = np.fmax(np.abs(np.fmax(lower, upper)), 1)
+                scores[unscaled] = np.where(
+                    excess > 0, 1 + excess / size, np.where(np.isnan(excess), np.nan, 0)
+                )
+        return np.abs(scores, out=scores)

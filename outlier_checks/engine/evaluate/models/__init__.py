@@ -1,0 +1,1 @@
+"""Fits and evaluates the rules that score several columns together."""

@@ -1,0 +1,176 @@
+"""Judges a batch by one model rule: a model for each group, frozen or fitted on the batch itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.arrays import Floats, Ints, Mask, order_of, union
+from outlier_checks.config.rule import Rule
+from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
+from outlier_checks.engine.baseline.profile import column_profile, sample_of
+from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.engine.evaluate.fences.fit import fit_rows, on_rule_scale
+from outlier_checks.engine.evaluate.models.messages import JointFindings, joint_flags
+from outlier_checks.engine.explain.causes import likely_causes
+from outlier_checks.engine.explain.flags import Flags, RuleResult, details_table, unjudgeable
+from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
+from outlier_checks.engine.prepare.groups import ALL_ROWS, NO_SLOT, Level, slots_by_group
+from outlier_checks.methods import Model
+from outlier_checks.methods.base import State
+from outlier_checks.methods.statistics.sampling import seeded_sample
+
+_ORDINARY_ROWS = 500
+
+
+@dataclass(frozen=True)
+class _Points:
+    measures: list[NumericColumn]
+    scope: Mask | None
+    levels: list[Level]
+    rows: Ints  # those with every input
+    matrix: Floats
+
+
+def _members(codes: Ints, groups: int) -> list[Ints]:
+    """The positions of each code."""
+    return np.split(order_of(codes), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
+
+
+class ModelEvaluator:
+    def __init__(self, rule: Rule, frozen: RuleFit | None, rows_name: str) -> None:
+        assert isinstance(rule.method, Model)
+        self.rule, self.model, self._frozen, self._rows_name = rule, rule.method, frozen, rows_name
+        self.fewest_rows = rule.method.fewest_rows(len(rule.columns))
+
+    def fit(self, batch: Batch) -> RuleFit:
+        points = self._points(batch)
+        models = {}
+        for label, members in self._groups(points):
+            matrix = points.matrix[members]
+            state = (
+                self.model.fit_with_cutoff(matrix)[0]
+                if self.model.needs_fitted_scores
+                else self.model.fit(matrix)
+            )
+            sample = seeded_sample(matrix, _ORDINARY_ROWS)
+            models[label] = self._group_model(len(matrix), state, sample, self.model.score(state, sample))
+        return RuleFit(self._column_fits(points), dict(sorted(models.items())))
+
+    def judge(self, batch: Batch) -> RuleResult:
+        points = self._points(batch)
+        groups = {} if self._frozen else dict(self._groups(points))
+        labels = pl.Series(list(self._frozen.models if self._frozen else groups), dtype=pl.String)
+        group_slots, is_wider = slots_by_group(points.levels, labels, self._frozen is not None)
+        codes = (
+            points.levels[-1].codes.take(points.rows)
+            if points.levels
+            else np.zeros(len(points.rows), np.intp)
+        )
+        slots, fell_back = group_slots.take(codes), is_wider.take(codes)
+
+        models = dict(self._frozen.models) if self._frozen else {}
+        scores, cutoffs = np.full((2, len(points.rows)), np.nan)
+        for label, compared in zip(labels, _members(slots + 1, len(labels) + 1)[1:], strict=True):
+            if not len(compared):
+                continue
+            if self._frozen:
+                scores[compared] = self.model.score(models[label].state, points.matrix[compared])
+            else:
+                matrix = points.matrix[groups[label]]
+                state, fitted_scores = self.model.fit_with_cutoff(matrix)
+                models[label] = self._group_model(len(matrix), state, matrix, fitted_scores)
+                scores[compared] = fitted_scores[np.searchsorted(groups[label], compared)]
+            cutoffs[compared] = self.model.cutoff(models[label].state)
+
+        fit = self._frozen or RuleFit(self._column_fits(points), models)
+        odd = np.flatnonzero(scores > cutoffs)
+        found = JointFindings(
+            points.rows[odd],
+            points.matrix[odd],
+            scores[odd],
+            cutoffs[odd],
+            labels.gather(slots[odd]),
+            fell_back[odd],
+        )
+        flags = joint_flags(self.rule, points.measures, fit, found, self._rows_name)
+        hopeless = list(self._hopeless(points))
+        for each in [*flags, *hopeless]:
+            profile = fit.columns[each.measure.name].profile
+            each.causes = likely_causes(each, profile, points.levels[-1].grouping if points.levels else None)
+        hopeless_rows = union(each.rows for each in hopeless)
+
+        by_row = np.full((3, batch.rows), np.nan)
+        by_row[:, points.rows] = scores, cutoffs, np.where(slots == NO_SLOT, np.nan, slots)
+        by_row[0, hopeless_rows] = np.inf
+        in_scope, unfitted = count(points.scope, batch.rows), int(np.count_nonzero(slots == NO_SLOT))
+        coverage = Coverage(
+            checked=len(points.rows) - unfitted + len(hopeless_rows),
+            flagged=len(odd) + len(hopeless_rows),
+            missing=in_scope - len(points.rows) - len(hopeless_rows),
+            excluded=batch.rows - in_scope,
+            unfitted=unfitted,
+            fell_back=int(np.count_nonzero(fell_back)),
+            note=f"{self.model.method} needs at least {self.fewest_rows} complete rows" if unfitted else None,
+            samples={each.name: sample_of(each, points.scope) for each in points.measures}
+            if self._frozen
+            else {},
+        )
+        details = {measure.name: partial(_details, measure, by_row, labels) for measure in points.measures}
+        return RuleResult([*flags, *hopeless], coverage, fit, lambda: by_row[0], details)
+
+    def _points(self, batch: Batch) -> _Points:
+        rule, scope = self.rule, batch.scope(self.rule.where)
+        if self._frozen:
+            fits = self._frozen.columns
+            measures = [
+                batch.measure_as(name, fits[name].kind, fits[name].origin, "its baseline was fitted on")
+                for name in rule.columns
+            ]
+        else:
+            measures = [batch.measure(name, 0 if rule.transform else None) for name in rule.columns]
+        usable = reduce(both, (fit_rows(rule, measure, scope) for measure in measures))
+        rows = np.arange(batch.rows) if usable is None else np.flatnonzero(usable)
+        matrix = on_rule_scale(rule, np.column_stack([measure.values.take(rows) for measure in measures]))
+        return _Points(measures, scope, batch.levels(rule.by), rows, matrix)
+
+    def _groups(self, points: _Points) -> Iterator[tuple[str, Ints]]:
+        """Every group, wide or narrow, that has enough points for a model."""
+        if len(points.rows) >= self.fewest_rows:
+            yield ALL_ROWS, np.arange(len(points.rows))
+        for level in points.levels:
+            for label, members in zip(
+                level.labels, _members(level.codes.take(points.rows), len(level.labels)), strict=False
+            ):
+                if len(members) >= max(self.rule.min_rows, self.fewest_rows):
+                    yield label, members
+
+    def _group_model(self, rows: int, state: State, scored: Floats, scores: Floats) -> GroupModel:
+        ordinary = scored.compress(scores <= self.model.cutoff(state), axis=0)
+        return GroupModel(rows, state, seeded_sample(ordinary if len(ordinary) else scored, _ORDINARY_ROWS))
+
+    def _column_fits(self, points: _Points) -> dict[str, ColumnFit]:
+        return {
+            measure.name: ColumnFit(
+                measure.unit.kind, measure.unit.origin, column_profile(measure, points.scope)
+            )
+            for measure in points.measures
+        }
+
+    def _hopeless(self, points: _Points) -> Iterator[Flags]:
+        for measure in points.measures:
+            rows = (
+                np.union1d(measure.invalid, np.flatnonzero(measure.values <= 0))
+                if self.rule.transform
+                else measure.invalid
+            )
+            if len(rows := rows if points.scope is None else rows[points.scope[rows]]):
+                yield unjudgeable(self.rule, measure, rows, *np.full((2, len(rows)), np.nan))
+
+
+def _details(measure: NumericColumn, by_row: Floats, labels: pl.Series, rows: Ints) -> pl.DataFrame:
+    (scores, cutoffs, slots), no_bound = by_row[:, rows], np.full(len(rows), np.nan)
+    groups = labels.gather(pl.Series(slots, nan_to_null=True).cast(pl.UInt32))
+    return details_table(measure, rows, no_bound, no_bound, scores, cutoffs, groups)

@@ -1,0 +1,1 @@
+"""Turns flagged values into findings, each with a reason and a likely cause."""

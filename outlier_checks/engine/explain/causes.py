@@ -1,0 +1,107 @@
+"""Names the likely cause of a finding where the evidence is strong."""
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Floats, Ints, Mask, blocks
+from outlier_checks.common.number_format import number_text
+from outlier_checks.engine.baseline.fits import Profile
+from outlier_checks.engine.baseline.profile import at_share
+from outlier_checks.engine.explain import scale_errors
+from outlier_checks.engine.explain.flags import Causes, Flags
+from outlier_checks.engine.explain.stuck_values import stuck_runs
+from outlier_checks.methods import Fence
+from outlier_checks.methods.statistics.samples import Grouping
+
+_SLIP_WORDS = [
+    *(
+        f"a slipped decimal point or unit ({factor})"
+        for factor in ("×10", "×100", "×1000", "÷10", "÷100", "÷1000")
+    ),
+    "a flipped sign",
+]
+_CAUSES = pl.DataFrame(
+    {
+        "name": [*["scale"] * 6, "sign", "placeholder", "stuck"],
+        "words": [*_SLIP_WORDS, "a placeholder for a missing value", "a stuck value"],
+    }
+)
+_NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
+
+_NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
+_LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
+_PLACEHOLDERS = np.sort([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
+_UNMISTAKABLE = {each for each in _PLACEHOLDERS.tolist() if not -99 < each < 999}
+_WELL_OUTSIDE = 1.5
+
+
+@np.errstate(all="ignore")
+def likely_causes(flags: Flags, profile: Profile, grouping: Grouping | None) -> Causes | None:
+    """`grouping` is of every row of the batch, where the rule has groups."""
+    values, unit = flags.values, flags.measure.unit
+    if not np.isfinite(values).all() or unit.kind == "timestamp":
+        return None
+    cause = np.full(len(values), _NONE)
+    run_lengths = stuck_runs(flags, grouping)
+    if run_lengths is not None:
+        cause[run_lengths > 0] = _STUCK
+    if profile and not unit.origin:
+        _name_entry_errors(cause, flags, values, profile)
+    if not len(at := np.flatnonzero(cause != _NONE)):
+        return None
+
+    cause, named = cause[at], _CAUSES[cause[at]]
+    undone = values[at] / scale_errors.FACTORS.take(cause, mode="clip")
+    suggested = np.where(
+        cause < _PLACEHOLDER, rounding.round_at(undone, rounding.decimal_scale(undone, 14, 0)), np.nan
+    )
+    details = [pl.when(pl.Series(cause < _PLACEHOLDER)).then(": probably " + pl.lit(unit.show(suggested)))]
+    if run_lengths is not None:
+        lengths = number_text(run_lengths[at].astype(float))
+        details.append(pl.when(pl.Series(cause == _STUCK)).then(": " + pl.lit(lengths) + " rows in a row"))
+    remark = named.select(
+        pl.concat_str(pl.lit("; likely "), "words", *details, ignore_nulls=True)
+    ).to_series()
+    return Causes(at, named["name"], suggested, remark)
+
+
+def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profile) -> None:
+    column = np.array(profile["quantiles"])
+    quantiles = np.array(profile.get("relative", column))
+    centres = np.where(flags.centre > 0, flags.centre, np.nan) if "relative" in profile else np.ones(1)
+    far = np.flatnonzero(scale_errors.is_far_out(values / centres, quantiles))
+    for block in blocks(len(far)):
+        at = far[block]
+        undone = values[at] / scale_errors.FACTORS[:, None]
+        allowed = ~((undone < flags.lower[at]) | (undone > flags.upper[at]))
+        if not isinstance(flags.rule.method, Fence):
+            allowed = np.abs(undone - flags.centre[at]) <= np.abs(flags.centre[at]) / 2
+        elif "relative" in profile:  # in a group that reaches zero, a large ratio to the centre is ordinary
+            allowed &= ~(flags.lower[at] <= 0) | (flags.severity[at] > _WELL_OUTSIDE)
+        factor = scale_errors.likely_factors(
+            values[at], centres.take(at, mode="clip"), quantiles, profile.get("decimals"), allowed
+        )
+        is_placeholder = _is_placeholder(values[at], column)
+        cause[at] = np.select(
+            [is_placeholder & (np.abs(values[at]) > 1), cause[at] == _STUCK, is_placeholder],
+            [_PLACEHOLDER, _STUCK, _PLACEHOLDER],
+            factor,
+        )
+
+
+def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
+    """Runs of nines, and 0 or -1 in a column that keeps well away from them."""
+    low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
+    found = _PLACEHOLDERS.take(np.searchsorted(_PLACEHOLDERS, values), mode="clip") == values
+    return found | (values == 0) | (values == -1) if low > max(middle / 4, 0) and low != 1 else found
+
+
+def common_placeholders(profile: Profile) -> list[float]:
+    """Those that fill an end of the column, 2% of it or more, and lie far from all its other values."""
+    quantiles = profile.get("quantiles", [])
+    ends = _UNMISTAKABLE.intersection(quantiles[1:2] + quantiles[-2:-1])
+    if not ends or not (rest := [each for each in quantiles if each not in ends]):
+        return []
+    reach = 3 * (rest[-1] - rest[0])
+    return sorted(end for end in ends if not rest[0] - reach <= end <= rest[-1] + reach)

@@ -1,0 +1,1 @@
+"""Turns raw columns into a Batch: parsed values, derived columns and groups."""

@@ -1,0 +1,123 @@
+"""The columns that rules name, ready to judge."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.arrays import NO_ROWS, Floats, Ints, Mask, kept
+from outlier_checks.common.errors import DataError
+from outlier_checks.engine.prepare.groups import Level, group_levels
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.parsing.parser import Kind, TextParser
+
+
+def both(first: Mask | None, second: Mask | None) -> Mask | None:
+    """Masks of rows, where None stands for all of them."""
+    return second if first is None else first if second is None else first & second
+
+
+def count(mask: Mask | None, rows: int) -> int:
+    return rows if mask is None else int(np.count_nonzero(mask))
+
+
+@dataclass(frozen=True)
+class NumericColumn:
+    """One judged column as floats."""
+
+    name: str
+    unit: Unit
+    values: Floats  # NaN where missing or unreadable
+    finite: Mask | None
+    unreadable: pl.Series | None  # the text of the cells that are no value, null elsewhere
+    exact: pl.Series | None = None  # where the unit has an origin: a value far from it loses digits
+    written_in: str = ""  # the currency or unit of the column's text
+
+    @cached_property
+    def invalid(self) -> Ints:
+        """Rows that are infinite or unreadable: they stay out of the fit, and are always flagged."""
+        if self.finite is None:
+            return NO_ROWS
+        infinite = np.isinf(self.values)
+        return np.flatnonzero(
+            infinite if self.unreadable is None else infinite | self.unreadable.is_not_null().to_numpy()
+        )
+
+    @cached_property
+    def present(self) -> Mask | None:
+        if self.finite is None or not len(self.invalid):
+            return self.finite
+        present = self.finite.copy()
+        present[self.invalid] = True
+        return present
+
+
+@dataclass
+class Batch:
+    rows: int
+    values: dict[str, pl.Series]  # judged and order columns, as `units.standard` gives them
+    unreadable: dict[str, pl.Series]
+    keys: dict[str, pl.Series]
+    selections: dict[str, pl.Series]  # by the text of `where`
+    dtypes: dict[str, pl.DataType]  # of the input's columns, to write repairs in
+    zones: dict[str, str]
+    parser: TextParser
+    _measures: dict[tuple[str, int | None], NumericColumn] = field(default_factory=dict, init=False)
+    _scopes: dict[str, Mask] = field(default_factory=dict, init=False)
+    _sequences: dict[tuple[tuple[str, ...], str], Ints] = field(default_factory=dict, init=False)
+    _levels: dict[tuple[str, ...], list[Level]] = field(default_factory=dict, init=False)
+
+    def measure(self, name: str, origin: int | None = None) -> NumericColumn:
+        """The column from its own origin, or from the one that a baseline was fitted with."""
+        if (name, origin) not in self._measures:
+            series = self.values[name]
+            unit = Unit.of(series) if origin is None else replace(Unit.of(series.clear()), origin=origin)
+            values = unit.encode(series)
+            with np.errstate(all="ignore"):
+                complete = not series.has_nulls() and np.isfinite(values.sum())
+            finite = None if complete else np.isfinite(values)
+            self._measures[name, origin] = NumericColumn(
+                name,
+                unit,
+                values,
+                finite,
+                self.unreadable.get(name),
+                series if unit.origin else None,
+                self.parser.unit(name),
+            )
+        return self._measures[name, origin]
+
+    def measure_as(self, name: str, kind: Kind, origin: int | None, because: str) -> NumericColumn:
+        """The column, which must be of this kind unless it holds no values at all."""
+        measure = self.measure(name, origin)
+        if measure.unit.kind == kind:
+            return measure
+        if count(measure.finite, self.rows):
+            raise DataError(f"Column {name!r} holds {measure.unit.kind}s, but {because} {kind}s.")
+        return replace(measure, unit=Unit(kind))
+
+    def levels(self, by: tuple[str, ...]) -> list[Level]:
+        if by not in self._levels:
+            self._levels[by] = group_levels({name: self.keys[name] for name in by})
+        return self._levels[by]
+
+    def scope(self, where: str | None) -> Mask | None:
+        if where is not None and where not in self._scopes:
+            self._scopes[where] = self.selections[where].to_numpy()
+        return None if where is None else self._scopes[where]
+
+    def sequence(self, by: tuple[str, ...], order: str) -> Ints:
+        """The rows that have a place in the order, by group and then by place."""
+        if (by, order) not in self._sequences:
+            places = self.measure(order)
+            groups = {"group": self.levels(by)[-1].codes} if by else {}
+            frame = pl.DataFrame(groups | {"place": places.values})
+            rows = (
+                frame.select(pl.arg_sort_by(frame.columns, maintain_order=True))
+                .to_series()
+                .to_numpy()
+                .astype(np.intp)
+            )
+            self._sequences[by, order] = rows if places.finite is None else kept(rows, places.finite[rows])
+        return self._sequences[by, order]

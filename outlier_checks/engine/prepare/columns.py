@@ -1,0 +1,204 @@
+"""Raw columns -> a Batch: parses text, computes derived columns and evaluates `where`."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from outlier_checks.common.arrays import parallel_map
+from outlier_checks.common.errors import DataError
+from outlier_checks.config.config import Config
+from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.prepare.units import standard
+from outlier_checks.expressions.evaluate import Evaluator
+from outlier_checks.expressions.parse import Node, parse_expression
+from outlier_checks.methods.fences.textbook import Range
+from outlier_checks.parsing.parser import Kind, Parsed, TextParser
+
+_NO_ZONE = ""
+_FEWEST_OF_A_FORMAT = 3
+# How many unreadable cells it takes to call a column "mostly not numbers". A later piece of a batch may
+# be tiny, and a few stray cells in it prove nothing.
+_TOO_MANY_UNREADABLE, _TOO_MANY_IN_LATER_PIECE = 2, 1000
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    """By the base type, since a named categorical does not equal `pl.Categorical`."""
+    return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
+
+
+def expected_kinds(config: Config) -> dict[str, Kind]:
+    """What the rules alone tell about their columns."""
+    kinds: dict[str, Kind] = {}
+    for rule in config.rules.values():
+        if rule.window and isinstance(rule.window.size, timedelta):
+            kinds[rule.window.order] = "timestamp"
+        if isinstance(rule.method, Range):
+            kinds |= dict.fromkeys(rule.columns, limit_kind(rule.method))
+    return kinds
+
+
+def limit_kind(method: Range) -> Kind:
+    limit = method.max if method.min is None else method.min
+    return (
+        "timestamp"
+        if isinstance(limit, datetime)
+        else "duration"
+        if isinstance(limit, timedelta)
+        else "number"
+    )
+
+
+def prepare(
+    config: Config,
+    frame: pl.DataFrame,
+    parser: TextParser,
+    kinds: Mapping[str, Kind],
+    zones: Mapping[str, str],
+    later_piece: bool,
+) -> Batch:
+    parser.survey(frame)
+    if config.timezone:
+        zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
+    columns = _Columns(
+        frame, parser, zones, _TOO_MANY_IN_LATER_PIECE if later_piece else _TOO_MANY_UNREADABLE
+    )
+    rules = config.rules.values()
+    judged = list(
+        dict.fromkeys(name for rule in rules for name in [*rule.columns, rule.order_column] if name)
+    )
+    slow = [name for name in judged if name not in config.derive and columns.dtypes[name] != pl.Float64]
+    parallel_map(lambda name: columns.values(name, kinds.get(name)), slow, frame.height)
+    if config.derive:
+        for name, text in config.derived_for(config.named_columns).items():
+            columns.derive(name, text)
+    return Batch(
+        rows=frame.height,
+        values={name: columns.values(name, kinds.get(name)) for name in judged},
+        unreadable={name: columns.unreadable[name] for name in judged if name in columns.unreadable},
+        keys={name: columns.raw[name] for rule in rules for name in rule.by},
+        selections={rule.where: columns.selection(rule.where) for rule in rules if rule.where},
+        dtypes=columns.dtypes,
+        zones=columns.zones,
+        parser=parser,
+    )
+
+
+class _Columns:
+    """The scope that expressions are evaluated in. Each text column is parsed at most once."""
+
+    def __init__(
+        self, frame: pl.DataFrame, parser: TextParser, zones: Mapping[str, str], too_many: int
+    ) -> None:
+        # Unnamed, since many methods of a Series take a name such as ^a$ for a pattern.
+        self.raw = {series.name: series.alias("") for series in frame.get_columns()}
+        self.dtypes = {name: series.dtype for name, series in self.raw.items()}
+        self.unreadable: dict[str, pl.Series] = {}
+        self.zones = dict(zones)
+        self._rows, self._notation, self._too_many = frame.height, parser, too_many
+        self._values: dict[str, pl.Series] = {}
+        self._parsed_here: list[str] = []
+
+    def cells(self, name: str) -> pl.Series:
+        if not is_text(self.raw[name].dtype):
+            return (
+                self.values(name, None).fill_nan(None)
+                if self.raw[name].dtype.is_float()
+                else self.values(name, None)
+            )
+        return self.raw[name].cast(pl.String).str.strip_chars().replace("", None)
+
+    def values(self, name: str, expect: Kind | None) -> pl.Series:
+        self._parsed_here.append(name)
+        if name not in self._values:
+            series = self.raw[name]
+            if is_text(series.dtype):
+                series = self._parsed(name, series.cast(pl.String), expect)
+            self._values[name] = self._on_one_clock(name, standard(series.alias(name)).alias(""))
+        return self._values[name]
+
+    def holds_values(self, name: str, strictly: bool) -> bool:
+        text = self.raw[name].cast(pl.String)
+        parsed = self._notation.parse(text.alias(name))
+        if strictly:
+            return parsed.unreadable is None and not text.str.contains(r"^\s*0\d+\s*$").any()
+        return not self._is_mostly_unreadable(parsed, 1)
+
+    def standard(self, series: pl.Series, expect: Kind | None) -> pl.Series:
+        if series.dtype == pl.String:
+            parsed = TextParser(self._notation.options, decimal_hint=".").parse(series, expect)
+            if parsed.unreadable is not None and len(series) == 1 < self._rows:
+                raise DataError(f"{series[0]!r} is not a {expect or 'number'}.")
+            series = parsed.values
+        return standard(series)
+
+    def derive(self, name: str, text: str) -> None:
+        self._parsed_here = []
+        self.raw[name] = self._evaluated(f"derive {name!r}", text, Evaluator(self).evaluate).alias("")
+        self._values.pop(name, None)
+        # A value that could not be computed because of stray text must not pass as merely missing.
+        strays = [self.unreadable[used] for used in self._parsed_here if used in self.unreadable]
+        self.unreadable.pop(name, None)
+        if strays:
+            self.unreadable[name] = pl.select(
+                pl.when(self.raw[name].is_null()).then(pl.coalesce(strays))
+            ).to_series()
+
+    def selection(self, where: str) -> pl.Series:
+        return self._evaluated("where", where, Evaluator(self).condition).fill_null(False)
+
+    def _evaluated(self, place: str, text: str, evaluate: Callable[[Node], pl.Series]) -> pl.Series:
+        try:
+            return evaluate(parse_expression(text))
+        except (pl.exceptions.PolarsError, DataError) as error:
+            types = ", ".join(
+                f"{name} is {self.raw[name].dtype}"
+                for name in dict.fromkeys(parse_expression(text).columns())
+            )
+            raise DataError(
+                f"Cannot compute {place} ({text}), where {types}: {str(error).splitlines()[0]}"
+            ) from None
+
+    def _on_one_clock(self, name: str, values: pl.Series) -> pl.Series:
+        """Zoned times go by the baseline's zone, so that an hour means the same in every format."""
+        zone = getattr(values.dtype, "time_zone", None)
+        if values.dtype != pl.Datetime:
+            return values
+        clock = self.zones.setdefault(name, zone or _NO_ZONE) if values.count() else self.zones.get(name)
+        if zone and clock == _NO_ZONE and is_text(self.raw[name].dtype):
+            raise DataError(
+                f"Column {name!r} has UTC offsets, but the baseline's history had none, so their clocks may "
+                "differ. Name the history's zone with 'timezone:' in the rules, and fit again."
+            )
+        return values.dt.convert_time_zone(clock) if zone and clock else values
+
+    def _parsed(self, name: str, text: pl.Series, expect: Kind | None) -> pl.Series:
+        parsed = self._notation.parse(text.alias(name), expect)
+        if parsed.unreadable is None:
+            return parsed.values
+        strays = pl.select(pl.when(parsed.unreadable).then(text)).to_series()
+        if self._is_mostly_unreadable(parsed, self._too_many):
+            examples = ", ".join(
+                f"{cell!r:.40}" for cell in strays.drop_nulls().unique(maintain_order=True).head(3)
+            )
+            unit = self._notation.unit(name)
+            raise DataError(
+                f"Column {name!r} is mostly not {expect or 'number'}s{f' in {unit}' * bool(unit)}: "
+                f"at least {parsed.unreadable.sum():,} of its cells are like {examples}. "
+                "Check that the rule names the right column, and the read: settings."
+            )
+        # A few are typing slips. Many are rows in a second format, of which others could be misread.
+        figures = strays.filter(strays.str.contains(r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"))
+        if len(figures) >= max(_FEWEST_OF_A_FORMAT, 0.05 * len(text)):
+            usual = text.filter(parsed.values.is_not_null()).first()
+            raise DataError(
+                f"Column {name!r} mixes two formats, as in {usual!r} and {figures[0]!r}. "
+                "Check files that differ separately, or export them alike."
+            )
+        self.unreadable[name] = strays
+        return parsed.values
+
+    @staticmethod
+    def _is_mostly_unreadable(parsed: Parsed, too_many: int) -> bool:
+        unreadable = 0 if parsed.unreadable is None else int(parsed.unreadable.sum())
+        return unreadable >= too_many and unreadable > parsed.values.count()

@@ -1,0 +1,150 @@
+"""Numbers the groups of a batch at each depth of `by`, and finds the group that a row is compared with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.arrays import Ints, Mask, counts_of, kept, parallel_map, shares
+from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.methods.statistics.samples import Grouping
+
+ALL_ROWS = "all rows"
+NO_SLOT = -1
+_DENSE_RANGE = 1 << 22
+_HELD_IN_INT64 = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
+
+
+class LargeGroups(NamedTuple):
+    is_large: Mask  # for each group
+    rows: Mask | None  # their usable rows
+    grouping: Grouping  # of those rows
+
+
+@dataclass(frozen=True)
+class Level:
+    """The groups of the first few `by` columns. A label, such as "origin=LGA", is also the baseline's key."""
+
+    codes: Ints  # for each row
+    counts: Ints  # for each group, as are the next two
+    labels: pl.Series
+    parents: Ints  # the code of the wider group that holds it
+    _of_all_rows: dict[int, LargeGroups] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return Grouping(self.codes, self.counts)
+
+    def large_groups(self, usable: Mask | None, min_rows: int) -> LargeGroups:
+        """Those with enough usable rows. Columns with no gaps share the answer."""
+        if usable is not None:
+            return self._large_groups(usable, min_rows)
+        if min_rows not in self._of_all_rows:
+            self._of_all_rows[min_rows] = self._large_groups(None, min_rows)
+        return self._of_all_rows[min_rows]
+
+    def _large_groups(self, rows: Mask | None, min_rows: int) -> LargeGroups:
+        counts = self.counts
+        if rows is not None:
+            counts = counts - counts_of(kept(self.codes, ~rows), len(counts))
+        is_large = counts >= min_rows
+        if is_large.all():
+            grouping = self.grouping if rows is None else Grouping(kept(self.codes, rows), counts)
+            return LargeGroups(is_large, rows, grouping)
+        rows = is_large.take(self.codes) if rows is None else is_large.take(self.codes) & rows
+        codes = (np.cumsum(is_large) - 1).take(kept(self.codes, rows))
+        return LargeGroups(is_large, rows, Grouping(codes, counts[is_large]))
+
+
+def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:
+    """From the widest groups to the narrowest."""
+    levels: list[Level] = []
+    for name, column in columns.items():
+        codes, counts, labels = _groups_of(name, column)
+        parents = np.zeros(len(labels), np.intp)
+        if levels:
+            codes, counts, pairs = _numbered(pl.Series(levels[-1].codes * len(labels) + codes))
+            parents, own = np.divmod(pairs.to_numpy(), max(len(labels), 1))
+            labels = levels[-1].labels.gather(parents) + ", " + labels.gather(own)
+        levels.append(Level(codes, counts, labels, parents))
+    return levels
+
+
+def _groups_of(name: str, column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
+    if column.dtype.is_nested() or column.dtype in (pl.Null, pl.Object):
+        column = key_text(column.alias(name))
+    codes, counts, keys = _numbered(column)
+    text = key_text(keys.alias(name))
+    if not keys.dtype.is_integer() and text.n_unique() < len(text):
+        merged, _, text = _numbered(text)
+        codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
+    key = pl.lit(text)
+    # Quoting keeps labels distinct whatever the keys hold.
+    quoted = (
+        pl.when(key.str.contains(r'[,="(]')).then('"' + key.str.replace_all('"', '""') + '"').otherwise(key)
+    )
+    return codes, counts, pl.select(f"{name}=" + quoted.fill_null("(missing)")).to_series()
+
+
+def _numbered(column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
+    """A code for each row, and the count and the value of each code."""
+    if column.dtype == pl.String:  # a query does this on all cores, three times as fast as the join below
+        categories = pl.Categorical(pl.Categories.random())
+        codes, counts, keys = _numbered(column.to_frame("key").lazy().cast(categories).collect().to_series())
+        return codes, counts, keys.cast(pl.String)
+    if column.to_physical().dtype in _HELD_IN_INT64 and (numbered := _by_counting(column)):
+        return numbered
+    rows = column.alias("key").to_frame()
+    distinct = rows.unique().with_row_index("code")
+    joined = rows.join(distinct, on="key", how="left", nulls_equal=True, maintain_order="left")
+    codes = joined["code"].to_numpy().astype(np.intp)
+    return codes, np.bincount(codes, minlength=len(distinct)), distinct["key"]
+
+
+def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
+    """Where the integers behind the values lie close together."""
+    numbers = column.to_physical().cast(pl.Int64)
+    low, high = (int(each or 0) for each in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
+    if high - low >= min(_DENSE_RANGE, 16 * len(column)):
+        return None
+    codes = (numbers - low if low else numbers).fill_null(missing := high - low + 1).to_numpy()
+    count = partial(counts_of, size=missing + 1)
+    counts = np.sum(parallel_map(count, [codes[share] for share in shares(len(codes))], len(codes)), axis=0)
+    present = np.flatnonzero(counts)
+    if present[-1] >= len(present):
+        codes = (np.cumsum(counts > 0) - 1).take(codes)
+    keys = (pl.Series(present).replace(missing, None) + low).cast(column.to_physical().dtype)
+    is_category = isinstance(column.dtype, pl.Categorical | pl.Enum)
+    return codes, counts[present], keys.cat.to(column.dtype) if is_category else keys.cast(column.dtype)
+
+
+def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) -> tuple[Ints, Mask]:
+    """For each narrowest group: its place among the `fitted` labels, and whether that of a wider group."""
+    if not levels:
+        return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)
+    if fitted.equals(levels[-1].labels):
+        return np.arange(len(fitted)), np.zeros(len(fitted), bool)
+    labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
+    found = _places(labels, fitted)
+    if is_frozen and (found == NO_SLOT).any():
+        found = np.where(found == NO_SLOT, _places(_loosely(labels), _loosely(fitted)), found)
+    slots, *narrower = np.split(found, np.cumsum([1, *(len(level.labels) for level in levels[:-1])]))
+    for level, own in zip(levels, narrower, strict=True):
+        slots = np.where(own == NO_SLOT, slots[level.parents], own)
+    return slots, slots != narrower[-1]
+
+
+def _loosely(labels: pl.Series) -> pl.Series:
+    """The 1.50 of a CSV file is the 1.5 of a Parquet file, and the 1 of a database is its true."""
+    labels = labels.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}")
+    return labels.str.replace_all("=true(,|$)", "=1${1}").str.replace_all("=false(,|$)", "=0${1}")
+
+
+def _places(labels: pl.Series, among: pl.Series) -> Ints:
+    firsts = among.arg_unique()
+    return labels.replace_strict(
+        among.gather(firsts), firsts, default=NO_SLOT, return_dtype=pl.Int64
+    ).to_numpy()

@@ -1,0 +1,122 @@
+"""Every judged column becomes floats. Its unit turns them back into values and words."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Floats, blocks
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.number_format import number_text
+from outlier_checks.common.rounding import Rounding
+from outlier_checks.engine.widening import widened
+from outlier_checks.expressions.evaluate import kind_of
+from outlier_checks.parsing.parser import Kind
+
+_EXACT_IN_FLOAT = 2**53
+_SAMPLED_FOR_ORIGIN = 10_000
+
+
+def standard(series: pl.Series) -> pl.Series:
+    """Typed values as Float64, Datetime or Duration in microseconds, or Int128 where a float would round."""
+    dtype = series.dtype
+    if dtype == pl.Float64:
+        return series
+    if dtype.is_float():
+        return widened(series)
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
+        largest = max(abs(int(extreme or 0)) for extreme in (series.min(), series.max()))  # type: ignore[arg-type]
+        return series.cast(pl.Int128 if largest > _EXACT_IN_FLOAT else pl.Float64)
+    if dtype in (pl.Datetime, pl.Date):
+        return series.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
+    if dtype in (pl.Duration, pl.Time):
+        return series.cast(pl.Duration("us"))
+    if dtype in (pl.Decimal, pl.Boolean, pl.Null):
+        return series.cast(pl.Float64)
+    raise DataError(
+        f"Column {series.name!r} holds {dtype}, but rules judge numbers, timestamps and durations."
+    )
+
+
+def _as_array(values: pl.Series) -> Floats:
+    """Where a copy is needed, NumPy's memory comes in huge pages and Polars' does not."""
+    if values.n_chunks() == 1 and not values.has_nulls():
+        return values.to_numpy()
+    array = np.empty(len(values))
+    for block in blocks(len(values)):
+        array[block] = values[block].fill_null(np.nan).to_numpy()
+    return array
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Timestamps count seconds since 1970 and durations seconds. Huge integers count from `origin`."""
+
+    kind: Kind = "number"
+    origin: int = 0
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "Unit":
+        origin = 0
+        if values.dtype == pl.Int128 and len(present := values.drop_nulls()):
+            sample = present.sample(min(len(present), _SAMPLED_FOR_ORIGIN), seed=0)
+            middle = sample.sort()[len(sample) // 2]
+            origin = middle if abs(middle) > _EXACT_IN_FLOAT // 2 else 0
+        return cls(kind_of(values.dtype) or "number", origin, getattr(values.dtype, "time_zone", None))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.kind == "number" and not self.origin
+
+    def encode(self, values: pl.Series) -> Floats:
+        """Standard values as floats, NaN where missing. May share the caller's memory."""
+        if values.dtype.is_temporal():
+            return values.to_physical().cast(pl.Float64).to_numpy() / 1e6
+        if values.dtype == pl.Int128:
+            return (values - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()
+        return _as_array(values) - float(self.origin) if self.origin else _as_array(values)
+
+    def encode_limit(self, limit: float | datetime | timedelta) -> float:
+        """A limit from the rules. A time with no zone is read on the column's clock."""
+        if not isinstance(limit, datetime | timedelta):
+            return float(limit - self.origin)
+        if isinstance(limit, timedelta):
+            return limit.total_seconds()
+        return (
+            limit if limit.tzinfo else limit.replace(tzinfo=ZoneInfo(self.zone) if self.zone else UTC)
+        ).timestamp()
+
+    def decode(self, values: Floats) -> pl.Series:
+        if self.kind == "timestamp":
+            return rounding.timestamps(values, self.zone)
+        if self.kind == "duration":
+            return rounding.durations(values)
+        if self.origin:
+            return pl.Series(np.rint(values)).cast(pl.Int128, strict=False) + pl.Series(
+                [self.origin], dtype=pl.Int128
+            )
+        return pl.Series(values, nan_to_null=True)
+
+    def round(self, values: Floats, direction: Rounding = np.rint) -> Floats:
+        """To the precision that a reader needs."""
+        if self.origin:
+            return direction(values)
+        return (rounding.round_number if self.kind == "number" else rounding.round_seconds)(values, direction)
+
+    def text(self, values: Floats) -> pl.Series:
+        if self.kind == "timestamp":
+            return rounding.timestamp_text(self.decode(values))
+        if self.kind == "duration":
+            return rounding.duration_text(values)
+        return self.decode(values).cast(pl.String) if self.origin else number_text(values)
+
+    def show(self, values: Floats, direction: Rounding = np.rint) -> pl.Series:
+        return self.text(self.round(values, direction))
+
+    @property
+    def of_distances(self) -> "Unit":
+        return Unit("number" if self.kind == "number" else "duration")

@@ -1,7 +1,0 @@
-"""Files in and out: sources of rows, their writers and the run folder."""
-
-from outlier_checks.files.batch import concat, open_source
-from outlier_checks.files.formats import output_extension
-from outlier_checks.files.source import Chunk, Source, Writer
-
-__all__ = ["Chunk", "Source", "Writer", "concat", "open_source", "output_extension"]

@@ -1,0 +1,1 @@
+"""Reads and writes CSV and other separated text."""

@@ -1,0 +1,139 @@
+"""The separator, header and row width of a separated text file, from its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io.csv.syntax import Syntax, syntax_for, unquote_one
+from outlier_checks.io.formats import empty_file, plain_extension
+from outlier_checks.io.header import HEAD_ROWS, find_header, header_at, is_quarantine_header
+from outlier_checks.io.text_files import LINE_END, TextFile
+
+_HEAD_BYTES = 1 << 20
+_SEPARATORS = ",;\t|"
+_LINE = re.compile(rf"[^\r\n]*(?:{LINE_END})")
+_SEP_LINE = re.compile(rf'"?sep=([\t!#-/:-@\[-`{{-~])"?[,;\t ]*(?:{LINE_END})', re.IGNORECASE)
+_LAST_NAME = re.compile(r'_rules\w*"?([^\w" ])"?(\w+)"?[\r\n]*\Z')
+
+
+@dataclass(frozen=True)
+class Layout:
+    syntax: Syntax
+    raw_header: list[str]
+    header_line: int
+    line_end: str
+    titled: bool  # there is text above the header
+    data_start: int  # in UTF-8 bytes
+    data_line: int
+    width: int  # cells in each row, counting those that trailing separators make
+    is_ours: bool
+
+    @property
+    def header(self) -> list[str]:
+        return [unquote_one(cell) for cell in self.raw_header]
+
+
+class _Record(NamedTuple):
+    line: int
+    end: int
+    text: str
+    raw_cells: list[str]
+    cells: list[str]
+
+
+def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> Layout:
+    text = next(file.blocks(_HEAD_BYTES)).data.decode()
+    if not text.strip():
+        raise empty_file(file.path)
+    first_line = next(_LINE.finditer(text))[0]
+    file.check_is_text(first_line)
+    header_line, start = options.header_line, 0
+    last_name = _LAST_NAME.search(first_line[-60:])
+    is_ours = bool(last_name and is_quarantine_header(last_name[2]))
+    if last_name and is_ours:
+        separators, header_line = last_name[1], 1
+    elif declared := _SEP_LINE.match(text):
+        separators, start = options.separator or declared[1], declared.end()
+    else:
+        separators = options.separator or _candidates(file, text, options)
+
+    readings: list[tuple[tuple[int, ...], str, list[_Record], int]] = []
+    for separator in separators:
+        if separator not in text and any(rank[:3] == (len(wanted), True, True) for rank, *_ in readings):
+            continue  # one column cannot beat a table that has every name
+        if records := _first_records(text, start, syntax_for(separator), header_line or 0):
+            skipped = (
+                header_at([record.line for record in records], header_line, file.path) if header_line else 0
+            )
+            searched = records[skipped : skipped + 1] if header_line else records
+            row, matches = find_header([record.cells for record in searched], wanted)
+            row += skipped
+            readings.append(((matches, *_regularity(records, row)), separator, records, row))
+    if not readings:
+        raise empty_file(file.path)
+    _, separator, records, row = max(readings, key=lambda reading: reading[0])
+    header = records[row]
+    file.learn_line_end(header.text)
+    return Layout(
+        syntax=syntax_for(separator),
+        raw_header=header.raw_cells,
+        header_line=header.line,
+        line_end=file.style.line_end,
+        titled=row > 0,
+        data_start=len(text[: header.end].encode()),
+        data_line=header.line + len(re.findall(LINE_END, header.text)),
+        width=_row_width(header.cells, [record.cells for record in records[row + 1 :]]),
+        is_ours=is_ours,
+    )
+
+
+def _candidates(file: TextFile, text: str, options: ReadOptions) -> str:
+    """The separators worth trying, the likeliest first. One that is absent stands for a single column."""
+    by_name = {"tsv": "\t", "tab": "\t", "psv": "|"}.get(plain_extension(file.path.name))
+    order = dict.fromkeys((by_name or (";" if options.decimal == "," else ",")) + _SEPARATORS)
+    absent = [separator for separator in order if separator not in text]
+    return "".join(separator for separator in order if separator not in absent[1:])
+
+
+def _first_records(text: str, start: int, syntax: Syntax, header_line: int) -> list[_Record]:
+    """The first records that are not blank."""
+    records: list[_Record] = []
+    line, counted = 1 + bool(start), 0
+    while counted < HEAD_ROWS and (physical := _LINE.match(text, start)):
+        # A title may hold a lone quote. In the data it is refused later, with its line.
+        record, raw = syntax.first_record(text, start) or (physical[0], [physical[0].rstrip("\r\n")])
+        start += len(record)
+        cells = [unquote_one(cell) for cell in raw] if '"' in record else raw
+        if any(map(str.strip, cells)):
+            records.append(_Record(line, start, record, raw, cells))
+            counted += line >= header_line
+        line += 1 if record == physical[0] else len(re.findall(LINE_END, record))
+    return records
+
+
+def _regularity(records: list[_Record], header: int) -> tuple[int, ...]:
+    """Ranks the readings that different separators give."""
+    names, rows = records[header].cells, [record.cells for record in records[header + 1 :]]
+    width = _row_width(names, rows)
+    fitting = sum(len(row) == width for row in rows)
+    splits = len(names) > 1 and bool(rows or not header)  # a ragged table is still not one column
+    return splits, 2 * fitting >= len(rows), -records[header].line, fitting == len(rows), len(names)
+
+
+def named_width(header: Sequence[str]) -> int:
+    return max((position + 1 for position, cell in enumerate(header) if cell.strip()), default=0)
+
+
+def _row_width(header: list[str], rows: list[list[str]]) -> int:
+    """Rows may differ from the header by trailing separators, but only all alike.
+
+    In a single row, one more empty cell is also what an unquoted `1,234` before an empty last cell gives.
+    """
+    if not rows:
+        return len(header)
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    spare = (cell for row in rows if len(row) == usual for cell in row[len(header) :])
+    return usual if usual >= named_width(header) and not any(map(str.strip, spare)) else len(header)

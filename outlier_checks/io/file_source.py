@@ -1,0 +1,205 @@
+"""Several files as one source of rows."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io.csv.reader import CsvFile
+from outlier_checks.io.csv.writer import csv_writer
+from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
+from outlier_checks.io.formats import Family, family_of, identify
+from outlier_checks.io.paths import InputPath, find_files
+from outlier_checks.io.source import Chunk, Source, Writer
+from outlier_checks.parsing.parser import TextParser
+
+_Item = TypeVar("_Item")
+
+# An input within both limits is kept after its first pass.
+_KEPT_BYTES = 32 << 20
+_KEPT_CELLS = 8_000_000
+_DIGESTED_BYTES = 16 << 20
+
+
+def open_source(paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions) -> Source:
+    """Open files, folders or patterns as one batch that has the `wanted` columns."""
+    with _reading():
+        return FileSource(paths, list(dict.fromkeys(wanted)), options)
+
+
+def concat(chunks: Iterable[Chunk]) -> pl.DataFrame:
+    """The cells of one or more chunks of a source, as one frame."""
+    return pl.concat([chunk.cells() for chunk in chunks], how="vertical_relaxed")
+
+
+class FileSource:
+    """A `Source`."""
+
+    def __init__(self, paths: Sequence[str | Path], wanted: list[str], options: ReadOptions) -> None:
+        self.notes: list[str] = []
+        self._wanted, self._options = wanted, options
+        found = find_files(paths, self.notes)
+        self.paths = [file.path for file in found]
+        self._stamps = [_stamp(path) for path in self.paths]
+        family, self.extension = identify(self.paths[0])
+        for path in self.paths[1:]:
+            if (other := identify(path).family) != family:
+                raise DataError(
+                    f"{self.paths[0]} is {family} and {path} is {other}, but one batch has one format. "
+                    "Check them separately, or name the files with a pattern such as '*.csv'."
+                )
+        self._parts = self._open(family, found)
+        hints = {part.decimal_hint for part in self._parts}
+        self.parser = TextParser(options, decimal_hint=hints.pop() if len(hints) == 1 else None)
+        self._kept: list[tuple[FileChunk, float]] | None = None
+        self._progress = 0.0
+
+    def _open(self, family: Family, found: list[InputPath]) -> Sequence[InputFile]:
+        settings = self._wanted, self._options, self.notes
+        parts: Sequence[InputFile]
+        if family == "parquet":
+            from outlier_checks.io.parquet.reader import open_parquet
+
+            parts = open_parquet(found, *settings)
+        elif family == "xlsx":
+            from outlier_checks.io.excel.reader import open_workbooks
+
+            parts = open_workbooks(self.paths, *settings)
+        elif family == "jsonl":
+            from outlier_checks.io.jsonl.reader import open_json_lines
+
+            parts = open_json_lines(self.paths, self._wanted, self._options)
+        else:
+            parts = [CsvFile(path, *settings) for path in self.paths]
+            join_parts(parts, self._wanted)
+        if short := [part for part in parts if len(part.columns.positions) < len(part.columns.written)]:
+            name = next(name for name in short[0].columns.names if name not in short[0].columns.positions)
+            self.notes.append(f"Not every file has every column: {name!r} is blank for {short[0].path}.")
+        return parts
+
+    def names(self) -> list[str]:
+        return self._parts[0].columns.names
+
+    def chunks(self, to_judge: bool = False) -> Iterator[Chunk]:
+        return self._pass(only_wanted=False, to_judge=to_judge)
+
+    def columns(self) -> Iterator[pl.DataFrame]:
+        return (chunk.select(self._wanted) for chunk in self._pass(only_wanted=True, to_judge=True))
+
+    def progress(self) -> float:
+        return self._progress
+
+    def _pass(self, only_wanted: bool, to_judge: bool) -> Iterator[FileChunk]:
+        self._progress = 0.0
+        small = sum(size for size, _ in self._stamps) <= _KEPT_BYTES
+        chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted, to_judge)))
+        for chunk, self._progress in chunks:
+            yield chunk
+        self._progress = 1.0
+
+    def _read_and_keep(self) -> Iterator[tuple[FileChunk, float]]:
+        kept, cells = [], 0
+        for chunk, share in self._read(only_wanted=False, to_judge=True):
+            cells += len(chunk) * len(chunk.columns.written)
+            kept.append((chunk, share))
+            if cells > _KEPT_CELLS:
+                kept.clear()
+            yield chunk, share
+        self._kept = kept
+
+    def _read(self, only_wanted: bool, to_judge: bool) -> Iterator[tuple[FileChunk, float]]:
+        chunks = self._read_each(only_wanted)
+        for chunk, share in _gathered(chunks) if len(self._parts) > 1 else chunks:
+            yield chunk.ready_to_select(self._wanted if to_judge else []), share
+
+    def _read_each(self, only_wanted: bool) -> Iterator[tuple[FileChunk, float]]:
+        total, done = sum(size for size, _ in self._stamps), 0
+        with _reading():
+            for part, (size, modified) in zip(self._parts, self._stamps, strict=True):
+                for chunk, share in part.read(only_wanted):
+                    yield chunk, (done + share * size) / total
+                done += size
+                _check_unchanged(part.path, (size, modified))
+
+    def digest(self) -> str:
+        with _reading():
+            digests = [file_digest(path) for path in self.paths]
+            for path, stamp in zip(self.paths, self._stamps, strict=True):
+                _check_unchanged(path, stamp)
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
+        family = family_of(extension)
+        parts: Any = self._parts
+        if family == "parquet":
+            from outlier_checks.io.parquet.writer import parquet_writer
+
+            return parquet_writer(path, parts)
+        if family == "xlsx":
+            from outlier_checks.io.excel.writer import excel_writer
+
+            return excel_writer(path, parts, self._options)
+        if family == "jsonl":
+            from outlier_checks.io.jsonl.writer import json_lines_writer
+
+            return json_lines_writer(path, extension, parts, self._options)
+        return csv_writer(path, extension, self.extension, parts, self._options)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
+    if _stamp(path) != stamp:
+        raise DataError(f"{path} has changed since the run opened it. Run again once it is complete.")
+
+
+def file_digest(path: Path) -> str:
+    """In large blocks, since beside a busy thread each one waits for the GIL."""
+    digest, block = hashlib.sha256(), np.empty(_DIGESTED_BYTES, np.uint8).data
+    with path.open("rb") as file:
+        while size := file.readinto(block):
+            digest.update(block[:size])
+    return digest.hexdigest()
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename or 'the input'}: {error.strerror or error}.") from error
+
+
+def _gathered(chunks: Iterator[tuple[FileChunk, float]]) -> Iterator[tuple[FileChunk, float]]:
+    """Small files share a chunk, since every chunk has a fixed cost in the run."""
+    first, done = next(chunks)
+    others: list[FileChunk] = []
+    filled = first.room_for(first)
+    for chunk, share in chunks:
+        filled += first.room_for(chunk)
+        if filled <= 1:
+            others.append(chunk)
+        else:
+            yield first.extended(others), done
+            first, others, filled = chunk, [], chunk.room_for(chunk)
+        done = share
+    yield first.extended(others), done
+
+
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Read the next item on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

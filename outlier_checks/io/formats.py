@@ -1,0 +1,80 @@
+"""Which format a file is in, and which one to write."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from outlier_checks.common.errors import ConfigError, DataError, did_you_mean
+from outlier_checks.io.source import Source
+
+Family = Literal["csv", "jsonl", "parquet", "xlsx"]
+
+GZIP_MARK = b"\x1f\x8b"
+_FAMILIES: dict[str, Family] = {
+    **dict.fromkeys(["csv", "tsv", "tab", "psv", "txt"], "csv"),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+    **dict.fromkeys(["xlsx", "xlsm"], "xlsx"),
+}
+_OUTPUTS = ["csv", "tsv", "jsonl", "csv.gz", "tsv.gz", "jsonl.gz", "parquet", "xlsx"]
+_OUTPUT_ALIASES = {"excel": "xlsx", "ndjson": "jsonl", "json": "jsonl", "pq": "parquet"}
+_NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as .xlsx with no password",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or compress it with gzip",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or compress it with gzip",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or compress it with gzip",
+    b"ARROW1\0": "an Arrow (Feather) file. Save it as Parquet",
+    b"SQLite format 3\0": "a SQLite database. Export the table as CSV or Parquet",
+    b"%PDF-": "a PDF document. Export the table as CSV or .xlsx",
+}
+
+
+class Format(NamedTuple):
+    family: Family
+    extension: str
+
+
+def plain_extension(name: str) -> str:
+    """`csv` for `Orders.CSV.gz`, and for `csv.gz` itself."""
+    return name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def family_of(name: str) -> Family | None:
+    """What a file name or an extension promises."""
+    return _FAMILIES.get(plain_extension(name))
+
+
+def identify(path: Path) -> Format:
+    """By the first bytes where they tell, since exports are often misnamed; else by the extension."""
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise empty_file(path)
+    for mark, problem in _NOT_READ.items():
+        if start.startswith(mark):
+            raise DataError(f"{path} is {problem}.")
+    promised = family_of(path.name)
+    if start.startswith(b"PK\x03\x04"):
+        return Format("xlsx", "xlsx")
+    if start.startswith(b"PAR1\x15") or promised == "parquet":
+        return Format("parquet", "parquet")
+    packing = ".gz" if start.startswith(GZIP_MARK) else ""
+    extension = plain_extension(path.name)
+    if promised == "jsonl" or start.startswith(b'{"'):
+        return Format("jsonl", ("ndjson" if extension == "ndjson" else "jsonl") + packing)
+    return Format("csv", (extension if promised == "csv" else "csv") + packing)
+
+
+def empty_file(path: Path) -> DataError:
+    return DataError(f"{path} is empty: it has not even a header. Check the export that made it.")
+
+
+def output_extension(source: Source, format: str | None) -> str:
+    """The extension of the outputs: the input's own, unless `format` names another."""
+    asked = (format or source.extension).strip().lower().lstrip(".")
+    if asked == source.extension:
+        return asked
+    asked = _OUTPUT_ALIASES.get(asked, asked)
+    if asked not in _OUTPUTS:
+        hint = did_you_mean(asked, _OUTPUTS)
+        raise ConfigError(f"{format!r} is not an output format.{hint} The formats: {', '.join(_OUTPUTS)}.")
+    return asked

@@ -1,0 +1,36 @@
+"""The caller's own frames. Only the columns that rules name are converted; the frame is split by position."""
+
+import sys
+from typing import Any
+
+import polars as pl
+
+from outlier_checks.common.errors import DataError
+from outlier_checks.io.frames.base import Frame
+from outlier_checks.io.frames.polars_frame import PolarsFrame
+
+__all__ = ["Frame", "PolarsFrame", "as_frame", "is_instance"]
+
+
+def is_instance(data: Any, module: str, *classes: str) -> bool:
+    """Spots a library's objects without importing it."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(data, tuple(getattr(loaded, name) for name in classes))
+
+
+def as_frame(data: Any) -> Frame:
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return PolarsFrame(data.collect() if isinstance(data, pl.LazyFrame) else data.clone())
+    if is_instance(data, "pandas", "DataFrame"):
+        from outlier_checks.io.frames.pandas_frame import PandasFrame
+
+        # Copy-on-write: what the caller does to the frame later cannot reach the result.
+        return PandasFrame(data.copy(deep=False))
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        from outlier_checks.io.frames.arrow_frame import ArrowFrame
+
+        return ArrowFrame(data)
+    raise DataError(
+        f"Cannot check a {type(data).__name__}. Give a pandas, Polars or Spark DataFrame, an Arrow table, "
+        "a path or a list of paths."
+    )

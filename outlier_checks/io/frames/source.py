@@ -1,0 +1,64 @@
+"""A frame in memory as the source of a run. Its run folder holds Parquet files."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import polars as pl
+
+from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io.frames.base import Frame
+from outlier_checks.parsing.parser import TextParser
+
+
+class FrameSource:
+    extension = "parquet"
+
+    def __init__(self, frame: Frame, wanted: Sequence[str], options: ReadOptions) -> None:
+        self.frame = frame
+        self.paths: list[Path] = []
+        self.notes: list[str] = []
+        self.parser = TextParser(options, decimal_hint=".")
+        self._wanted = wanted
+
+    def names(self) -> list[str]:
+        return self.frame.names()
+
+    def chunks(self, to_judge: bool = False) -> Iterator[Any]:
+        yield self.frame
+
+    def columns(self) -> Iterator[pl.DataFrame]:
+        yield self.frame.select(self._wanted)
+
+    def progress(self) -> float:
+        return 1.0
+
+    def digest(self) -> str:
+        """Of the frame as an Arrow stream."""
+        digest = hashlib.sha256()
+        for start in range(0, max(len(cells := self.frame.cells()), 1), 1 << 18):
+            stream = (
+                cells.slice(start, 1 << 18)
+                .rechunk()
+                .write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+            )
+            digest.update(stream.getbuffer())
+        return digest.hexdigest()
+
+    @contextmanager
+    def writer(self, path: Path, extension: str) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        if extension != self.extension:
+            raise ConfigError("The run folder of a frame holds Parquet. For another format, check a file.")
+        with path.open("wb") as file:
+            yield SimpleNamespace(write=lambda frame: pq.write_table(frame.to_arrow(), file))
+
+
+def in_library_of(source: object, ours: pl.DataFrame, aligned: bool = False) -> Any:
+    """One of our tables in the library that the data came in: Polars for files."""
+    return source.frame.convert(ours, aligned) if isinstance(source, FrameSource) else ours

@@ -1,0 +1,143 @@
+"""Finding the header among the first rows, and a rule's column in the header."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median_high
+from typing import NamedTuple, Self
+
+from outlier_checks.common.errors import DataError, missing_columns
+from outlier_checks.common.read_options import ReadOptions
+
+HEAD_ROWS = 200  # the header is looked for among this many rows that are not blank
+_NUMBER_LIKE = re.compile(r"[-+(]?[\d.,:/ -]*\d(?:[eE][-+]?\d+)?\)?")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, stray spaces and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).casefold().split())
+
+
+def is_quarantine_header(last_name: str) -> bool:
+    """Our own file has its header on top and no totals, whatever `read:` says of the input."""
+    return re.fullmatch(r"_+reason(_?\d*|_+)", last_name) is not None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a batch, and where one file keeps each."""
+
+    origin: str  # how messages name the file
+    written: dict[str, str]  # each column's distinct name -> its header cell, which may be blank or repeated
+    positions: dict[str, int]  # lacks the columns that only other files have
+    repeated: str | None = None
+
+    @classmethod
+    def of(cls, origin: object, header: Sequence[str], options: ReadOptions) -> Self:
+        written: dict[str, str] = {}
+        taken = set(header)
+        for position, cell in enumerate(header):
+            name = stem = cell if cell.strip() else f"column_{position + 1}"
+            copy = 1
+            while name in written or (name != cell and name in taken):
+                copy += 1
+                name = f"{stem}_{copy}"
+            written[name] = cell
+        positions = {name: position for position, name in enumerate(written)}
+        return cls(str(origin), written, positions, options.repeated_header)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.written)
+
+    @cached_property
+    def _by_fold(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name, cell in self.written.items():
+            names[fold(cell if cell.strip() else name)].append(name)
+        return dict(names)
+
+    def matches(self, name: str) -> list[str]:
+        alike = self._by_fold.get(fold(name), [])
+        exact = [own for own in alike if self.written[own] == name]
+        return exact or ([name] if name in self.written else alike)
+
+    def find(self, name: str) -> str:
+        """The own name of the column that a rule calls `name`."""
+        matches = self.matches(name)
+        if not matches:
+            raise missing_columns([name], self.names, self.origin)
+        if len(matches) > 1 and not self.repeated:
+            places = " and ".join(str(self.names.index(own) + 1) for own in matches)
+            raise DataError(
+                f"{self.origin} repeats the header {name!r}, in columns {places}. Rename one, or say which "
+                "is meant with `read: {repeated_header: first}` or `last`."
+            )
+        return matches[-1 if self.repeated == "last" else 0]
+
+    def require(self, wanted: Sequence[str]) -> None:
+        if missing := [name for name in wanted if not self.matches(name)]:
+            raise missing_columns(missing, self.names, self.origin)
+        for name in wanted:
+            self.find(name)
+
+    def without(self, names: Sequence[str]) -> Self:
+        gone = {name if name in self.written else self.find(name) for name in names}
+        return replace(
+            self,
+            written={name: cell for name, cell in self.written.items() if name not in gone},
+            positions={name: position for name, position in self.positions.items() if name not in gone},
+        )
+
+
+def unite(files: Sequence[Columns]) -> list[Columns]:
+    """Give every file the columns of all, in the order and spelling of the first file that has each."""
+    written: dict[str, str] = {}
+    placed = []
+    for columns in files:
+        unmatched = {fold(name): name for name in written if name not in columns.written}
+        positions = {}
+        for name, position in columns.positions.items():
+            shared = name if name in written else unmatched.pop(fold(name), name)
+            written.setdefault(shared, columns.written[name])
+            positions[shared] = position
+        placed.append(positions)
+    return [replace(own, written=written, positions=at) for own, at in zip(files, placed, strict=True)]
+
+
+class HeaderRow(NamedTuple):
+    row: int
+    matches: int  # how many wanted names it holds
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> HeaderRow:
+    """The first row with the most wanted names; among equals, one that is as full as the table's rows."""
+    names = {fold(name) for name in wanted}
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = median_high(filled[len(rows) // 2 :])
+    best = (-1, False), 0
+    for index, row in enumerate(rows):
+        matches = len(names.intersection(map(fold, row))) if names else 0
+        unnamed_index = not row[0].strip() and filled[index] == len(row) - 1  # as pandas and R write it
+        words = (cell.strip() and not _NUMBER_LIKE.fullmatch(cell.strip()) for cell in row)
+        plausible = filled[index] + unnamed_index >= 0.7 * usual and (matches > 0 or any(words))
+        if (matches, plausible) > best[0]:
+            best = (matches, plausible), index
+        if plausible and matches == len(names):
+            break
+    return HeaderRow(best[1], best[0][0])
+
+
+def header_at(lines: Sequence[int], line: int, origin: object) -> int:
+    """Which of the rows that start on `lines` is the one that `read.header_line` names."""
+    if line not in lines:
+        raise DataError(f"{origin} has no row on line {line}, where `read.header_line` puts the header.")
+    return lines.index(line)
+
+
+def above_header_note(origin: object, line: int) -> str:
+    return f"{origin}: the header is on line {line}. What stands above it is not in the outputs."

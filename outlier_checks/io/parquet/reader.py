@@ -1,0 +1,207 @@
+"""Reading Parquet as Arrow, so that the schema goes through untouched."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Literal, Self
+from urllib.parse import unquote
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from outlier_checks.common.arrays import Ints
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.io.arrow_columns import take_rows, to_polars, with_cells, without_views
+from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts
+from outlier_checks.io.header import Columns, fold
+from outlier_checks.io.paths import InputPath
+
+_CHUNK_BYTES = 32 << 20
+_SAMPLE_ROWS = 1024
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ParquetChunk(FileChunk):
+    table: pa.Table
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def _read(self, positions: list[int]) -> list[pl.Series]:
+        return [to_polars(self.table.column(position), self.table.field(position)) for position in positions]
+
+    def room_for(self, other: Self) -> float:
+        return max(len(other) / CHUNK_ROWS, other.table.get_total_buffer_size() / _CHUNK_BYTES)
+
+    def _extended(self, others: list[Self]) -> Self:
+        return replace(self, table=pa.concat_tables([chunk.table for chunk in [self, *others]]))
+
+    def _take(self, rows: Ints) -> Self:
+        return replace(self, table=take_rows(self.table, rows))
+
+    def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
+        column = with_cells(self.table.field(position), self.table.column(position), rows, values)
+        return replace(self, table=self.table.set_column(position, self.table.field(position), column))
+
+
+class ParquetFile:
+    decimal_hint: Literal[".", ","] | None = None
+
+    def __init__(self, found: InputPath, wanted: Sequence[str]) -> None:
+        self.path, self._wanted = found.path, wanted
+        self.int96_unit = None
+        with self._opened() as file:
+            metadata = file.metadata
+            self.has_int96 = any(column.physical_type == "INT96" for column in file.schema)
+            self.stored: pa.Schema = file.schema_arrow
+        # As nanoseconds, the 9999-12-31 of a Spark table would wrap around to 1816.
+        if self.has_int96 and not _declares_nanoseconds(metadata):
+            self.int96_unit = "us"
+            with self._opened() as file:
+                self.stored = file.schema_arrow
+        has_data = metadata.num_row_groups and metadata.num_columns
+        self.compression = metadata.row_group(0).column(0).compression if has_data else "SNAPPY"
+        self._rows = metadata.num_rows
+        stored = set(map(fold, self.stored.names))
+        self.partition = {key: at for key, at in _partition(found, wanted).items() if fold(key) not in stored}
+        self.columns: Columns
+        self.schema: pa.Schema  # of the whole batch
+        self.sources: list[int | None]  # for each of its fields, the position in this file
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        with self.path.open("rb") as stream:
+            try:
+                yield pq.ParquetFile(
+                    stream, pre_buffer=False, buffer_size=1 << 18, coerce_int96_timestamp_unit=self.int96_unit
+                )
+            except (pa.ArrowException, OSError) as error:
+                raise DataError(
+                    f"{self.path} is damaged, cut short or not Parquet ({error}). Export or copy it again."
+                ) from error
+
+    def read(self, only_wanted: bool) -> Iterator[tuple[ParquetChunk, float]]:
+        columns, names = self.columns, self.columns.names
+        positions, stored_names = list(range(len(names))), None
+        if only_wanted and len(set(self.stored.names)) == len(self.stored.names):
+            positions = sorted({columns.positions[columns.find(name)] for name in self._wanted})
+            columns = replace(columns, positions={names[at]: index for index, at in enumerate(positions)})
+            sources = [self.sources[at] for at in positions]
+            stored_names = [
+                self.stored.names[at] for at in sources if at is not None and at < len(self.stored)
+            ]
+        schema = pa.schema([self.schema.field(at) for at in positions], self.schema.metadata)
+        done = 0
+        with self._opened() as file:
+            for batch in file.iter_batches(_chunk_rows(file, stored_names), columns=stored_names):
+                done += batch.num_rows
+                arrays = [self._array(batch, at, by_name=stored_names is not None) for at in positions]
+                table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
+                yield (
+                    ParquetChunk(path=self.path, columns=columns, lines=None, table=table),
+                    done / self._rows,
+                )
+        if not done:
+            yield ParquetChunk(path=self.path, columns=columns, lines=None, table=schema.empty_table()), 1.0
+
+    def _array(self, batch: pa.RecordBatch, position: int, by_name: bool) -> pa.Array:
+        field, source = self.schema.field(position), self.sources[position]
+        if source is None:
+            return pa.nulls(batch.num_rows, field.type)
+        if source < len(self.stored):
+            array = batch.column(self.stored.names[source] if by_name else source)
+        else:
+            value = list(self.partition.values())[source - len(self.stored)]
+            array = pa.repeat(pa.scalar(value, pa.string()), batch.num_rows)
+        try:
+            return array if array.type == field.type else array.cast(field.type)
+        except pa.ArrowException as error:
+            raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
+
+
+def _chunk_rows(file: pq.ParquetFile, names: list[str] | None) -> int:
+    """From a sample too, since stored sizes understate encoded columns."""
+    metadata = file.metadata
+    if metadata.num_rows <= _SAMPLE_ROWS:
+        return _SAMPLE_ROWS
+    sample = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    stored = 0 if names is not None else sum(group.total_byte_size for group in groups) // metadata.num_rows
+    row_bytes = max(sample.get_total_buffer_size() // sample.num_rows, stored, 1)
+    return max(1, min(CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+
+
+def _declares_nanoseconds(metadata: pq.FileMetaData) -> bool:
+    declared = (metadata.metadata or {}).get(b"ARROW:schema", b"")
+    return bool(declared) and "timestamp[ns" in str(
+        pa.ipc.read_schema(pa.py_buffer(b64decode(declared))).types
+    )
+
+
+def _partition(found: InputPath, wanted: Sequence[str]) -> dict[str, str | None]:
+    """The `key=value` folders that hold a file: those inside the folder given, and any that a rule names."""
+    folders = found.path.absolute().parent.parts
+    inside, named = len(found.root.absolute().parts), set(map(fold, wanted))
+    trailing = len(folders) - len(list(takewhile(lambda name: "=" in name, reversed(folders))))
+    values = {}
+    for depth, folder in enumerate(folders):
+        key, equals, value = map(unquote, folder.partition("="))
+        if key and equals and (depth >= inside or (depth >= trailing and fold(key) in named)):
+            values[key] = None if value == _NULL_PARTITION else value
+    return values
+
+
+def open_parquet(
+    found: Sequence[InputPath], wanted: Sequence[str], options: ReadOptions, notes: list[str]
+) -> list[ParquetFile]:
+    files = [ParquetFile(file, wanted) for file in found]
+    for file in files:
+        file.columns = Columns.of(file.path, [*file.stored.names, *file.partition], options)
+    join_parts(files, wanted)
+    fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
+    # pyarrow cannot write view types inside lists or structs.
+    fields = [one.with_type(without_views(one.type)) if one.type.num_fields else one for one in fields]
+    schema = pa.schema(fields, files[0].stored.metadata)
+    for file in files:
+        file.schema, file.sources = schema, [file.columns.positions.get(name) for name in file.columns.names]
+        file.columns = replace(
+            file.columns, positions={name: at for at, name in enumerate(file.columns.names)}
+        )
+    return files
+
+
+def _shared_field(files: list[ParquetFile], name: str, notes: list[str]) -> pa.Field:
+    written = files[0].columns.written[name]
+    places = [(file, file.columns.positions[name]) for file in files if name in file.columns.positions]
+    fields = [file.stored.field(at).with_name(written) for file, at in places if at < len(file.stored)]
+    if len(places) < len(files):
+        notes.append(f"Not every file has the column {name!r}. It is blank in the rows of the others.")
+    if not fields:
+        values = [list(file.partition.values())[at - len(file.stored)] for file, at in places]
+        whole = all(value is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) for value in values)
+        return pa.field(written, pa.int64() if whole else pa.string())  # `007` stays text
+    shared = fields[0]
+    if any(not field.equals(shared) for field in fields):
+        types = ", ".join(dict.fromkeys(str(field.type) for field in fields))
+        if not all(pa.types.is_dictionary(field.type) for field in fields):
+            fields = [
+                field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+                for field in fields
+            ]
+        try:
+            shared = pa.unify_schemas([pa.schema([one]) for one in fields], promote_options="permissive")[0]
+        except pa.ArrowException:
+            raise _clash(f"{name!r} is stored as {types}") from None
+        if types != str(shared.type):
+            notes.append(f"The files store {name!r} as {types}. It is read and written as {shared.type}.")
+    return shared if len(places) == len(files) else shared.with_nullable(True)
+
+
+def _clash(problem: str) -> DataError:
+    return DataError(f"The files disagree: {problem}. Store it as one type, or check the files separately.")

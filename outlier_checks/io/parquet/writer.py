@@ -1,0 +1,107 @@
+"""Writing Parquet, with the input's own schema and compression where it has them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from outlier_checks.common.errors import DataError
+from outlier_checks.io.file_chunk import FileChunk, InputFile
+from outlier_checks.io.parquet.reader import ParquetChunk, ParquetFile
+from outlier_checks.io.source import Writer
+
+_ROW_GROUP_BYTES = 8 << 20  # smaller pieces wait for more
+_COMPRESSIONS = {"UNCOMPRESSED": "NONE", "GZIP": "GZIP", "BROTLI": "BROTLI", "ZSTD": "ZSTD", "LZ4": "LZ4"}
+
+
+@contextmanager
+def parquet_writer(path: Path, parts: Sequence[InputFile]) -> Iterator[Writer]:
+    writer = _ParquetWriter(path, parts[0] if isinstance(parts[0], ParquetFile) else None)
+    try:
+        yield writer
+        writer.flush()
+    finally:
+        writer.close()
+
+
+class _ParquetWriter:
+    def __init__(self, path: Path, model: ParquetFile | None) -> None:
+        self._path, self._model = path, model
+        self._file: Any = None
+        self._stream: Any = None
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+
+    def write(self, chunk: Any) -> None:
+        table = _table(chunk)
+        if self._file is None:
+            self._open(table.schema)
+        self._allow_blanks(table)
+        self._waiting.append(table)
+        self._waiting_bytes += table.get_total_buffer_size()
+        if self._waiting_bytes >= _ROW_GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        tables = [self._conformed(table) for table in self._waiting if table.num_rows]
+        self._waiting, self._waiting_bytes = [], 0
+        if tables:
+            self._file.write_table(pa.concat_tables(tables))
+
+    def close(self) -> None:
+        if self._stream is not None:
+            with self._stream:
+                if self._file is not None:
+                    self._file.close()
+
+    def _open(self, schema: pa.Schema) -> None:
+        model = self._model
+        # Measurements seldom repeat, and trying a dictionary on them takes most of the time.
+        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        self._stream = self._path.open("wb")
+        self._file = pq.ParquetWriter(
+            self._stream,
+            schema,
+            compression=_COMPRESSIONS.get(model.compression, "SNAPPY") if model else "SNAPPY",
+            use_dictionary=repeating,
+            use_deprecated_int96_timestamps=bool(model and model.has_int96),
+        )
+
+    def _conformed(self, table: pa.Table) -> pa.Table:
+        return pa.Table.from_arrays(table.columns, schema=self._file.schema)
+
+    def _allow_blanks(self, table: pa.Table) -> None:
+        """A repair may blank a required column. It then becomes optional, in the rows written so far too."""
+        schema = self._file.schema
+        fields = [
+            field.with_nullable(field.nullable or column.null_count > 0)
+            for field, column in zip(schema, table.columns, strict=True)
+        ]
+        if fields == list(schema):
+            return
+        self.close()
+        earlier = self._path.rename(self._path.with_name(self._path.name + ".required"))
+        try:
+            self._open(pa.schema(fields, schema.metadata))
+            with earlier.open("rb") as stream:
+                file = pq.ParquetFile(
+                    stream, coerce_int96_timestamp_unit=self._model and self._model.int96_unit
+                )
+                for group in range(file.num_row_groups):
+                    self._file.write_table(self._conformed(file.read_row_group(group)))
+        finally:
+            earlier.unlink()
+
+
+def _table(chunk: FileChunk) -> pa.Table:
+    if not isinstance(chunk, ParquetChunk):
+        for name in (name for name in chunk.names() if "\0" in name):
+            raise DataError(f"The column name {name!r} holds a NUL, which Parquet output cannot. Rename it.")
+        return chunk.cells().to_arrow()
+    table = chunk.table.select([chunk.columns.positions[name] for name in chunk.columns.names])
+    for column in chunk.ours:
+        table = table.append_column(column.name, column.to_frame().to_arrow().column(0))
+    return table

@@ -1,0 +1,1 @@
+"""Methods that give one column a lower and an upper bound."""

@@ -1,0 +1,1 @@
+"""Methods that score several columns together."""

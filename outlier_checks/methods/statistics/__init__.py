@@ -1,0 +1,1 @@
+"""Exact statistics, computed for many groups or windows at once."""

@@ -1,0 +1,138 @@
+"""Many samples of finite values, held so that a statistic is computed for all of them at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from outlier_checks.common.arrays import Floats, Ints, blocks, order_of
+from outlier_checks.methods.statistics.group_selection import (
+    is_worth_padding,
+    select_by_group,
+    select_in_matrix,
+    sort_by_group,
+)
+from outlier_checks.methods.statistics.selection import select
+
+_SORTED_AT_ONCE = 1 << 17
+
+
+class Samples(ABC):
+    """No sample is empty."""
+
+    def __init__(self, values: Floats, counts: Ints) -> None:
+        self.values = values
+        self.counts = counts
+        self.known: dict[Hashable, Floats] = {}
+
+    @abstractmethod
+    def ordered(self, ranks: Ints) -> Floats:
+        """The values at `ranks[i, sample]` of each sample, had it been sorted."""
+
+    @abstractmethod
+    def total(self) -> Floats: ...
+
+    @abstractmethod
+    def any_value(self) -> Floats:
+        """One of the values of each sample."""
+
+    @abstractmethod
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> "Samples":
+        """The samples of `change(value - centre)`. `change` may work in place."""
+
+    @abstractmethod
+    def each_sorted(self) -> Iterator[Floats]:
+        """For the few statistics that cannot be computed for all samples at once."""
+
+
+class OneSample(Samples):
+    def __init__(self, values: Floats) -> None:
+        super().__init__(values, np.array([len(values)]))
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return select(self.values, ranks[:, 0])[:, None]
+
+    def total(self) -> Floats:
+        return self.values.sum(keepdims=True)
+
+    def any_value(self) -> Floats:
+        return self.values[:1]
+
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
+        return OneSample(change(self.values - centres[0]))
+
+    def each_sorted(self) -> Iterator[Floats]:
+        yield np.sort(self.values)
+
+
+class Grouping:
+    """The group of each value. Columns that share it share the work of laying it out."""
+
+    def __init__(self, codes: Ints, counts: Ints) -> None:
+        self.codes, self.counts = codes, counts
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where a stable sort by group would put each value. In blocks, which stay in the cache."""
+        places, free = np.empty(len(self.codes), np.intp), np.cumsum(self.counts) - self.counts
+        for block in blocks(len(places), max(_SORTED_AT_ONCE, 2 * len(free))):
+            codes = self.codes[block]
+            sizes = np.bincount(codes, minlength=len(free))
+            free += sizes
+            places[block][order_of(codes)] = np.arange(len(codes)) + np.repeat(free - np.cumsum(sizes), sizes)
+        return places
+
+    @cached_property
+    def cells(self) -> Ints:
+        """Each value's place in a flat matrix that has one row for each group."""
+        spare = self.counts.max() - self.counts
+        return self.places + (np.cumsum(spare) - spare).take(self.codes)
+
+
+class GroupSamples(Samples):
+    """Values in any order, each with the number of its sample."""
+
+    def __init__(self, values: Floats, grouping: Grouping) -> None:
+        super().__init__(values, grouping.counts)
+        self.grouping, self.codes = grouping, grouping.codes
+
+    def ordered(self, ranks: Ints) -> Floats:
+        if is_worth_padding(self.counts):
+            return select_in_matrix(self.values, self.grouping.cells, self.counts, ranks)
+        return select_by_group(self.values, self.codes, self.counts, ranks)
+
+    def total(self) -> Floats:
+        return np.bincount(self.codes, self.values, len(self.counts)).astype(np.float64, copy=False)
+
+    def any_value(self) -> Floats:
+        last = np.empty(len(self.counts))
+        last[self.codes] = self.values
+        return last
+
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
+        moved = centres.take(self.codes)
+        np.subtract(self.values, moved, out=moved)
+        return GroupSamples(change(moved), self.grouping)
+
+    def each_sorted(self) -> Iterator[Floats]:
+        return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))
+
+
+class WindowSamples(Samples):
+    """One sample in each row of a matrix, padded on the right with NaN."""
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return np.take_along_axis(np.sort(self.values, axis=1), ranks.T, axis=1).T
+
+    def total(self) -> Floats:
+        return np.nansum(self.values, axis=1)
+
+    def any_value(self) -> Floats:
+        return self.values[:, 0]
+
+    def relative_to(self, centres: Floats, change: Callable[[Floats], Floats]) -> Samples:
+        return WindowSamples(change(self.values - centres[:, None]), self.counts)
+
+    def each_sorted(self) -> Iterator[Floats]:
+        return (row[:count] for row, count in zip(np.sort(self.values, axis=1), self.counts, strict=True))

@@ -1,1 +1,0 @@
-"""Sketches of charts -> matplotlib figures and SVG. It knows nothing of rules or tables."""

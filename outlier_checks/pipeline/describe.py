@@ -1,0 +1,34 @@
+"""A run in a few lines of text, for the terminal and for `repr`."""
+
+from outlier_checks.engine.run_stats import RunStats
+
+_MOST_RULES = 20
+
+
+def describe(stats: RunStats) -> str:
+    rows = stats.rows
+    counts = [f"{rows[fate]:,} {fate}" for fate in ("clean", "quarantined", "dropped")]
+    if stats.repaired:
+        counts[0] += f" ({stats.repaired:,} of them repaired)"
+    lines = [f"{'PASSED' if stats.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
+    lines += [f"  Failed because {failure}." for failure in stats.failures]
+
+    shown = list(stats.coverage)
+    if len(shown) > _MOST_RULES:
+        shown = sorted(shown, key=lambda name: -stats.coverage[name].flagged)[:_MOST_RULES]
+    width = max(map(len, shown))
+    digits = max(len(f"{stats.coverage[name].flagged:,}") for name in shown)
+    for name in shown:
+        rule, coverage = stats.config.rules[name], stats.coverage[name]
+        details = [f"{rule.method.method}, {rule.action}"]
+        if coverage.skipped:
+            details.append(f"skipped {coverage.why_skipped}")
+        flagged = f"{coverage.flagged:>{digits},} flagged of {coverage.checked:,}"
+        lines.append(f"  {name:<{width}}  {flagged}  ({'; '.join(details)})")
+    if hidden := len(stats.coverage) - len(shown):
+        lines.append(f"  and {hidden:,} more rules that flagged no more than these")
+    if stats.decisions:
+        lines.append(
+            f"  Review decisions applied: {', '.join(f'{n:,} {what}' for what, n in stats.decisions.items())}"
+        )
+    return "\n".join([*lines, *(f"  Note: {note}" for note in stats.notes)])

@@ -1,1 +1,0 @@
-"""Takes a source through the engine piece by piece, and writes the run folder."""

@@ -1,0 +1,68 @@
+"""What `Checks.run` returns for a Spark DataFrame."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from types import SimpleNamespace
+
+import polars as pl
+from pyspark.sql import DataFrame, functions
+
+from outlier_checks.engine.outcomes import our_column_names
+from outlier_checks.engine.run_stats import RunStats
+from outlier_checks.pipeline.result import Result
+from outlier_checks.report import ReportData
+from outlier_checks.spark.cache_columns import CLEAN, DROPPED, QUARANTINED
+from outlier_checks.spark.output import write_run
+from outlier_checks.spark.reading import numbered
+
+
+class SparkResult(Result):
+    """Its tables are Spark DataFrames over one cache of the judged rows, which `unpersist` frees."""
+
+    def __init__(self, data: DataFrame, cache: DataFrame, stats: RunStats, evidence: ReportData) -> None:
+        self._data, self._cache, self._evidence = data, cache, evidence
+        self._run = SimpleNamespace(stats=stats, config=stats.config)  # type: ignore[assignment]
+
+    @cached_property
+    def clean(self) -> DataFrame:
+        """The rows to pass on, repaired. Raises ChecksFailed when the run failed."""
+        return self._with_fate(CLEAN) if self.passed else super().clean
+
+    @cached_property
+    def quarantined(self) -> DataFrame:
+        """The rows set aside, as they came, then `_row`, `_rules` and `_reason`."""
+        return self._with_fate(QUARANTINED, "row", "rules", "reason")
+
+    @cached_property
+    def dropped(self) -> DataFrame:
+        return self._with_fate(DROPPED)
+
+    @cached_property
+    def findings(self) -> DataFrame:
+        """One row for each unusual value, with its bounds, its reason and its row's `key`."""
+        return self._cache.select(functions.inline("findings"))
+
+    def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
+        """Write the run folder, with Parquet from the executors. It appears whole or not at all."""
+        stats = self._run.stats
+        tables = {"quarantine": (self.quarantined, stats.quarantined)}
+        tables["findings"] = (self.findings, stats.findings)
+        if self.passed:
+            tables["clean"] = (self.clean, self.rows["clean"])
+        if stats.dropped:
+            tables["dropped"] = (self.dropped, stats.dropped)
+        write_run(folder, format, self._data, tables, stats, self._evidence if report else None)
+        return Path(folder)
+
+    def unpersist(self) -> None:
+        """Free the cache. A table that is used afterwards is read and judged again."""
+        self._cache.unpersist()
+
+    def _with_fate(self, fate: int, *ours: str) -> DataFrame:
+        names = self._data.columns
+        rows = self._cache.where(functions.col("fate") == fate).select(*numbered(len(names)), *ours)
+        return rows.toDF(*names, *our_column_names(names)[: len(ours)])
+
+    def _converted(self, ours: pl.DataFrame) -> DataFrame:
+        return self._data.sparkSession.createDataFrame(ours.to_arrow(compat_level=pl.CompatLevel.oldest()))

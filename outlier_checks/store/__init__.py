@@ -1,0 +1,1 @@
+"""What is kept between runs: baselines, run folders and the ledger."""

@@ -1,0 +1,50 @@
+"""summary.json: the verdict, the counts and where they came from."""
+
+import json
+import platform
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import outlier_checks
+from outlier_checks.engine.run_stats import RunStats
+from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
+
+
+def summarise(stats: RunStats, inputs: list[str], digest: str | None) -> dict[str, Any]:
+    baseline = stats.baseline
+    return {
+        "format": RUN_FORMAT,
+        "format_version": RUN_FORMAT_VERSION,
+        "passed": stats.passed,
+        "failures": stats.failures,
+        "rows": stats.rows,
+        "repaired": stats.repaired,
+        "findings": stats.findings,
+        "decisions": dict(stats.decisions),
+        "notes": stats.notes,
+        "coverage": stats.coverage_records(),
+        "rules": stats.config.as_mapping(),
+        "input": {"files": inputs, "sha256": digest},
+        "baseline": baseline and {"file": baseline.path and str(baseline.path), "sha256": baseline.digest},
+        "run_id": uuid.uuid4().hex,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {
+            "outlier_checks": outlier_checks.__version__,
+            "python": platform.python_version(),
+            "polars": pl.__version__,
+            "numpy": np.__version__,
+        },
+    }
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Written last, with the names of the files beside it: a rerun replaces only those."""
+    summary["files"] = sorted([*(path.name for path in folder.iterdir()), SUMMARY])
+    (folder / SUMMARY).write_bytes(
+        json.dumps(summary, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"
+    )
