@@ -9,9 +9,9 @@ from outlier_checks.integrations.registration import register_when_imported
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, load
     from outlier_checks.config.schema import json_schema
-    from outlier_checks.engine.baseline.state import Baseline
     from outlier_checks.pipeline.result import Result
     from outlier_checks.review import open_run
+    from outlier_checks.store.baseline_file import Baseline
     from outlier_checks.tuning.suggest import suggest_rules
 
 __version__ = "0.1.0"
@@ -31,7 +31,7 @@ __all__ = [
 
 # Imported on first use, so that `outlier-checks --help` loads no data library.
 _HOMES = {
-    "Baseline": "engine.baseline.state",
+    "Baseline": "store.baseline_file",
     "Checks": "checks",
     "Result": "pipeline.result",
     "json_schema": "config.schema",

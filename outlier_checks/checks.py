@@ -7,21 +7,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from outlier_checks.common.errors import ConfigError
 from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.state import Baseline
 from outlier_checks.engine.engine import Engine
 from outlier_checks.io.frames import is_instance
 from outlier_checks.io.frames.source import in_library_of
-from outlier_checks.pipeline.result import Result
-from outlier_checks.pipeline.run import Run, read_batch, source_of
+from outlier_checks.pipeline.result import LocalResult, Result
+from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_batch, source_of
+from outlier_checks.store.baseline_file import Baseline
 
 if TYPE_CHECKING:
     from outlier_checks.tuning.backtest import Backtest
-
-BaselineLike = Baseline | str | PathLike[str] | None
 
 
 def load(rules: str | PathLike[str] | Mapping[str, Any]) -> "Checks":
@@ -44,15 +41,18 @@ class Checks:
         """Learn from history, to judge later batches by it."""
         engine = Engine(self.config)
         if _is_spark(data):
-            return _spark().fit(engine, data)
-        return engine.fit(read_batch(engine, source_of(data, self.config.rule_inputs, self.config)))
+            return Baseline.of(_spark().fit(engine, data))
+        return Baseline.of(
+            engine.fit(read_batch(engine, source_of(data, self.config.rule_inputs, self.config)))
+        )
 
     def run(self, data: Any, baseline: BaselineLike = None) -> Result:
         """Judge a batch by `baseline`, or else by the one that the rules declare, or else by itself."""
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().run(engine, data)
-        return Result(Run(engine, source_of(data, self.config.run_inputs, self.config)))
+        source = source_of(data, self.config.run_inputs, self.config)
+        return LocalResult(source, *Run(engine, source).execute(list))
 
     def score(self, data: Any, baseline: BaselineLike = None) -> Any:
         """A score for each rule and input row: higher is more unusual, and null is skipped."""
@@ -60,7 +60,7 @@ class Checks:
         if _is_spark(data):
             return _spark().score(engine, data)
         source = source_of(data, self.config.rule_inputs, self.config)
-        rule_results = engine.judge(read_batch(engine, source))
+        rule_results = engine.evaluate(read_batch(engine, source))
         scores = pl.DataFrame(
             {name: rule_result.scores() for name, rule_result in rule_results.items()}, nan_to_null=True
         )
@@ -76,13 +76,7 @@ class Checks:
 
     def engine(self, baseline: BaselineLike = None) -> Engine:
         """The rules bound to the baseline that `run` would use."""
-        baseline = self.config.baseline if baseline is None else baseline
-        if isinstance(baseline, str | PathLike):
-            baseline = Baseline.load(baseline)
-        elif not isinstance(baseline, Baseline | None):
-            raise ConfigError(
-                f"A baseline is a path or comes from checks.fit(history), not a {type(baseline).__name__}."
-            )
+        baseline = baseline_for(self.config, baseline)
         engine = self._last_engine
         if engine is None or engine.baseline is not baseline:
             engine = self._last_engine = Engine(self.config, baseline)

@@ -1,6 +1,5 @@
 """The commands of the nightly job: check and fit."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -24,21 +23,20 @@ def check(
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
 ) -> None:
     """Split a batch into clean and quarantined rows, with reasons and a report."""
-    from outlier_checks.report.charts.apart import painter_apart
+    from outlier_checks.checks import load
+    from outlier_checks.pipeline.describe import describe
+    from outlier_checks.pipeline.output import REPORT, write_chunks
+    from outlier_checks.pipeline.run import Run, source_of
 
-    with painter_apart() if report else nullcontext() as painter:
-        from outlier_checks.checks import load
-        from outlier_checks.pipeline.describe import describe
-        from outlier_checks.pipeline.output import REPORT, write_run
-        from outlier_checks.pipeline.run import Run, source_of
-
-        engine = load(rules).engine(baseline)
-        with showing_progress() as progress:
-            run = Run(engine, source_of(data, engine.config.run_inputs, engine.config), progress)
-            write_run(run, run.pieces(), out, format, report, painter)
-    echo(describe(run.stats))
+    engine = load(rules).engine(baseline)
+    source = source_of(data, engine.config.run_inputs, engine.config)
+    with showing_progress() as progress:
+        verdict = write_chunks(
+            engine.config, source, Run(engine, source, progress).execute, out, format, report
+        )
+    echo(describe(verdict))
     echo(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
-    raise typer.Exit(0 if run.stats.passed else 1)
+    raise typer.Exit(0 if verdict.passed else 1)
 
 
 @app.command()
@@ -53,6 +51,7 @@ def fit(
     from outlier_checks.config.load import load_config
     from outlier_checks.engine.engine import Engine
     from outlier_checks.pipeline.run import read_batch, source_of
+    from outlier_checks.store.baseline_file import Baseline
 
     config = load_config(rules)
     if not (path := out or config.baseline):
@@ -62,7 +61,7 @@ def fit(
     engine, source = Engine(config), source_of(data, config.rule_inputs, config)
     with showing_progress() as progress:
         batch = read_batch(engine, source, progress)
-        baseline = engine.fit(batch)
+        baseline = Baseline.of(engine.fit(batch))
     baseline.save(path)
     echo(f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {batch.rows:,} rows. Wrote {path}")
     if len(baseline.fits) < len(config.rules):

@@ -91,5 +91,18 @@ def parallel_map(work: Callable[[_Item], _Output], items: Sequence[_Item], rows:
         return list(pool.map(work, items))
 
 
+def map_by_key(
+    items: Sequence[_Item], key: Callable[[_Item], Any], work: Callable[[Any, list[_Item]], Sequence[_Output]]
+) -> list[_Output]:
+    """An output for each item, in order. `work` gets each key with its items, and returns their outputs."""
+    positions: dict[Any, list[int]] = {}
+    for position, item in enumerate(items):
+        positions.setdefault(key(item), []).append(position)
+    outputs: dict[int, _Output] = {}
+    for shared, members in positions.items():
+        outputs |= zip(members, work(shared, [items[at] for at in members]), strict=True)
+    return [outputs[position] for position in range(len(items))]
+
+
 def side_by_side(rows: int, *steps: Callable[[], Any]) -> list[Any]:
     return parallel_map(lambda step: step(), steps, rows)

@@ -32,3 +32,6 @@ class Table(Protocol):
 
     def names(self) -> list[str]:
         """The table's own column names."""
+
+    def locate(self, rows: Ints) -> pl.DataFrame:
+        """`file` (String) and `line` (Int64, from 1; null in Parquet) of rows of a chunk as it was read."""

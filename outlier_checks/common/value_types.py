@@ -3,10 +3,13 @@
 import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 from pydantic import WithJsonSchema as Schema
+
+Kind = Literal["number", "timestamp", "duration"]
+"""What a judged column holds."""
 
 _SECONDS = {
     **dict.fromkeys(["ms"], 0.001),

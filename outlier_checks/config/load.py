@@ -9,9 +9,9 @@ from typing import Any
 from outlier_checks.common.errors import ConfigError, did_you_mean
 from outlier_checks.config.config import Config, FileSettings, derivation_order
 from outlier_checks.config.problems import Place, Problems
-from outlier_checks.config.rule import FENCE_ONLY, REPAIRS, Rule, RuleSettings
+from outlier_checks.config.rule import REPAIRS, Rule, RuleSettings
 from outlier_checks.config.yaml_tree import read_tree
-from outlier_checks.methods import DEFAULT_METHOD, METHODS, Fence, Method
+from outlier_checks.methods import DEFAULT_METHOD, METHODS, Method
 
 _SHARED = ["method", "column", *RuleSettings.model_fields]
 _NOT_DEFAULTS = ("column", "columns")
@@ -85,11 +85,7 @@ def _defaults(value: Any, problems: Problems) -> dict[str, Any]:
 
 def _applicable(defaults: dict[str, Any], name: str, method: type[Method]) -> dict[str, Any]:
     """A default applies to the rules that can take it, and a method's setting only to that method."""
-    keys = set(RuleSettings.model_fields)
-    if not issubclass(method, Fence):
-        keys -= set(FENCE_ONLY)
-    elif not method.rolls:
-        keys.remove("window")
+    keys = RuleSettings.model_fields.keys() - method.refused_settings
     if defaults.get("method", name) == name:
         keys |= set(method.model_fields)
     return {key: value for key, value in defaults.items() if key in keys}

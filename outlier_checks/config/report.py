@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from outlier_checks.common.errors import did_you_mean
 from outlier_checks.common.value_types import Settings
 from outlier_checks.config.rule import Rule
-from outlier_checks.methods import Fence
 
 COLUMN_KINDS = ("box", "histogram", "density", "violin", "qq", "time", "groups")  # one chart for a column
 METHOD_KINDS = ("bagplot", "lof", "kmeans")  # each draws the method of its name
@@ -32,7 +31,7 @@ def chart_kind(name: Any) -> str:
     raise ValueError(f"{name!r:.80} is not a kind of chart.{hint} Use one of: {', '.join(KINDS)}.")
 
 
-def obstacle(kind: str, rule: Rule) -> str | None:
+def why_impossible(kind: str, rule: Rule) -> str | None:
     """Why the rule cannot have this kind of chart."""
     method = rule.method.method
     if kind in METHOD_KINDS and kind != method:
@@ -43,16 +42,16 @@ def obstacle(kind: str, rule: Rule) -> str | None:
         return "a groups chart needs groups, but the rule has no by."
     if kind == "window" and not rule.window:
         return "a window chart needs a rule with a window."
-    if kind == "scores" and isinstance(rule.method, Fence):
+    if kind == "scores" and rule.method.has_bounds:
         return f"a scores chart needs a model such as lof, but {method} has bounds."
     return None
 
 
 def refusal(kind: str, rule: Rule) -> str | None:
-    """The obstacle, with the kinds to use instead."""
-    if not (why := obstacle(kind, rule)):
+    """Why the rule cannot have this kind of chart, with the kinds to use instead."""
+    if not (why := why_impossible(kind, rule)):
         return None
-    return f"{why} This rule can have: {', '.join(each for each in KINDS if not obstacle(each, rule))}."
+    return f"{why} This rule can have: {', '.join(each for each in KINDS if not why_impossible(each, rule))}."
 
 
 def _parse_kinds(value: Any) -> tuple[str, ...]:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from outlier_checks.common.value_types import WRITTEN, Count, Settings, parse_duration
 from outlier_checks.expressions.parse import parse_expression
-from outlier_checks.methods import Fence, Method, Model
-from outlier_checks.methods.fences.textbook import Range
+from outlier_checks.methods import Fence, Method
 
 Action = Literal["warn", "quarantine", "drop", "fail", "clip", "blank", "interpolate"]
 REPAIRS = ("clip", "interpolate", "blank")
-FENCE_ONLY = ("side", "votes", "window")
 FEWEST_IN_WINDOW = 3
 MOST_IN_WINDOW = 20_000
 
@@ -86,13 +84,18 @@ class Rule(RuleSettings):
     method: Method
 
     @property
+    def fence(self) -> Fence:
+        """The method of a rule that has bounds."""
+        return cast(Fence, self.method)
+
+    @property
     def order_column(self) -> str | None:
         return self.window.order if self.window else self.order
 
     @property
     def is_fitted(self) -> bool:
         """Whether it learns from history: fixed ranges and windows do not."""
-        return not self.window and not isinstance(self.method, Range)
+        return self.method.is_fitted and not self.window
 
     @property
     def needs_neighbours(self) -> bool:
@@ -123,29 +126,27 @@ class Rule(RuleSettings):
             yield "votes", f"{self.votes} votes need as many columns; the rule has {len(self.columns)}."
         for column in set(self.by) & set(self.columns):
             yield "by", f"{column!r} is also the judged column, so nothing could stand out in its group."
-        if isinstance(method, Fence) and self.window and not method.rolls:
-            yield "window", f"{name} makes no sense in a window. Use mad, iqr or zscore."
-        if isinstance(method, Range) and {"lower": method.min, "upper": method.max}.get(self.side, 0) is None:
-            yield "side", f"the range has no {self.side} limit, so it would check nothing."
-        if isinstance(method, Model):
-            yield from self._model_conflicts(method)
-
-    def _model_conflicts(self, model: Model) -> Iterator[tuple[str, str]]:
-        for key in FENCE_ONLY:
+        for key in method.refused_settings:
             if getattr(self, key) != RuleSettings.model_fields[key].default:
-                yield key, f"{model.method} judges columns together, so it takes no {key}. Remove it."
-        if self.action == "clip":
-            yield "action", f"{model.method} has no bound to clip to. Use blank, quarantine or a fence."
-        fewest, most, count = model.fewest_columns, model.most_columns, len(self.columns)
-        if count and not fewest <= count <= (most or count):
-            needed = (
-                f"exactly {most}"
-                if fewest == most
-                else f"at least {fewest}"
-                if count < fewest
-                else f"at most {most}"
+                others = ", or use mad, iqr or zscore" if key == "window" else ""
+                yield key, f"{name} takes no {key}. Remove it{others}."
+        if self.action == "clip" and not method.has_bounds:
+            yield "action", f"{name} has no bound to clip to. Use blank, quarantine or a fence."
+        if needed := self._columns_needed():
+            yield (
+                "columns",
+                f"{name} needs {needed} columns, not {len(self.columns)}. List them under columns.",
             )
-            yield "columns", f"{model.method} needs {needed} columns, not {count}. List them under columns."
+        yield from method.conflicts(self.side)
+
+    def _columns_needed(self) -> str | None:
+        """Such as "at least 2", if the rule lists too few or too many columns for its method."""
+        fewest, most, count = self.method.fewest_columns, self.method.most_columns, len(self.columns)
+        if not count or fewest <= count <= (most or count):
+            return None
+        if fewest == most:
+            return f"exactly {most}"
+        return f"at least {fewest}" if count < fewest else f"at most {most}"
 
     def __str__(self) -> str:
         settings = self.as_mapping()

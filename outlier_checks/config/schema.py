@@ -6,8 +6,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from outlier_checks.common.value_types import as_written
 from outlier_checks.config.config import FileSettings
-from outlier_checks.config.rule import FENCE_ONLY, RuleSettings
-from outlier_checks.methods import METHODS, Fence
+from outlier_checks.config.rule import RuleSettings
+from outlier_checks.methods import METHODS
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -32,7 +32,7 @@ def json_schema() -> dict[str, Any]:
         own = method.model_json_schema(schema_generator=_AsWritten)
         definitions |= own.pop("$defs", {})
         every_key |= dict.fromkeys(own["properties"], True)
-        allowed = [key for key in common if issubclass(method, Fence) or key not in FENCE_ONLY]
+        allowed = [key for key in common if key not in method.refused_settings]
         own["properties"] |= dict.fromkeys(allowed, True)
         variants.append(
             {"if": {"properties": {"method": {"const": name}}, "required": ["method"]}, "then": own}

@@ -35,14 +35,14 @@ class Decisions:
         self._batch: Identities | None = None
         self._noted = False
 
-    def apply(self, piece: ChunkResult) -> RowOutcomes:
-        table, outcomes = piece.table, piece.outcomes
-        if self._batch is None or not piece.first_row:
+    def apply(self, chunk: ChunkResult) -> RowOutcomes:
+        table, outcomes = chunk.table, chunk.outcomes
+        if self._batch is None or not chunk.first_row:
             sample = cells_at(table, sample_rows(len(table)))
             self._batch = Identities(
                 self._config, self._source.parser, sample, own_names(table, self._config)
             )
-        if not len(rows := self._candidates(piece)):
+        if not len(rows := self._candidates(chunk)):
             return outcomes
         cells = cells_at(table, rows)
         identified = self._batch.identify(pl.Series(rows), cells)
@@ -51,23 +51,23 @@ class Decisions:
         self._batch.count_copies(identified.rows.filter(pl.any_horizontal(is_decided)))
         repairs, refused = corrections(matches.latest, cells, self._batch, self._codec, table)
         if refused:
-            self._note(piece.first_row + min(refused), refused[min(refused)])
+            self._note(chunk.first_row + min(refused), refused[min(refused)])
             matches = Matches(*(part.filter(~pl.col("row").is_in(list(refused))) for part in matches))
         if matches.latest.is_empty():
             return outcomes
-        findings = self._marked(piece, matches)
+        findings = self._marked(chunk, matches)
         settled = findings.filter(pl.col("decision").is_not_null())
         kept = [self._unless_settled(repair, settled) for repair in outcomes.repairs]
         return RowOutcomes(outcomes.rows, self._with_replacements(findings, repairs), [*kept, *repairs])
 
-    def _candidates(self, piece: ChunkResult) -> Ints:
+    def _candidates(self, chunk: ChunkResult) -> Ints:
         """Rows with a value that was decided on. A known error counts even if a refit lets it pass."""
-        found = np.zeros(len(piece.table), bool)
-        flagged = np.zeros(len(piece.table), bool)
-        flagged[piece.outcomes.findings["row"].to_numpy()] = True
+        found = np.zeros(len(chunk.table), bool)
+        flagged = np.zeros(len(chunk.table), bool)
+        flagged[chunk.outcomes.findings["row"].to_numpy()] = True
         for (column,), decided in self._decided.items():
-            measure = piece.batch.measure(column, 0)
-            values = _coarse(measure.values[piece.offset : piece.offset + len(found)])
+            measure = chunk.batch.measure(column, 0)
+            values = _coarse(measure.values[chunk.offset : chunk.offset + len(found)])
             for among, judged in ((flagged, decided), (True, decided.filter("is_error"))):
                 if len(judged):
                     found |= (
@@ -87,15 +87,15 @@ class Decisions:
         batch = self._batch
         assert batch
         own = {name: str(batch.own_name(name)) for name in self._config.key}
-        pieces = (pl.DataFrame({own[name]: piece[name] for name in own}) for piece in self._source.columns())
-        return batch.repeated_keys(pieces, self._decisions["key"])
+        chunks = (pl.DataFrame({own[name]: chunk[name] for name in own}) for chunk in self._source.columns())
+        return batch.repeated_keys(chunks, self._decisions["key"])
 
-    def _marked(self, piece: ChunkResult, matches: Matches) -> pl.DataFrame:
+    def _marked(self, chunk: ChunkResult, matches: Matches) -> pl.DataFrame:
         """A settled finding stays, with its decision and with the action that now applies."""
-        findings = piece.outcomes.findings.join(
+        findings = chunk.outcomes.findings.join(
             self._subjects, on=["rule", "column"], how="left", maintain_order="left"
         )
-        unflagged = self._unflagged_errors(piece, matches, findings)
+        unflagged = self._unflagged_errors(chunk, matches, findings)
         if len(unflagged):
             findings = pl.concat([findings, unflagged], how="diagonal").sort("row", maintain_order=True)
         is_rejected = pl.col("outcome") == "rejected"
@@ -122,7 +122,7 @@ class Decisions:
             .select(SCHEMA.names())
         )
 
-    def _unflagged_errors(self, piece: ChunkResult, matches: Matches, findings: pl.DataFrame) -> pl.DataFrame:
+    def _unflagged_errors(self, chunk: ChunkResult, matches: Matches, findings: pl.DataFrame) -> pl.DataFrame:
         """A finding, and so a reason, for each rejected or corrected row that its rule now lets pass."""
         asked = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
         errors = (
@@ -136,7 +136,7 @@ class Decisions:
         reason = pl.format("{} is no longer flagged, but {} {} it in review", "column", "name", "decision")
         parts = [errors.clear().select("row")]
         for (rule, column), rows in errors.group_by("rule", "column", maintain_order=True):
-            details = piece.details(rule, column, rows["row"].to_numpy())
+            details = chunk.details(rule, column, rows["row"].to_numpy())
             group = pl.col("group") if self._config.rules[rule].by else pl.lit(None, pl.String)
             figures = details.select("value", "lower", "upper", "score", group=group)
             figures = figures.with_columns(severity=details["score"] / details["cutoff"])

@@ -9,12 +9,13 @@ import polars as pl
 
 from outlier_checks.common import rounding
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.value_types import Kind
 from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.keys import key_text
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.io.cell_types import as_text
-from outlier_checks.parsing.parser import MISSING, Kind, TextParser
+from outlier_checks.parsing.parser import MISSING, TextParser
 
 _CODE = r"^0\d+$"  # 007 is not 7
 # Spreadsheets and CSV readers disturb the last digits of a float.

@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import polars as pl
 
 from outlier_checks.common.arrays import Ints
-from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.common.table import Table
+from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
-from outlier_checks.io.source import Chunk
 
 
 @dataclass(frozen=True)
 class ChunkResult:
-    """Positions count from the piece's first row, in the table and in the verdict alike."""
+    """Positions count from the chunk's first row, in the table and in the verdict alike."""
 
     first_row: int
-    table: Chunk
+    table: Table
     outcomes: RowOutcomes
-    batch: Batch  # of this piece, or of the whole run where rows cannot be judged alone
+    batch: Batch  # of this chunk, or of the whole run where rows cannot be judged alone
     rule_results: dict[str, RuleResult]  # of that batch
-    offset: int  # of this piece in that batch
+    offset: int = 0  # of this chunk in that batch
+    starts_batch: bool = True
 
     def details(self, rule: str, column: str, rows: Ints) -> pl.DataFrame:
         """How any rows were judged: `value`, `lower`, `upper`, `score`, `cutoff`, `group`."""

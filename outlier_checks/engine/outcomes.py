@@ -1,6 +1,6 @@
-"""Findings -> the fate of each row. Every row ends in exactly one of clean, quarantined and dropped."""
+"""What happens to each row, given the findings: it is clean, quarantined or dropped, and only one of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -19,7 +19,10 @@ from outlier_checks.common.arrays import (
     union,
 )
 from outlier_checks.common.table import Table
-from outlier_checks.engine.repairs import Repair
+from outlier_checks.engine.evaluate.evaluator import RuleResult
+from outlier_checks.engine.explain.findings import assemble
+from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.repairs import Repair, plan_repairs
 
 _Table = TypeVar("_Table", bound=Table)
 
@@ -55,6 +58,12 @@ class RowOutcomes:
     rows: int
     findings: pl.DataFrame  # sorted by row
     repairs: Sequence[Repair]
+
+    @classmethod
+    def of(cls, batch: Batch, rule_results: Mapping[str, RuleResult]) -> "RowOutcomes":
+        flags = [each for result in rule_results.values() for each in result.flags]
+        repairs = plan_repairs(flags, batch)
+        return cls(batch.rows, assemble(flags), repairs)
 
     def _rows_with(self, *actions: str) -> Ints:
         if self._actions.isdisjoint(actions):

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import polars as pl
 
+from outlier_checks.common.value_types import Kind
 from outlier_checks.expressions import operations
 from outlier_checks.expressions.parse import Node
-from outlier_checks.parsing.parser import Kind
 
 _A_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _A_VALUE = re.compile(rf"{_A_DATE.pattern}.*|-?(0|[1-9]\d*)(\.0+)?|(?i:true|false)")

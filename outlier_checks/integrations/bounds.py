@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from outlier_checks.common import rounding
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
+from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.integrations.serialization import engine_of
@@ -24,7 +26,7 @@ def rule_of(packed: str) -> Rule:
 
 
 def has_known_bounds(engine: Engine, rule: Rule) -> bool:
-    return rule.name in engine.fences and not rule.window and (not rule.is_fitted or bool(engine.baseline))
+    return rule.method.has_bounds and not rule.window and (not rule.is_fitted or bool(engine.baseline))
 
 
 def compare_keys(
@@ -43,7 +45,7 @@ def compare_keys(
         zones={},
         parser=TextParser(engine.config.read, decimal_hint="."),
     )
-    return engine.fences[rule.name].compare(batch, column, {})[0]
+    return cast(FenceEvaluator, engine.evaluators[rule.name]).compare(batch, column, {})[0]
 
 
 def plain_range(packed: str) -> tuple[str, float, float] | None:

@@ -6,7 +6,8 @@ from functools import cached_property
 import polars as pl
 
 from outlier_checks.common.errors import DataError
-from outlier_checks.engine.engine import Engine, decide
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.integrations.serialization import engine_of, families
@@ -21,8 +22,9 @@ class Judged:
         """`is_part`: the frame holds only some rows, so stray text in it says little about its columns."""
         self.engine = engine
         batch = engine.prepare(frame.select(engine.config.rule_inputs), parser, is_part)
-        self.rule_results = engine.judge(batch)
-        self.outcomes = decide(batch, self.rule_results)
+        self.rule_results = engine.evaluate(batch)
+        self.outcomes = RowOutcomes.of(batch, self.rule_results)
+        self._chunk = ChunkResult(0, frame, self.outcomes, batch, self.rule_results)
 
     @cached_property
     def _by_rule(self) -> dict[tuple[object, ...], pl.DataFrame]:
@@ -44,10 +46,7 @@ class Judged:
 
     @cached_property
     def stats(self) -> RunStats:
-        stats = RunStats(self.engine.config, self.engine.baseline)
-        stats.add_judgements(self.rule_results)
-        stats.add_verdict(self.outcomes)
-        return stats
+        return RunStats.of(self._chunk)
 
 
 def judge_together(packs: Iterable[str], frame: Frame) -> dict[str, Judged | DataError]:

@@ -57,11 +57,11 @@ def judge_parts(engine: Engine, parts: Iterable[Frame], names: Sequence[str], mo
     """Unless the engine judges rows alone, there must be one part."""
     outcome, parser = Outcome(), TextParser(engine.config.read, decimal_hint=".")
     for part in parts:
-        judged = Judged(engine, part, parser, is_part=engine.judges_rows_alone)
+        judged = Judged(engine, part, parser, is_part=engine.can_stream)
         outcome.rows += len(part)
         outcome.missing += min(each.coverage.missing for each in judged.rule_results.values())
         outcome.removed += judged.stats.quarantined + judged.stats.dropped
-        if not engine.judges_rows_alone:
+        if not engine.can_stream:
             outcome.note = next(iter(judged.rule_results.values())).coverage.warning
         outcome.failing.update(judged.outcomes.failures)
         outcome.keep(judged.outcomes.findings, part, names, most)

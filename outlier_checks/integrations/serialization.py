@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from outlier_checks.checks import BaselineLike, Checks, load
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.config.load import load_config
-from outlier_checks.engine.baseline.state import Baseline
 from outlier_checks.engine.engine import Engine
+from outlier_checks.store.baseline_file import Baseline
 
 RulesLike = Checks | str | PathLike[str] | Mapping[str, Any]
 

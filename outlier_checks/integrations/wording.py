@@ -32,7 +32,7 @@ def sentence(packed: str) -> str:
     names, groups = _listed(rule.columns), f" for its {_listed(rule.by)}" if rule.by else ""
     source = "the baseline" if engine.baseline else "each batch"
     basis = f"fitted on {source}"
-    if rule.name in engine.models:
+    if not rule.method.has_bounds:
         demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{groups}"
     elif has_known_bounds(engine, rule):
         demand, basis = _known(packed, rule, groups)

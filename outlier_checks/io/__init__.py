@@ -2,6 +2,6 @@
 
 from outlier_checks.io.file_source import concat, open_source
 from outlier_checks.io.formats import output_extension
-from outlier_checks.io.source import Chunk, Source, Writer
+from outlier_checks.io.source import Source, Writer
 
-__all__ = ["Chunk", "Source", "Writer", "concat", "open_source", "output_extension"]
+__all__ = ["Source", "Writer", "concat", "open_source", "output_extension"]

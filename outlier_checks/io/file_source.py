@@ -12,12 +12,13 @@ import polars as pl
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.common.table import Table
 from outlier_checks.io.csv.reader import CsvFile
 from outlier_checks.io.csv.writer import csv_writer
 from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
 from outlier_checks.io.formats import Family, family_of, identify
 from outlier_checks.io.paths import InputPath, find_files
-from outlier_checks.io.source import Chunk, Source, Writer
+from outlier_checks.io.source import Source, Writer
 from outlier_checks.parsing.parser import TextParser
 
 _Item = TypeVar("_Item")
@@ -34,7 +35,7 @@ def open_source(paths: Sequence[str | Path], wanted: Sequence[str], options: Rea
         return FileSource(paths, list(dict.fromkeys(wanted)), options)
 
 
-def concat(chunks: Iterable[Chunk]) -> pl.DataFrame:
+def concat(chunks: Iterable[Table]) -> pl.DataFrame:
     """The cells of one or more chunks of a source, as one frame."""
     return pl.concat([chunk.cells() for chunk in chunks], how="vertical_relaxed")
 
@@ -87,7 +88,7 @@ class FileSource:
     def names(self) -> list[str]:
         return self._parts[0].columns.names
 
-    def chunks(self, to_judge: bool = False) -> Iterator[Chunk]:
+    def chunks(self, to_judge: bool = False) -> Iterator[Table]:
         return self._pass(only_wanted=False, to_judge=to_judge)
 
     def columns(self) -> Iterator[pl.DataFrame]:

@@ -1,29 +1,18 @@
 """The contract between the run and the file formats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol
 
 import polars as pl
 
-from outlier_checks.common.arrays import Ints
 from outlier_checks.common.table import Table
 from outlier_checks.parsing.parser import TextParser
 
 
-class Chunk(Table, Protocol):
-    """Consecutive rows of a source, with every cell as the file has it."""
-
-    def locate(self, rows: Ints) -> pl.DataFrame:
-        """`file` (String) and `line` (Int64, from 1; null in Parquet) of rows of a chunk as it was read."""
-
-    def drop(self, names: Sequence[str]) -> Self:
-        """Without these columns; the others stay as the file has them."""
-
-
 class Writer(Protocol):
-    def write(self, chunk: Chunk) -> None:
+    def write(self, chunk: Table) -> None:
         """Add rows. Called at least once, perhaps with none, and always with the same columns."""
 
 
@@ -38,7 +27,7 @@ class Source(Protocol):
     def names(self) -> list[str]:
         """The batch's column names, as the first file that has each one spells it."""
 
-    def chunks(self, to_judge: bool = False) -> Iterator[Chunk]:
+    def chunks(self, to_judge: bool = False) -> Iterator[Table]:
         """Every row once, in bounded memory; at least one chunk. May be called again.
 
         `to_judge` says that the wanted columns of each will be selected.

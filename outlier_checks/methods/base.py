@@ -1,7 +1,7 @@
-"""The two contracts. Groups, missing values, transforms, windows and sentences belong to the engine."""
+"""What a method must provide. The engine adds groups, missing values, transforms, windows and reasons."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from outlier_checks.common.arrays import Floats
 from outlier_checks.common.value_types import (
     PERCENT_SCHEMA,
     WRITTEN,
+    Kind,
     Percent,
     Settings,
     is_percent,
@@ -22,9 +23,28 @@ from outlier_checks.methods.statistics.basic import Statistic
 
 
 class Method(Settings):
-    """The settings of one way to judge values. What it learns from data is kept apart."""
+    """The settings of one way to judge values. What it learns from data is stored in the baseline.
+
+    Code outside the evaluators reads the class attributes below, and never tests a method's type.
+    """
 
     method: str
+
+    evaluator: ClassVar[str]  # the engine's evaluator that fits and applies it
+    has_bounds: ClassVar[bool] = False  # it gives each column, on its own, a lower and an upper bound
+    is_fitted: ClassVar[bool] = True  # it learns from data
+    fewest_columns: ClassVar[int] = 1
+    most_columns: ClassVar[int | None] = None
+    refused_settings: ClassVar[tuple[str, ...]] = ()  # settings of a rule that make no sense with it
+
+    @property
+    def kind(self) -> Kind | None:
+        """What the judged columns must hold, where the settings alone say so."""
+        return None
+
+    def conflicts(self, side: str) -> Iterator[tuple[str, str]]:
+        """The rule's settings that contradict the method's own, as (key, message)."""
+        yield from ()
 
     def fit_settings(self) -> dict[str, Any]:
         """The settings that a baseline depends on: changing any other needs no refit."""
@@ -60,11 +80,16 @@ class Formatter(Protocol):
 class Fence(Method):
     """Names the statistics it needs and turns them into two bounds for one column."""
 
-    rolls: ClassVar[bool] = True  # whether it makes sense in a window
+    evaluator: ClassVar[str] = "fence"
+    has_bounds: ClassVar[bool] = True
 
     @abstractmethod
     def statistics(self) -> Mapping[str, Statistic]:
         """What to compute for each group, by the names that `bounds` and `basis` take."""
+
+    def limits(self) -> dict[str, Any]:
+        """For a fence that is not fitted: the fixed values that `bounds` takes in place of statistics."""
+        return {}
 
     # Each fence takes its own statistics as keywords, so the signatures differ.
     bounds: ClassVar[Callable[..., Bounds]]
@@ -94,8 +119,8 @@ class Model(Method):
 
     threshold: ScoreThreshold | None = None
 
-    fewest_columns: ClassVar[int] = 1
-    most_columns: ClassVar[int | None] = None
+    evaluator: ClassVar[str] = "model"
+    refused_settings: ClassVar[tuple[str, ...]] = ("side", "votes", "window")
     score_name: ClassVar[str] = "score"  # how a reason names the score
 
     @abstractmethod

@@ -7,6 +7,7 @@ import polars as pl
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.common.value_types import Kind
 from outlier_checks.parsing.cells import MISSING, Parsed, complete, matching, nothing, take_sample
 from outlier_checks.parsing.durations import Durations
 from outlier_checks.parsing.format_inference import AmbiguousFormat, Poll
@@ -14,9 +15,8 @@ from outlier_checks.parsing.number_grammar import PLAIN
 from outlier_checks.parsing.numbers import Numbers
 from outlier_checks.parsing.timestamps import Timestamps
 
-__all__ = ["MISSING", "Kind", "Parsed", "TextParser"]
+__all__ = ["MISSING", "Parsed", "TextParser"]
 
-Kind = Literal["number", "timestamp", "duration"]
 Reader = Numbers | Timestamps | Durations
 
 # In a tie the earlier wins: "3 days" is how pandas writes a duration.

@@ -1,17 +1,18 @@
 """A run in a few lines of text, for the terminal and for `repr`."""
 
-from outlier_checks.engine.run_stats import RunStats
+from outlier_checks.engine.gate import Verdict
 
 _MOST_RULES = 20
 
 
-def describe(stats: RunStats) -> str:
+def describe(verdict: Verdict) -> str:
+    stats = verdict.stats
     rows = stats.rows
     counts = [f"{rows[fate]:,} {fate}" for fate in ("clean", "quarantined", "dropped")]
     if stats.repaired:
         counts[0] += f" ({stats.repaired:,} of them repaired)"
-    lines = [f"{'PASSED' if stats.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
-    lines += [f"  Failed because {failure}." for failure in stats.failures]
+    lines = [f"{'PASSED' if verdict.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
+    lines += [f"  Failed because {failure}." for failure in verdict.failures]
 
     shown = list(stats.coverage)
     if len(shown) > _MOST_RULES:
@@ -19,7 +20,7 @@ def describe(stats: RunStats) -> str:
     width = max(map(len, shown))
     digits = max(len(f"{stats.coverage[name].flagged:,}") for name in shown)
     for name in shown:
-        rule, coverage = stats.config.rules[name], stats.coverage[name]
+        rule, coverage = verdict.config.rules[name], stats.coverage[name]
         details = [f"{rule.method.method}, {rule.action}"]
         if coverage.skipped:
             details.append(f"skipped {coverage.why_skipped}")
@@ -31,4 +32,4 @@ def describe(stats: RunStats) -> str:
         lines.append(
             f"  Review decisions applied: {', '.join(f'{n:,} {what}' for what, n in stats.decisions.items())}"
         )
-    return "\n".join([*lines, *(f"  Note: {note}" for note in stats.notes)])
+    return "\n".join([*lines, *(f"  Note: {note}" for note in verdict.notes)])

@@ -1,111 +1,139 @@
-"""Writes the pieces of a run into its folder, holding one at a time."""
+"""Writes a run into its folder, holding one chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.io import output_extension
-from outlier_checks.io.atomic import sync
-from outlier_checks.pipeline.run import Run
+from outlier_checks.io import Source, output_extension
 from outlier_checks.report import ReportData, render_report
-from outlier_checks.report.charts.spec import Painter
-from outlier_checks.store.manifest import BASELINE, FINDINGS, KEPT_ROWS, Manifest, shown_keys
+from outlier_checks.store.manifest import BASELINE, FINDINGS, KEPT_ROWS, Manifest, check_outside, shown_keys
 from outlier_checks.store.run_folder import replacing_folder
 from outlier_checks.store.summary import summarise, write_summary
 
 REPORT = "report.html"
 
 
+class WrittenRun(NamedTuple):
+    """What is known once the tables of a run are in its folder."""
+
+    verdict: Verdict
+    report_data: ReportData | None
+    digest: str | None  # of the input
+    summary: dict[str, Any]  # entries that describe the tables
+
+
 def write_run(
-    run: Run,
-    pieces: Iterable[ChunkResult],
+    config: Config, path: Path, inputs: Sequence[Path], write_tables: Callable[[Path], WrittenRun]
+) -> Verdict:
+    """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder."""
+    if config.ledger:
+        check_outside(config.ledger.expanduser(), path)
+    with replacing_folder(path, inputs) as folder:
+        verdict, report_data, digest, entries = write_tables(folder)
+        summary = summarise(verdict, [str(each) for each in inputs], digest) | entries
+        if verdict.baseline:  # a copy, since the declared file may be refitted before a row is explained
+            (folder / BASELINE).write_bytes(verdict.baseline.to_json().encode())
+        if report_data:
+            (folder / REPORT).write_bytes(render_report(report_data, summary).encode(errors="replace"))
+        write_summary(folder, summary)
+    return verdict
+
+
+def write_chunks(
+    config: Config,
+    source: Source,
+    execute: Callable[[Callable[[Iterator[ChunkResult]], Any]], tuple[Verdict, Any]],
     path: Path,
     format: str | None = None,
     report: bool = True,
-    painter: Painter | None = None,
-) -> dict[str, Any]:
-    """Returns the summary."""
-    source, extension = run.source, output_extension(run.source, format)
-    evidence = ReportData(run.config) if report else None
-    record = Manifest(run.config, source, path)
-    with replacing_folder(path, source.paths) as folder, ThreadPoolExecutor(2) as background:
-        digest = cache(partial(background.submit, source.digest))
+) -> Verdict:
+    """Write the run that `execute` makes, as `Run.execute` does."""
+    extension = output_extension(source, format)
 
-        def while_digesting() -> Iterator[ChunkResult]:
-            for piece in pieces:
-                digest()  # no sooner, so that input which is refused at once has no digest to wait for
-                yield piece
+    def write_tables(folder: Path) -> WrittenRun:
+        with ThreadPoolExecutor(1) as background:
+            digest = cache(partial(background.submit, source.digest))
 
-        tables = _write_rows(run, while_digesting(), folder, extension, evidence, record)
-        if not run.stats.passed:
+            def consume(chunks: Iterator[ChunkResult]) -> _TableWriter:
+                with _TableWriter(
+                    config, source, folder, extension, Manifest(config, source, path), report
+                ) as writer:
+                    for chunk in chunks:
+                        digest()  # started only now, so that input which is refused at once is not hashed
+                        writer.add(chunk)
+                return writer
+
+            verdict, writer = execute(consume)
+        if not verdict.passed:
             (folder / f"clean.{extension}").unlink()
-        # The report keeps Python busy on one core, so what needs no Python runs beside it.
-        chores = [background.submit(sync, file) for file in folder.glob(f"*.{extension}")]
-        chores += [background.submit(table.merge) for table in tables]
-        summary = summarise(run.stats, [str(each) for each in source.paths], digest().result())
-        summary |= {"extension": extension, "our_columns": our_column_names(source.names())}
-        summary["review"] = record.as_mapping(folder, extension)
-        if baseline := run.engine.baseline:  # the declared file may be refitted before anyone asks why
-            (folder / BASELINE).write_bytes(baseline.to_json().encode())
-        if evidence:
-            (folder / REPORT).write_bytes(render_report(evidence, summary, painter).encode(errors="replace"))
-        for chore in chores:
-            chore.result()
-        write_summary(folder, summary)
-    return summary
+        entries = {
+            "extension": extension,
+            "our_columns": our_column_names(source.names()),
+            "review": writer.manifest.as_mapping(folder, extension),
+        }
+        return WrittenRun(verdict, writer.report_data, digest().result(), entries)
+
+    return write_run(config, path, source.paths, write_tables)
 
 
-def _write_rows(
-    run: Run,
-    pieces: Iterable[ChunkResult],
-    folder: Path,
-    extension: str,
-    evidence: ReportData | None,
-    record: Manifest,
-) -> list["_Parts"]:
-    """Returns the tables that are still in parts."""
-    findings, kept_rows, dropped = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS), None
-    with ExitStack() as files:
+class _TableWriter(ExitStack):
+    """Splits chunks into the tables of a run folder, and gathers the report's data on the way."""
 
-        def writer(name: str) -> Any:
-            return files.enter_context(run.source.writer(folder / f"{name}.{extension}", extension))
+    def __init__(
+        self, config: Config, source: Source, folder: Path, extension: str, manifest: Manifest, report: bool
+    ) -> None:
+        super().__init__()
+        for earlier in folder.iterdir():  # of a first pass
+            earlier.unlink()
+        self.manifest, self.report_data = manifest, ReportData(config) if report else None
+        self._key = config.key
+        self._writer = cache(
+            lambda name: self.enter_context(source.writer(folder / f"{name}.{extension}", extension))
+        )
+        self._findings, self._kept_rows = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS)
+        self._background = ThreadPoolExecutor(1)
+        self._writing = self._background.submit(lambda: None)
 
-        clean, quarantine = writer("clean"), writer("quarantine")
-        background = files.enter_context(ThreadPoolExecutor(1))
-        writing = background.submit(lambda: None)
-        for piece in pieces:
-            outcomes, table = piece.outcomes, piece.table
-            passed = outcomes.clean(table)
-            writing.result()  # only now, so that a piece is judged while the one before is written
-            writing = background.submit(clean.write, passed)
-            quarantine.write(outcomes.quarantined(table, piece.first_row))
-            if len(outcomes.dropped_rows):
-                dropped = dropped or writer("dropped")
-                dropped.write(outcomes.dropped(table))
-            findings.add(located_findings(piece, run.config.key))
-            kept_rows.add(record.rows_of(piece))
-            if evidence:
-                evidence.add(piece)
-        writing.result()
-    return [findings, kept_rows]
+    def add(self, chunk: ChunkResult) -> None:
+        outcomes, table = chunk.outcomes, chunk.table
+        clean = outcomes.clean(table)
+        self._writing.result()  # only now, so that a chunk is evaluated while the one before is written
+        self._writing = self._background.submit(self._writer("clean").write, clean)
+        self._writer("quarantine").write(outcomes.quarantined(table, chunk.first_row))
+        if len(outcomes.dropped_rows):
+            self._writer("dropped").write(outcomes.dropped(table))
+        self._findings.add(located_findings(chunk, self._key))
+        self._kept_rows.add(self.manifest.rows_of(chunk))
+        if self.report_data:
+            self.report_data.add(chunk)
+
+    def __exit__(self, *failure: Any) -> Any:
+        if failure[0] is None:
+            self.callback(self._writing.result)
+            self.callback(self._findings.merge)
+            self.callback(self._kept_rows.merge)
+        self.callback(self._background.shutdown)  # callbacks run last to first, and before the files close
+        return super().__exit__(*failure)
 
 
-def located_findings(piece: ChunkResult, key: tuple[str, ...]) -> pl.DataFrame:
+def located_findings(chunk: ChunkResult, key: tuple[str, ...]) -> pl.DataFrame:
     """The findings, each with its row's `key`, `file` and `line`."""
-    rows = piece.outcomes.findings["row"].to_numpy()
-    keys = shown_keys(piece.table.select(key)[rows]) if key else pl.lit(None, pl.String)
-    return piece.findings().with_columns(key=keys).hstack(piece.table.locate(rows))
+    rows = chunk.outcomes.findings["row"].to_numpy()
+    keys = shown_keys(chunk.table.select(key)[rows]) if key else pl.lit(None, pl.String)
+    return chunk.findings().with_columns(key=keys).hstack(chunk.table.locate(rows))
 
 
 class _Parts:
-    """A Parquet file that comes piece by piece. Pieces wait as Arrow files, so that each is encoded once."""
+    """A Parquet file that comes chunk by chunk. Chunks wait as Arrow files, so that each is encoded once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,5 +1,6 @@
 """What `Checks.run` returns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
@@ -9,42 +10,42 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from outlier_checks.common.errors import ChecksFailed
+from outlier_checks.common.table import Table
 from outlier_checks.engine.chunk_result import ChunkResult
-from outlier_checks.io import Chunk, concat
+from outlier_checks.engine.gate import Verdict
+from outlier_checks.io import Source, concat
 from outlier_checks.io.frames import Frame
 from outlier_checks.pipeline.describe import describe
-from outlier_checks.pipeline.run import Run
 
 if TYPE_CHECKING:
     from outlier_checks.report import ReportData
     from outlier_checks.report.charts.svg import Chart
 
 
-class Result:
-    """Tables come in the library that the data came in: Polars for a path."""
+class Result(ABC):
+    """A checked batch. Tables come in the library that the data came in: Polars for a path."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._pieces = list(run.pieces())
+    def __init__(self, verdict: Verdict) -> None:
+        self._verdict = verdict
 
     @property
     def passed(self) -> bool:
-        return self._run.stats.passed
+        return self._verdict.passed
 
     @property
     def failures(self) -> list[str]:
         """Why the run failed; empty if it passed."""
-        return self._run.stats.failures
+        return list(self._verdict.failures)
 
     @property
     def rows(self) -> dict[str, int]:
         """How many rows were `input`, and became `clean`, `quarantined` and `dropped`."""
-        return self._run.stats.rows
+        return self._verdict.stats.rows
 
     @property
     def notes(self) -> list[str]:
         """Columns that have moved, rules that checked nothing, and how the files were read."""
-        return self._run.stats.notes
+        return self._verdict.notes
 
     @cached_property
     def clean(self) -> Any:
@@ -53,35 +54,31 @@ class Result:
             raise ChecksFailed(
                 f"The run failed: {'; '.join(self.failures)}. See result.findings and result.quarantined."
             )
-        return self._rows(lambda piece: piece.outcomes.clean(piece.table))
+        return self._clean()
 
-    @cached_property
+    @property
+    @abstractmethod
     def quarantined(self) -> Any:
         """The rows set aside, as they came, then `_row`, `_rules` and `_reason`."""
-        return self._rows(lambda piece: piece.outcomes.quarantined(piece.table, piece.first_row))
 
-    @cached_property
-    def dropped(self) -> Any:
-        return self._rows(lambda piece: piece.outcomes.dropped(piece.table))
+    @property
+    @abstractmethod
+    def dropped(self) -> Any: ...
 
-    @cached_property
+    @property
+    @abstractmethod
     def findings(self) -> Any:
         """One row for each unusual value, with its bounds and its reason."""
-        return self._converted(pl.concat([piece.findings() for piece in self._pieces]))
 
     @cached_property
     def coverage(self) -> Any:
         """For each rule, how many rows it checked, flagged and skipped, and why."""
-        return self._converted(
-            pl.from_dicts(self._run.stats.coverage_records(), schema_overrides={"note": pl.String})
-        )
+        records = self._verdict.stats.coverage_records()
+        return self._converted(pl.from_dicts(records, schema_overrides={"note": pl.String}))
 
+    @abstractmethod
     def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
         """Write the run folder. It appears whole or not at all."""
-        from outlier_checks.pipeline.output import write_run
-
-        write_run(self._run, self._pieces, Path(folder), format, report)
-        return Path(folder)
 
     def plot(
         self,
@@ -94,30 +91,77 @@ class Result:
         """A chart of the report as a matplotlib Figure; by default the one that explains the rule best."""
         from outlier_checks.report import plot
 
-        return plot(self._evidence, rule, kind, columns, group)
+        return plot(self._report_data, rule, kind, columns, group)
 
-    @cached_property
-    def _evidence(self) -> "ReportData":
-        from outlier_checks.report import ReportData
+    @abstractmethod
+    def _clean(self) -> Any: ...
 
-        evidence = ReportData(self._run.config)
-        for piece in self._pieces:
-            evidence.add(piece)
-        return evidence
+    @property
+    @abstractmethod
+    def _report_data(self) -> "ReportData": ...
 
-    def _rows(self, part: Callable[[ChunkResult], Chunk]) -> Any:
-        parts: list[Any] = [part(piece) for piece in self._pieces]
-        return parts[0].native if isinstance(parts[0], Frame) else concat(parts)
-
+    @abstractmethod
     def _converted(self, ours: pl.DataFrame) -> Any:
-        table: Any = self._pieces[0].table
-        return table.convert(ours) if isinstance(table, Frame) else ours
+        """One of our own tables in the library that the data came in."""
 
     def __repr__(self) -> str:
-        return describe(self._run.stats)
+        return describe(self._verdict)
 
     def _repr_html_(self) -> str:
         from outlier_checks.report import render_for_notebook
         from outlier_checks.store.summary import summarise
 
-        return render_for_notebook(self._evidence, summarise(self._run.stats, [], None))
+        return render_for_notebook(self._report_data, summarise(self._verdict, [], None))
+
+
+class LocalResult(Result):
+    """Holds every chunk in memory, and builds each table when it is first asked for."""
+
+    def __init__(self, source: Source, verdict: Verdict, chunks: list[ChunkResult]) -> None:
+        super().__init__(verdict)
+        self._source, self._chunks = source, chunks
+
+    def _clean(self) -> Any:
+        return self._rows(lambda chunk: chunk.outcomes.clean(chunk.table))
+
+    @cached_property
+    def quarantined(self) -> Any:
+        return self._rows(lambda chunk: chunk.outcomes.quarantined(chunk.table, chunk.first_row))
+
+    @cached_property
+    def dropped(self) -> Any:
+        return self._rows(lambda chunk: chunk.outcomes.dropped(chunk.table))
+
+    @cached_property
+    def findings(self) -> Any:
+        return self._converted(pl.concat([chunk.findings() for chunk in self._chunks]))
+
+    def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
+        from outlier_checks.pipeline.output import write_chunks
+
+        write_chunks(
+            self._verdict.config,
+            self._source,
+            lambda consume: (self._verdict, consume(iter(self._chunks))),
+            Path(folder),
+            format,
+            report,
+        )
+        return Path(folder)
+
+    @cached_property
+    def _report_data(self) -> "ReportData":
+        from outlier_checks.report import ReportData
+
+        data = ReportData(self._verdict.config)
+        for chunk in self._chunks:
+            data.add(chunk)
+        return data
+
+    def _rows(self, part: Callable[[ChunkResult], Table]) -> Any:
+        parts: list[Any] = [part(chunk) for chunk in self._chunks]
+        return parts[0].native if isinstance(parts[0], Frame) else concat(parts)
+
+    def _converted(self, ours: pl.DataFrame) -> Any:
+        table = self._chunks[0].table
+        return table.convert(ours) if isinstance(table, Frame) else ours

@@ -1,26 +1,40 @@
-"""One run: rules, a source, a baseline and decisions -> judged pieces and their tally."""
+"""The run loop: (rules, data, baseline, earlier batches, decisions) -> checked chunks and a verdict.
 
-from collections.abc import Callable, Iterator
+`check_chunks` evaluates rows and `gated` gives the verdict. `Run` joins them for a source in this process;
+Spark calls `check_chunks` in each partition and `gated` on the driver.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
+from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.chunk_result import ChunkResult
-from outlier_checks.engine.engine import Engine, decide
-from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io import Source, open_source
 from outlier_checks.io.frames import as_frame
 from outlier_checks.io.frames.source import FrameSource
+from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.decisions import decisions_for
+from outlier_checks.store.baseline_file import Baseline
 
+_Output = TypeVar("_Output")
+
+BaselineLike = BaselineState | str | PathLike[str] | None
 Progress = Callable[[str, float], None]
 """Told the stage, and how much of it is done."""
+Adjustment = Callable[[ChunkResult], RowOutcomes]
+"""Changes the outcomes that the rules gave, as reviewers' decisions do."""
 
 
 def no_progress(stage: str, done: float) -> None:
@@ -34,54 +48,94 @@ def source_of(data: Any, wanted: list[str], config: Config) -> Source:
     return FrameSource(as_frame(data), wanted, config.read)
 
 
+def baseline_for(config: Config, given: BaselineLike) -> BaselineState | None:
+    """The given baseline, or else the one that the rules declare, or else none."""
+    baseline = config.baseline if given is None else given
+    if isinstance(baseline, str | PathLike):
+        return Baseline.load(baseline)
+    if not isinstance(baseline, BaselineState | None):
+        raise ConfigError(
+            f"A baseline is a path or comes from checks.fit(history), not a {type(baseline).__name__}."
+        )
+    return baseline
+
+
 def read_batch(engine: Engine, source: Source, progress: Progress = no_progress) -> Batch:
     """The rules' columns of the whole source, and no others."""
 
-    def pieces() -> Iterator[pl.DataFrame]:
+    def chunks() -> Iterator[pl.DataFrame]:
         for columns in source.columns():
             yield columns
             progress("reading", source.progress())
 
-    return engine.prepare_pieces(pieces(), source.parser)
+    return engine.prepare_chunks(chunks(), source.parser)
+
+
+def check_chunks(
+    engine: Engine,
+    tables: Iterable[Table],
+    parser: TextParser,
+    adjustments: Sequence[Adjustment] = (),
+    *,
+    whole: Batch | None = None,
+    first_row: int = 0,
+) -> Iterator[ChunkResult]:
+    """Evaluate consecutive tables. Unless `engine.can_stream`, give one, or all their rows as `whole`."""
+    if whole:
+        results = engine.evaluate(whole)
+        outcomes = RowOutcomes.of(whole, results)
+    for index, table in enumerate(tables):
+        if whole:
+            own = outcomes.slice(first_row, len(table))
+            chunk = ChunkResult(first_row, table, own, whole, results, first_row, starts_batch=not index)
+        else:
+            batch = engine.prepare(table.select(engine.config.run_inputs), parser, is_part=first_row > 0)
+            results = engine.evaluate(batch)
+            chunk = ChunkResult(first_row, table, RowOutcomes.of(batch, results), batch, results)
+        for adjust in adjustments:
+            chunk = replace(chunk, outcomes=adjust(chunk))
+        yield chunk
+        first_row += len(table)
+
+
+def gated(
+    engine: Engine,
+    one_pass: Callable[[Sequence[Adjustment]], tuple[RunStats, _Output]],
+    reading_notes: Sequence[str] = (),
+) -> tuple[Verdict, _Output]:
+    """The verdict on a batch. `one_pass` takes all its rows through `check_chunks` with these adjustments.
+
+    It is called a second time if an incident changes the outcomes of rows, and only its last output counts.
+    """
+    stats, output = one_pass(())
+    return Verdict(engine.config, engine.baseline, stats, reading_notes), output
 
 
 class Run:
+    """One batch from one source."""
+
     def __init__(self, engine: Engine, source: Source, progress: Progress = no_progress) -> None:
-        self.engine, self.config, self.source, self.progress = engine, engine.config, source, progress
-        self.stats = RunStats(engine.config, engine.baseline, reading_notes=source.notes)
+        self.engine, self.source, self._progress = engine, source, progress
 
-    def pieces(self) -> Iterator[ChunkResult]:
-        """Once only. The tally is complete when they are exhausted."""
-        decisions = decisions_for(self.config, self.source)
-        for piece in self._streamed() if self.engine.judges_rows_alone else self._judged_whole():
-            if decisions:
-                piece = replace(piece, outcomes=decisions.apply(piece))
-            self.stats.add_verdict(piece.outcomes)
-            yield piece
-            self.progress("checking", self.source.progress())
+    def execute(self, consume: Callable[[Iterator[ChunkResult]], _Output]) -> tuple[Verdict, _Output]:
+        """`consume` must take every chunk, and must start afresh if it is called again."""
+        engine, source = self.engine, self.source
+        whole = None if engine.can_stream else read_batch(engine, source, self._progress)
 
-    def _judge(self, batch: Batch) -> tuple[dict[str, RuleResult], RowOutcomes]:
-        rule_results = self.engine.judge(batch)
-        self.stats.add_judgements(rule_results)
-        return rule_results, decide(batch, rule_results)
+        def one_pass(adjustments: Sequence[Adjustment]) -> tuple[RunStats, _Output]:
+            stats = RunStats()
+            if decisions := decisions_for(engine.config, source):
+                adjustments = [*adjustments, decisions.apply]
 
-    def _streamed(self) -> Iterator[ChunkResult]:
-        first_row = 0
-        for table in self.source.chunks(to_judge=True):
-            batch = self.engine.prepare(
-                table.select(self.config.run_inputs), self.source.parser, first_row > 0
-            )
-            rule_results, outcomes = self._judge(batch)
-            yield ChunkResult(first_row, table, outcomes, batch, rule_results, 0)
-            first_row += len(table)
+            def counted() -> Iterator[ChunkResult]:
+                nonlocal stats
+                tables = source.chunks(to_judge=whole is None)
+                for chunk in check_chunks(engine, tables, source.parser, adjustments, whole=whole):
+                    stats += RunStats.of(chunk)
+                    yield chunk
+                    self._progress("checking", source.progress())
 
-    def _judged_whole(self) -> Iterator[ChunkResult]:
-        """One pass for the rules' columns, and another to split the table."""
-        batch = read_batch(self.engine, self.source, self.progress)
-        rule_results, outcomes = self._judge(batch)
-        first_row = 0
-        for table in self.source.chunks():
-            yield ChunkResult(
-                first_row, table, outcomes.slice(first_row, len(table)), batch, rule_results, first_row
-            )
-            first_row += len(table)
+            output = consume(counted())
+            return stats, output
+
+        return gated(engine, one_pass, source.notes)

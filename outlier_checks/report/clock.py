@@ -21,27 +21,27 @@ class Clock(NamedTuple):
     unit: Unit
 
 
-def find_clock(config: Config, piece: ChunkResult) -> Clock | None:
+def find_clock(config: Config, chunk: ChunkResult) -> Clock | None:
     """An order column, or else a key column, or else one that is used but not judged."""
     orders = [rule.order_column for rule in config.rules.values() if rule.order_column]
-    others = [name for name in config.rule_inputs if name not in piece.batch.values]
-    rows = np.arange(0, piece.outcomes.rows, max(piece.outcomes.rows // _PROBED_ROWS, 1))
+    others = [name for name in config.rule_inputs if name not in chunk.batch.values]
+    rows = np.arange(0, chunk.outcomes.rows, max(chunk.outcomes.rows // _PROBED_ROWS, 1))
     for name in list(dict.fromkeys([*orders, *config.key, *others]))[:_MOST_CANDIDATES]:
-        if (moments := _moments(config, piece, name, rows)) is not None:
+        if (moments := _moments(config, chunk, name, rows)) is not None:
             return Clock(name, Unit.of(moments))
     return None
 
 
-def read_clock(clock: Clock, config: Config, piece: ChunkResult, rows: Ints) -> Floats:
-    moments = _moments(config, piece, clock.column, rows)
+def read_clock(clock: Clock, config: Config, chunk: ChunkResult, rows: Ints) -> Floats:
+    moments = _moments(config, chunk, clock.column, rows)
     return np.full(len(rows), np.nan) if moments is None else clock.unit.encode(moments)
 
 
-def _moments(config: Config, piece: ChunkResult, name: str, rows: Ints) -> pl.Series | None:
-    if name in piece.batch.values:
-        cells = piece.batch.values[name].gather(rows + piece.offset)
+def _moments(config: Config, chunk: ChunkResult, name: str, rows: Ints) -> pl.Series | None:
+    if name in chunk.batch.values:
+        cells = chunk.batch.values[name].gather(rows + chunk.offset)
     else:
-        cells = piece.table.take(rows).select([name]).to_series().alias("")
+        cells = chunk.table.take(rows).select([name]).to_series().alias("")
     if is_text(cells.dtype):
         try:
             cells = TextParser(config.read).parse(cells.cast(pl.String)).values

@@ -31,36 +31,36 @@ class ReportData:
         self.causes: Counter[tuple[str, str]] = Counter()  # findings, by rule and likely cause
         self.clock: Clock | None = None
 
-    def add(self, piece: ChunkResult) -> None:
+    def add(self, chunk: ChunkResult) -> None:
         """Pieces come in the order of their rows."""
-        if not (rows := piece.outcomes.rows):
+        if not (rows := chunk.outcomes.rows):
             return
         if not self.positions.end:
-            self.clock = find_clock(self.config, piece)
-        findings = piece.outcomes.findings.select("row", "rule", "column", "severity", "cause", "decision")
+            self.clock = find_clock(self.config, chunk)
+        findings = chunk.outcomes.findings.select("row", "rule", "column", "severity", "cause", "decision")
         by_rule = {name: each for (name,), each in findings.partition_by("rule", as_dict=True).items()}
-        self.positions.add(findings, piece.first_row, rows)
-        self.worst_rows.add(piece, by_rule)
+        self.positions.add(findings, chunk.first_row, rows)
+        self.worst_rows.add(chunk, by_rule)
         if findings["cause"].count():
             causes = findings.drop_nulls("cause").group_by("rule", "cause").len()
             self.causes.update({(rule, cause): found for rule, cause, found in causes.iter_rows()})
 
-        drawn = tickets(np.arange(rows, dtype=np.uint32) + np.uint32(piece.first_row % 2**32))
+        drawn = tickets(np.arange(rows, dtype=np.uint32) + np.uint32(chunk.first_row % 2**32))
 
         @cache
         def up_to(ticket: int) -> Ints:
             return np.flatnonzero(drawn <= ticket)
 
         found = dict.fromkeys(self.rules, findings.clear()) | by_rule
-        picks = {name: rule.pick(piece, found[name], up_to) for name, rule in self.rules.items()}
+        picks = {name: rule.pick(chunk, found[name], up_to) for name, rule in self.rules.items()}
         times = np.full(rows if self.clock else 1, np.nan)
         if self.clock:  # read once for all rules
             is_picked = np.zeros(rows, bool)
             for each in picks.values():
                 is_picked[each.rows] = True
-            times[is_picked] = read_clock(self.clock, self.config, piece, np.flatnonzero(is_picked))
+            times[is_picked] = read_clock(self.clock, self.config, chunk, np.flatnonzero(is_picked))
         for name, rule in self.rules.items():
-            rule.add(piece, found[name], picks[name], times.take(picks[name].rows, mode="clip"))
+            rule.add(chunk, found[name], picks[name], times.take(picks[name].rows, mode="clip"))
 
     def merge(self, other: "ReportData") -> Self:
         """Take in the evidence of other rows of the same run."""

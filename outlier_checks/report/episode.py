@@ -25,14 +25,14 @@ class Episode(NamedTuple):
     flagged: Mask
 
 
-def around_worst(rule: Rule, piece: ChunkResult, flagged: Records, to_beat: Episode | None) -> Episode | None:
+def around_worst(rule: Rule, chunk: ChunkResult, flagged: Records, to_beat: Episode | None) -> Episode | None:
     """The batch of such a rule is the whole run, so the rows may lie outside the piece."""
     assert rule.window
     flagged = flagged[np.isfinite(flagged["severity"]) & np.isfinite(flagged["time"])]
     if not len(flagged) or (to_beat and flagged["severity"].max() <= to_beat.severity):
         return None
-    worst, batch = flagged[flagged["severity"].argmax()], piece.batch
-    centre, column = worst["row"] - piece.first_row + piece.offset, rule.columns[worst["hit"].argmax()]
+    worst, batch = flagged[flagged["severity"].argmax()], chunk.batch
+    centre, column = worst["row"] - chunk.first_row + chunk.offset, rule.columns[worst["hit"].argmax()]
     order, group = batch.measure(rule.window.order), None
     peers = both(both(order.finite, batch.measure(column).finite), batch.scope(rule.where))
     if rule.by:
@@ -42,9 +42,9 @@ def around_worst(rule: Rule, piece: ChunkResult, flagged: Records, to_beat: Epis
     rows = np.arange(batch.rows) if peers is None else np.flatnonzero(peers)
     rows = np.union1d(rows[highest(-np.abs(order.values[rows] - order.values[centre]), _ROWS)], [centre])
     rows = rows[np.argsort(order.values[rows], kind="stable")]
-    details = piece.details(rule.name, column, rows - piece.offset)
+    details = chunk.details(rule.name, column, rows - chunk.offset)
     values, lower, upper = (details[part].to_numpy() for part in ("value", "lower", "upper"))
-    flags = [each.rows for each in piece.rule_results[rule.name].flags if each.measure.name == column]
+    flags = [each.rows for each in chunk.rule_results[rule.name].flags if each.measure.name == column]
     places, hits = (
         order.values[rows] + float(order.unit.origin),
         np.isin(rows, np.concatenate([NO_ROWS, *flags])),

@@ -67,14 +67,14 @@ class RuleData:
         self.shapes: dict[str, dict[str, Floats]] = {}  # by group, on the rule's scale
         self._shared_bounds: dict[str, tuple[Floats, Floats]] = {}
 
-    def pick(self, piece: ChunkResult, findings: pl.DataFrame, up_to: Callable[[int], Ints]) -> Picks:
+    def pick(self, chunk: ChunkResult, findings: pl.DataFrame, up_to: Callable[[int], Ints]) -> Picks:
         """`up_to` gives the piece's rows with no higher a ticket."""
-        judged = self._judged(piece)
-        offered = count(judged, piece.outcomes.rows)
+        judged = self._judged(chunk)
+        offered = count(judged, chunk.outcomes.rows)
         rows = up_to(self.passed.last_ticket(offered))
         rows = rows if judged is None else rows[judged[rows]]
         flagged, severity = by_row(findings, severities(findings))
-        drawn = tickets(flagged + piece.first_row) <= self.flagged.last_ticket(len(flagged))
+        drawn = tickets(flagged + chunk.first_row) <= self.flagged.last_ticket(len(flagged))
         drawn[highest(severity, _WORST)] = True
         if len(flagged):
             rows = rows[flagged.take(np.searchsorted(flagged, rows), mode="clip") != rows]
@@ -83,16 +83,16 @@ class RuleData:
         order = np.argsort(rows, kind="stable")
         return Picks(offered, len(flagged), rows[order], severity[order])
 
-    def add(self, piece: ChunkResult, findings: pl.DataFrame, picks: Picks, times: Floats) -> None:
-        rows = self._described(piece, findings, picks, times)
+    def add(self, chunk: ChunkResult, findings: pl.DataFrame, picks: Picks, times: Floats) -> None:
+        rows = self._described(chunk, findings, picks, times)
         passed = np.isnan(picks.severity)
         flagged = rows.compress(~passed)
         self.passed.extend(picks.judged, rows.compress(passed))
         self.flagged.extend(picks.flagged, flagged)
         self._keep_worst(flagged)
         if self.rule.window:
-            self._keep_episode(around_worst(self.rule, piece, flagged, self.episode))
-        if self.rule.method.method in _SHAPES and (fit := piece.rule_results[self.rule.name].fit):
+            self._keep_episode(around_worst(self.rule, chunk, flagged, self.episode))
+        if self.rule.method.method in _SHAPES and (fit := chunk.rule_results[self.rule.name].fit):
             origins = np.array([float(fit.columns[name].origin) for name in self.rule.columns])
             for label in self.charted_models():
                 if label not in self.shapes and label in fit.models:
@@ -126,60 +126,60 @@ class RuleData:
         if len(self.shapes) > _MOST_SHAPES:
             self.shapes = {each: self.shapes[each] for each in self.charted_models() if each in self.shapes}
 
-    def _measure(self, piece: ChunkResult, name: str) -> NumericColumn:
-        fit = piece.rule_results[self.rule.name].fit
-        measure = piece.batch.measure(name, fit.columns[name].origin if fit and name in fit.columns else None)
-        if name not in self.units and count(measure.finite, piece.batch.rows):
+    def _measure(self, chunk: ChunkResult, name: str) -> NumericColumn:
+        fit = chunk.rule_results[self.rule.name].fit
+        measure = chunk.batch.measure(name, fit.columns[name].origin if fit and name in fit.columns else None)
+        if name not in self.units and count(measure.finite, chunk.batch.rows):
             self.units[name] = replace(measure.unit, origin=0)
         return measure
 
-    def _judged(self, piece: ChunkResult) -> Mask | None:
-        rule, here = self.rule, slice(piece.offset, piece.offset + piece.outcomes.rows)
-        finite = [self._measure(piece, name).finite for name in rule.columns]
+    def _judged(self, chunk: ChunkResult) -> Mask | None:
+        rule, here = self.rule, slice(chunk.offset, chunk.offset + chunk.outcomes.rows)
+        finite = [self._measure(chunk, name).finite for name in rule.columns]
         partial = [mask[here] for mask in finite if mask is not None]
         if isinstance(rule.method, Fence):
             partial = [reduce(np.logical_or, partial)] if len(partial) == len(finite) else []
-        scope = piece.batch.selections[rule.where][here].to_numpy() if rule.where else None
+        scope = chunk.batch.selections[rule.where][here].to_numpy() if rule.where else None
         return reduce(both, partial, scope)
 
-    def _described(self, piece: ChunkResult, findings: pl.DataFrame, picks: Picks, times: Floats) -> Records:
+    def _described(self, chunk: ChunkResult, findings: pl.DataFrame, picks: Picks, times: Floats) -> Records:
         rule, rows, is_fence = self.rule, picks.rows, isinstance(self.rule.method, Fence)
         records = np.empty(len(rows), self.worst.dtype)
         if not len(rows):
             return records
-        times = self._values(piece, rule.order_column, rows) if rule.order_column else times
-        records["row"], records["severity"], records["time"] = rows + piece.first_row, picks.severity, times
+        times = self._values(chunk, rule.order_column, rows) if rule.order_column else times
+        records["row"], records["severity"], records["time"] = rows + chunk.first_row, picks.severity, times
         records["hit"] = ~np.isnan(picks.severity)[:, None]
         if is_fence and len(rule.columns) > 1:
             hits = findings.select("column", "row").partition_by("column", as_dict=True)
             for index, name in enumerate(rule.columns):
                 records["hit"][:, index] &= (name,) in hits and np.isin(rows, hits[name,]["row"].to_numpy())
         for index, name in enumerate(rule.columns):
-            records["value"][:, index] = self._values(piece, name, rows)
-            bounds = self._bounds(piece, name, rows) if is_fence else (np.nan, np.nan)
+            records["value"][:, index] = self._values(chunk, name, rows)
+            bounds = self._bounds(chunk, name, rows) if is_fence else (np.nan, np.nan)
             records["lower"][:, index], records["upper"][:, index] = bounds
         if not is_fence:
-            details = piece.details(rule.name, rule.columns[0], rows)
+            details = chunk.details(rule.name, rule.columns[0], rows)
             for field, part in (("score", "score"), ("cutoff", "cutoff"), ("model", "group")):
                 records[field] = details[part].to_numpy()
         for index, name in enumerate(rule.by):
-            keys = key_text(piece.batch.keys[name].gather(rows + piece.offset)).fill_null("(missing)")
+            keys = key_text(chunk.batch.keys[name].gather(rows + chunk.offset)).fill_null("(missing)")
             records["keys"][:, index] = shortened(keys, _LONGEST_KEY).to_numpy()
         return records
 
-    def _bounds(self, piece: ChunkResult, name: str, rows: Ints) -> tuple[Floats, Floats]:
+    def _bounds(self, chunk: ChunkResult, name: str, rows: Ints) -> tuple[Floats, Floats]:
         if name in self._shared_bounds:
             return self._shared_bounds[name]
         varies = self.rule.by or self.rule.window
-        details = piece.details(self.rule.name, name, rows if varies else rows[:1])
+        details = chunk.details(self.rule.name, name, rows if varies else rows[:1])
         bounds = details["lower"].to_numpy(), details["upper"].to_numpy()
         if not varies:
             self._shared_bounds[name] = bounds
         return bounds
 
-    def _values(self, piece: ChunkResult, name: str, rows: Ints) -> Floats:
-        measure = self._measure(piece, name)
-        return measure.values.take(rows + piece.offset) + float(measure.unit.origin)
+    def _values(self, chunk: ChunkResult, name: str, rows: Ints) -> Floats:
+        measure = self._measure(chunk, name)
+        return measure.values.take(rows + chunk.offset) + float(measure.unit.origin)
 
 
 def _bag(state: State, origins: Floats) -> dict[str, Floats]:

@@ -64,17 +64,17 @@ class WorstRows:
         self._share = max(_RESERVED_ROWS // len(config.rules), 1)
         self._floors: dict[int | None, float] = {}  # the least rank that can still get in, by rule and in all
 
-    def add(self, piece: ChunkResult, findings_by_rule: dict[str, pl.DataFrame]) -> None:
+    def add(self, chunk: ChunkResult, findings_by_rule: dict[str, pl.DataFrame]) -> None:
         if not findings_by_rule:
             return
-        rows, ranks = by_row(piece.outcomes.findings, _ranks(piece.outcomes.findings))
+        rows, ranks = by_row(chunk.outcomes.findings, _ranks(chunk.outcomes.findings))
         self.flagged += len(rows)
         chosen = [self._contenders(None, rows, ranks, MOST_ROWS)]
         for name, findings in findings_by_rule.items():
             rows, ranks = by_row(findings, _ranks(findings))
             chosen.append(self._contenders(self._positions[name], rows, ranks, self._share))
         if len(contenders := np.unique(np.concatenate(chosen))):
-            self._keep(self._described(piece, contenders))
+            self._keep(self._described(chunk, contenders))
 
     def merge(self, other: "WorstRows") -> None:
         self.flagged += other.flagged
@@ -112,10 +112,10 @@ class WorstRows:
                     break
         return places
 
-    def _described(self, piece: ChunkResult, rows: Ints) -> list[FlaggedRow]:
+    def _described(self, chunk: ChunkResult, rows: Ints) -> list[FlaggedRow]:
         from outlier_checks.pipeline.output import located_findings  # which imports the report
 
-        outcomes = piece.outcomes
+        outcomes = chunk.outcomes
         numbers = outcomes.findings["row"].to_numpy()
         totals = np.searchsorted(numbers, rows, side="right") - np.searchsorted(numbers, rows)
         findings = outcomes.findings[np.flatnonzero(np.isin(numbers, rows))]
@@ -123,7 +123,7 @@ class WorstRows:
             place = pl.col("severity").rank("ordinal", descending=True).over("row")
             findings = findings.filter(place <= _MOST_REASONS_IN_ROW)
         located = located_findings(
-            replace(piece, outcomes=RowOutcomes(outcomes.rows, findings, [])), self._key
+            replace(chunk, outcomes=RowOutcomes(outcomes.rows, findings, [])), self._key
         )
         records = located.select(
             "row",

@@ -10,13 +10,13 @@ from outlier_checks.common import rounding
 from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.state import Baseline
 from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.file_source import file_digest
 from outlier_checks.methods import Model
+from outlier_checks.store.baseline_file import Baseline
 from outlier_checks.store.manifest import BASELINE
 from outlier_checks.store.run_reader import RunFolder
 
@@ -25,7 +25,7 @@ def why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list[
     """For each row, a sentence for each rule that the folder can tell about."""
     told: list[dict[str, str]] = [{} for _ in rows]
     for engine, batch, places in _batches(folder, rows, cells):
-        for name, rule_result in engine.judge(batch).items():
+        for name, rule_result in engine.evaluate(batch).items():
             for sentences, place in zip(told, places, strict=True):
                 sentences[name] = _sentence(engine.config.rules[name], batch, rule_result, place)
     return told
@@ -56,7 +56,7 @@ def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tup
         engine = Engine(config.with_rules(together), baseline)
         names = list(dict.fromkeys(folder.own_names[name] for name in engine.config.rule_inputs))
         pieces = (_inputs(folder, engine, piece) for _, piece in folder.pieces(names))
-        yield engine, engine.prepare_pieces(pieces, folder.parser()), rows
+        yield engine, engine.prepare_chunks(pieces, folder.parser()), rows
 
 
 def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFrame:
@@ -65,8 +65,8 @@ def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFr
 
 def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
     parser = folder.parser()
-    engine.prepare(_inputs(folder, engine, folder.sample), parser, later_piece=True)  # teaches the notation
-    return engine.prepare(_inputs(folder, engine, cells), parser, later_piece=True)
+    engine.prepare(_inputs(folder, engine, folder.sample), parser, is_part=True)  # teaches the notation
+    return engine.prepare(_inputs(folder, engine, cells), parser, is_part=True)
 
 
 def _baseline(folder: RunFolder) -> Baseline | None:

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import ChecksFailed, DataError
+from outlier_checks.common.table import Table
 from outlier_checks.decisions.repairs import corrections
 from outlier_checks.engine.repairs import Repair
-from outlier_checks.io import Chunk, Source
+from outlier_checks.io import Source
 from outlier_checks.io.atomic import replacing_file
 from outlier_checks.io.cell_types import as_text
+from outlier_checks.io.file_chunk import FileChunk
 from outlier_checks.io.formats import family_of
 from outlier_checks.io.jsonl.reader import JsonChunk
 from outlier_checks.io.jsonl.records import with_member
@@ -71,14 +74,14 @@ def release(folder: RunFolder, settled: pl.DataFrame) -> Released:
                 for source, numbers in sources:
                     ours = folder.summary["our_columns"] if numbers is quarantined else []
                     for chunk in _chosen(source, numbers, rows, repairs):
-                        writer.write(chunk.drop(ours))
+                        writer.write(cast(FileChunk, chunk).drop(ours))
         folder.check_current()
     corrected = len(chosen.filter(decision="corrected"))
     undecided = len(np.setdiff1d(quarantined, settled["row"].to_numpy()))
     return Released(path, len(rows) - corrected, corrected, undecided, len(passing) - len(rows))
 
 
-def _chosen(source: Source, numbers: Ints, wanted: Ints, repairs: Sequence[Repair]) -> Iterator[Chunk]:
+def _chosen(source: Source, numbers: Ints, wanted: Ints, repairs: Sequence[Repair]) -> Iterator[Table]:
     """`numbers` are the input's row numbers of all the rows of `source`."""
     start = 0
     for chunk in source.chunks():

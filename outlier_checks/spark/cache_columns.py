@@ -20,8 +20,8 @@ def _arrow(frame: pl.DataFrame) -> pa.Table:
     return frame.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
-def _rows(piece: ChunkResult) -> np.ndarray:
-    return np.arange(len(piece.table)) + piece.first_row
+def _rows(chunk: ChunkResult) -> np.ndarray:
+    return np.arange(len(chunk.table)) + chunk.first_row
 
 
 def _numbered_fields(columns: Iterable[StructField]) -> list[StructField]:
@@ -43,9 +43,9 @@ def verdict_fields(columns: Iterable[StructField]) -> list[StructField]:
     ]
 
 
-def verdict_columns(key: tuple[str, ...], piece: ChunkResult) -> pa.Table:
+def verdict_columns(key: tuple[str, ...], chunk: ChunkResult) -> pa.Table:
     """Every row: repaired if it is clean, and as it came if not."""
-    outcomes, held = piece.outcomes, piece.outcomes.quarantined_rows
+    outcomes, held = chunk.outcomes, chunk.outcomes.quarantined_rows
     fates = np.full(outcomes.rows, CLEAN, np.int8)
     fates[held], fates[outcomes.dropped_rows] = QUARANTINED, DROPPED
     among_held = pa.array(np.cumsum(fates == QUARANTINED) - 1, mask=fates != QUARANTINED)
@@ -53,11 +53,11 @@ def verdict_columns(key: tuple[str, ...], piece: ChunkResult) -> pa.Table:
     starts = np.searchsorted(outcomes.findings["row"].to_numpy(), np.arange(outcomes.rows + 1)).astype(
         np.int32
     )
-    found = _arrow(located_findings(piece, key).select(*SCHEMA, "key")).to_struct_array().combine_chunks()
+    found = _arrow(located_findings(chunk, key).select(*SCHEMA, "key")).to_struct_array().combine_chunks()
     findings = pa.ListArray.from_arrays(starts, found, mask=pa.array(np.diff(starts) == 0))
-    cells = outcomes.repaired(piece.table).native.columns  # type: ignore[attr-defined]
+    cells = outcomes.repaired(chunk.table).native.columns  # type: ignore[attr-defined]
     return pa.table(
-        [*cells, fates, _rows(piece), *reasons.columns, findings],
+        [*cells, fates, _rows(chunk), *reasons.columns, findings],
         names=[*numbered(len(cells)), "fate", "row", "rules", "reason", "findings"],
     )
 
@@ -67,8 +67,8 @@ def score_fields(keys: Sequence[StructField], rules: Iterable[str]) -> list[Stru
     return _numbered_fields([*keys, StructField("row", LongType()), *scores])
 
 
-def score_columns(key: tuple[str, ...], piece: ChunkResult) -> pa.Table:
-    keys = [piece.table.native.column(name) for name in key]  # type: ignore[attr-defined]
-    scores = [pa.array(rule_result.scores(), from_pandas=True) for rule_result in piece.rule_results.values()]
-    columns = [*keys, _rows(piece), *scores]
+def score_columns(key: tuple[str, ...], chunk: ChunkResult) -> pa.Table:
+    keys = [chunk.table.native.column(name) for name in key]  # type: ignore[attr-defined]
+    scores = [pa.array(rule_result.scores(), from_pandas=True) for rule_result in chunk.rule_results.values()]
+    columns = [*keys, _rows(chunk), *scores]
     return pa.table(columns, names=numbered(len(columns)))

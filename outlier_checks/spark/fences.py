@@ -13,9 +13,10 @@ from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, Profile
-from outlier_checks.engine.baseline.profile import column_profile, fence_profile
-from outlier_checks.engine.evaluate.fences.comparison import Comparison
-from outlier_checks.engine.evaluate.fences.fit import no_statistics, on_rule_scale, statistics_of
+from outlier_checks.engine.baseline.profile import column_profile
+from outlier_checks.engine.evaluate.evaluator import on_rule_scale
+from outlier_checks.engine.evaluate.fences.comparison import Comparison, fence_profile
+from outlier_checks.engine.evaluate.fences.fit import no_statistics, statistics_of
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.engine.prepare.units import Unit

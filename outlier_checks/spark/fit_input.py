@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from outlier_checks.common.arrays import order_of
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.evaluate.fences.fit import fit_rows
+from outlier_checks.engine.evaluate.evaluator import fit_rows
 from outlier_checks.engine.prepare.batch import Batch, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.engine.prepare.units import Unit

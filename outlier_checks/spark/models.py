@@ -62,7 +62,7 @@ def _fit_gathered(subjects: Mapping[int, Subject], subject: int, blocks: pa.Tabl
         points = seeded_sample(points, len(points))  # in an order that no partitioning changes
         values = {name: pl.Series(points[:, at]) for at, name in enumerate(rule.columns)}
         batch = Batch(len(points), values, {}, {}, {}, {}, {}, TextParser(ReadOptions()))
-        fits[number] = ModelEvaluator(rule, None, "rows").fit(batch)
+        fits[number] = ModelEvaluator(rule, None, from_history=True).fit(batch)
     return fits
 
 

@@ -8,30 +8,26 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pyarrow.parquet as pq
-import pyspark
 from pyspark.sql import DataFrame
 
 from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.engine.run_stats import RunStats
-from outlier_checks.pipeline.output import REPORT
-from outlier_checks.report import ReportData, render_report
+from outlier_checks.pipeline.output import WrittenRun, write_run
+from outlier_checks.report import ReportData
 from outlier_checks.spark.jobs import our_errors
-from outlier_checks.store.manifest import BASELINE, check_outside
-from outlier_checks.store.run_folder import replacing_folder
-from outlier_checks.store.summary import summarise, write_summary
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # one letter is a drive
 _FILES = "HadoopFsRelation"
 _ELSEWHERE = "or save result.clean and result.quarantined with Spark's own writer"
 
 
-def write_run(
+def write_tables(
     place: str | PathLike[str],
     format: str | None,
     data: DataFrame,
     tables: Mapping[str, tuple[DataFrame, int]],
-    stats: RunStats,
+    verdict: Verdict,
     evidence: ReportData | None,
 ) -> None:
     """`tables` has each one's name, rows and number of rows."""
@@ -46,19 +42,14 @@ def write_run(
     if twice := [name for name in data.columns if folded.count(name.casefold()) > 1]:
         raise DataError(f"Spark cannot write more than one column named {twice[0]!r}. Rename or drop one.")
     path = Path(place)
-    if stats.config.ledger:
-        check_outside(stats.config.ledger, path)
-    with replacing_folder(path, _local_inputs(data)) as folder:
+
+    def write(folder: Path) -> WrittenRun:
         for name, (table, rows) in tables.items():
             _write_table(table, rows, folder / f"{name}.parquet", path)
-        summary = summarise(stats, [], None)
-        summary |= {"extension": "parquet", "our_columns": our_column_names(data.columns), "engine": "spark"}
-        summary["versions"]["pyspark"] = pyspark.__version__
-        if stats.baseline:
-            (folder / BASELINE).write_bytes(stats.baseline.to_json().encode())
-        if evidence:
-            (folder / REPORT).write_bytes(render_report(evidence, summary).encode(errors="replace"))
-        write_summary(folder, summary)
+        entries = {"extension": "parquet", "our_columns": our_column_names(data.columns), "engine": "spark"}
+        return WrittenRun(verdict, evidence, None, entries)
+
+    write_run(verdict.config, path, _local_inputs(data), write)
 
 
 def _local_inputs(data: DataFrame) -> list[Path]:

@@ -12,10 +12,8 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.baseline.state import Baseline
+from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
-from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.io.frames.arrow_frame import ArrowFrame
 from outlier_checks.spark.text import SharedParser, parsed_inputs, sample_text
@@ -59,7 +57,7 @@ class Plan:
     """What an executor needs to read and judge its rows."""
 
     config: Config
-    baseline: Baseline | None
+    baseline: BaselineState | None
     text: dict[str, pl.Series]
     own_fits: dict[str, RuleFit] = field(default_factory=dict)  # of a batch that judges itself
     # Spark would answer an equal plan from its cache, although the files under it may have changed.
@@ -88,14 +86,8 @@ class Reader:
     """For one partition."""
 
     def __init__(self, plan: Plan) -> None:
-        self.engine = engine = Engine(plan.config, plan.baseline)
+        self.engine = Engine(plan.config, plan.baseline, plan.own_fits)
         self.parser = SharedParser(plan.config, plan.text)
-        # Not through a Baseline, which refuses a fit of nothing: an empty batch is no error.
-        for name, fit in plan.own_fits.items():
-            if name in engine.models:
-                engine.models[name] = ModelEvaluator(plan.config.rules[name], fit, "batch rows")
-            else:
-                engine.fences[name] = FenceEvaluator(plan.config.rules[name], fit, "batch rows")
 
     def prepare(self, table: ArrowFrame) -> Batch:
         return self.engine.prepare(table.select(self.engine.config.rule_inputs), self.parser, True)

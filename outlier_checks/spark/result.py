@@ -3,31 +3,32 @@
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 from pyspark.sql import DataFrame, functions
 
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.pipeline.result import Result
 from outlier_checks.report import ReportData
 from outlier_checks.spark.cache_columns import CLEAN, DROPPED, QUARANTINED
-from outlier_checks.spark.output import write_run
+from outlier_checks.spark.output import write_tables
 from outlier_checks.spark.reading import numbered
 
 
 class SparkResult(Result):
     """Its tables are Spark DataFrames over one cache of the judged rows, which `unpersist` frees."""
 
-    def __init__(self, data: DataFrame, cache: DataFrame, stats: RunStats, evidence: ReportData) -> None:
+    def __init__(self, data: DataFrame, cache: DataFrame, verdict: Verdict, evidence: ReportData) -> None:
         self._data, self._cache, self._evidence = data, cache, evidence
-        self._run = SimpleNamespace(stats=stats, config=stats.config)  # type: ignore[assignment]
+        super().__init__(verdict)
 
-    @cached_property
-    def clean(self) -> DataFrame:
-        """The rows to pass on, repaired. Raises ChecksFailed when the run failed."""
-        return self._with_fate(CLEAN) if self.passed else super().clean
+    @property
+    def _report_data(self) -> ReportData:
+        return self._evidence
+
+    def _clean(self) -> DataFrame:
+        return self._with_fate(CLEAN)
 
     @cached_property
     def quarantined(self) -> DataFrame:
@@ -45,14 +46,14 @@ class SparkResult(Result):
 
     def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
         """Write the run folder, with Parquet from the executors. It appears whole or not at all."""
-        stats = self._run.stats
+        stats = self._verdict.stats
         tables = {"quarantine": (self.quarantined, stats.quarantined)}
         tables["findings"] = (self.findings, stats.findings)
         if self.passed:
             tables["clean"] = (self.clean, self.rows["clean"])
         if stats.dropped:
             tables["dropped"] = (self.dropped, stats.dropped)
-        write_run(folder, format, self._data, tables, stats, self._evidence if report else None)
+        write_tables(folder, format, self._data, tables, self._verdict, self._evidence if report else None)
         return Path(folder)
 
     def unpersist(self) -> None:

@@ -7,23 +7,22 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.baseline.state import Baseline
+from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.coverage import Coverage
-from outlier_checks.engine.evaluate.fences.warnings import cannot_fire
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.spark import cache_columns, unsupported
 from outlier_checks.spark.fences import fit_fences
 from outlier_checks.spark.fit_input import narrowed, subjects_of
 from outlier_checks.spark.groups import list_groups
 from outlier_checks.spark.models import fit_models
-from outlier_checks.spark.reading import Plan, Reader, only
+from outlier_checks.spark.reading import Plan, only
 from outlier_checks.spark.result import SparkResult
 from outlier_checks.spark.scoring import judged
 
 
-def fit(engine: Engine, data: DataFrame) -> Baseline:
+def fit(engine: Engine, data: DataFrame) -> BaselineState:
     unsupported.refuse_unreadable(data, engine.config.rule_inputs)
     plan = Plan.of(engine, data)
     return engine.baseline_from(*_fits(plan, data), plan.probe(data).parser.units())
@@ -39,10 +38,9 @@ def run(engine: Engine, data: DataFrame) -> SparkResult:
         plan, data, describe, cache_columns.verdict_fields(data.schema), with_evidence=True
     )
     coverage = {name: outcome.stats.coverage.get(name, Coverage()) for name in config.rules}
-    stats = replace(outcome.stats, config=config, baseline=engine.baseline, coverage=coverage)
-    _note_rules_that_cannot_fire(plan, data, stats)
+    verdict = Verdict(config, engine.baseline, replace(outcome.stats, coverage=coverage))
     assert outcome.evidence
-    return SparkResult(data, cache, stats, outcome.evidence)
+    return SparkResult(data, cache, verdict, outcome.evidence)
 
 
 def score(engine: Engine, data: DataFrame) -> DataFrame:
@@ -77,8 +75,7 @@ def _fits(plan: Plan, data: DataFrame) -> tuple[dict[str, RuleFit], dict[str, st
     """The fits by rule, and the time zones."""
     if not (subjects := subjects_of(plan.config)):
         return {}, {}
-    names = Engine(plan.config).models
-    models = {index: subject for index, subject in enumerate(subjects) if subject.rule.name in names}
+    models = {index: subject for index, subject in enumerate(subjects) if not subject.rule.method.has_bounds}
     fences = {index: subject for index, subject in enumerate(subjects) if index not in models}
     with narrowed(plan, data) as values:
         groups = list_groups(values.blocks, subjects)
@@ -89,15 +86,3 @@ def _fits(plan: Plan, data: DataFrame) -> tuple[dict[str, RuleFit], dict[str, st
             rule, (name,) = fences[index]
             fits.setdefault(rule.name, RuleFit({}, {})).columns[name] = column
     return fits, values.zones
-
-
-def _note_rules_that_cannot_fire(plan: Plan, data: DataFrame, stats: RunStats) -> None:
-    """No partition can tell, since it takes the batch's own fit for a frozen one."""
-    if not (quiet := [name for name in plan.own_fits if not stats.coverage[name].flagged]):
-        return
-    probe, fences = plan.probe(data), Reader(plan).engine.fences
-    for name in filter(fences.__contains__, quiet):
-        judge = fences[name]
-        comparisons = [judge.compare(probe, column, {})[0] for column in judge.rule.columns]
-        if note := cannot_fire(judge.rule, comparisons):
-            stats.coverage[name] = replace(stats.coverage[name], note=note)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -13,7 +13,7 @@ from pyspark.sql.types import StructField, StructType
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.engine.chunk_result import ChunkResult
-from outlier_checks.engine.engine import decide
+from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io.frames.arrow_frame import ArrowFrame
 from outlier_checks.report import ReportData
@@ -36,15 +36,10 @@ class Outcome:
 
     @classmethod
     def empty(cls, plan: Plan, with_evidence: bool) -> "Outcome":
-        return cls(RunStats(plan.config, None), ReportData(plan.config) if with_evidence else None)
+        return cls(RunStats(), ReportData(plan.config) if with_evidence else None)
 
     def merge(self, other: "Outcome") -> "Outcome":
-        for count in fields(RunStats):
-            if isinstance(mine := getattr(self.stats, count.name), int | Counter):
-                setattr(self.stats, count.name, mine + getattr(other.stats, count.name))
-        for name, coverage in other.stats.coverage.items():
-            earlier = self.stats.coverage.get(name)
-            self.stats.coverage[name] = coverage if earlier is None else earlier + coverage
+        self.stats += other.stats
         if self.evidence and other.evidence:
             self.evidence.merge(other.evidence)
         self.readings |= other.readings
@@ -95,12 +90,11 @@ def _judge_partition(
         part, offset = divmod(rows["place"][0].as_py(), 1 << _PLACE_BITS)
         table: Any = ArrowFrame(rows.drop_columns("place").rename_columns(names))
         batch = reader.prepare(table)
-        rule_results = reader.engine.judge(batch)
+        rule_results = reader.engine.evaluate(batch)
         piece = ChunkResult(
-            starts.get(part, 0) + offset, table, decide(batch, rule_results), batch, rule_results, 0
+            starts.get(part, 0) + offset, table, RowOutcomes.of(batch, rule_results), batch, rule_results, 0
         )
-        outcome.stats.add_judgements(rule_results)
-        outcome.stats.add_verdict(piece.outcomes)
+        outcome.stats += RunStats.of(piece)
         outcome.sizes[part] += len(table)
         if outcome.evidence:
             outcome.evidence.add(piece)

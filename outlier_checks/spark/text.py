@@ -6,8 +6,9 @@ import polars as pl
 from pyspark.sql import DataFrame, functions
 
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
-from outlier_checks.parsing.parser import MISSING, Kind, Parsed, TextParser
+from outlier_checks.parsing.parser import MISSING, Parsed, TextParser
 from outlier_checks.spark.jobs import collected
 
 _SAMPLE_CELLS = 2_000

@@ -84,27 +84,25 @@ def check_outside(ledger: Path, folder: Path) -> None:
 
 class Manifest:
     def __init__(self, config: Config, source: Source, destination: Path) -> None:
-        if config.ledger:
-            check_outside(config.ledger.expanduser(), destination)
         self._config, self._source, self._destination = config, source, destination
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}
 
-    def rows_of(self, piece: ChunkResult) -> pl.DataFrame:
+    def rows_of(self, chunk: ChunkResult) -> pl.DataFrame:
         """The flagged rows as they came, and the sample, each with its number in the last column."""
-        rows = union([piece.outcomes.findings["row"].to_numpy()])
-        if not piece.first_row:
-            rows = union([rows, sample_rows(len(piece.table))])
+        rows = union([chunk.outcomes.findings["row"].to_numpy()])
+        if not chunk.first_row:
+            rows = union([rows, sample_rows(len(chunk.table))])
             self._first = {
-                "first_piece": len(piece.table),
-                "columns": own_names(piece.table, self._config),
-                "ambiguous": _ambiguous_names(piece.table),
+                "first_piece": len(chunk.table),
+                "columns": own_names(chunk.table, self._config),
+                "ambiguous": _ambiguous_names(chunk.table),
             }
-        for name, values in piece.batch.values.items():
+        for name, values in chunk.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)
-        cells = cells_at(piece.table, rows)
-        return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + piece.first_row, pl.Int64)])
+        cells = cells_at(chunk.table, rows)
+        return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + chunk.first_row, pl.Int64)])
 
     def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
         ledger, files = self._config.ledger, [folder / f"{name}.{extension}" for name in SET_ASIDE]

@@ -11,24 +11,24 @@ import numpy as np
 import polars as pl
 
 import outlier_checks
-from outlier_checks.engine.run_stats import RunStats
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
 
 
-def summarise(stats: RunStats, inputs: list[str], digest: str | None) -> dict[str, Any]:
-    baseline = stats.baseline
+def summarise(verdict: Verdict, inputs: list[str], digest: str | None) -> dict[str, Any]:
+    stats, baseline = verdict.stats, verdict.baseline
     return {
         "format": RUN_FORMAT,
         "format_version": RUN_FORMAT_VERSION,
-        "passed": stats.passed,
-        "failures": stats.failures,
+        "passed": verdict.passed,
+        "failures": verdict.failures,
         "rows": stats.rows,
         "repaired": stats.repaired,
         "findings": stats.findings,
         "decisions": dict(stats.decisions),
-        "notes": stats.notes,
+        "notes": verdict.notes,
         "coverage": stats.coverage_records(),
-        "rules": stats.config.as_mapping(),
+        "rules": verdict.config.as_mapping(),
         "input": {"files": inputs, "sha256": digest},
         "baseline": baseline and {"file": baseline.path and str(baseline.path), "sha256": baseline.digest},
         "run_id": uuid.uuid4().hex,

@@ -13,7 +13,7 @@ from outlier_checks.common.rounding import timestamp_text
 from outlier_checks.common.value_types import is_percent, parse_duration, parse_share
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.engine import Engine, decide
+from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.frames.source import in_library_of
 from outlier_checks.methods.fences.textbook import Range
@@ -60,8 +60,8 @@ def backtest(
     engine = Engine(config.with_rules(rules), baseline)
     batch = Engine(config, baseline).prepare(late, source.parser)
     batch.keys[_BATCH_KEY] = starts.filter(is_late)
-    rule_results = engine.judge(batch)
-    verdict = decide(batch, rule_results)
+    rule_results = engine.evaluate(batch)
+    verdict = RowOutcomes.of(batch, rule_results)
 
     replay = _Replay(config, starts.filter(is_late))
     batches = replay.outcomes(verdict)

@@ -8,7 +8,7 @@ import polars as pl
 from outlier_checks.common.arrays import NO_ROWS
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.explain.flags import RuleResult
+from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.prepare.batch import Batch
 
 # Each error is value × factor + offset.
@@ -48,7 +48,7 @@ def caught_errors(
         spoilt[rows[here]] = spoilt[rows[here]] * factors[here] + offsets[here]
         values[measure.name] = measure.unit.decode(spoilt)
     alone = Engine(engine.config.with_rules([rule]), engine.baseline)
-    found = alone.judge(replace(batch, values=values))[rule.name].flags
+    found = alone.evaluate(replace(batch, values=values))[rule.name].flags
     caught = np.isin(rows, np.concatenate([NO_ROWS, *(flags.rows for flags in found)]))
     return {
         name: (int(caught[kinds == kind].sum()), int((kinds == kind).sum()))

@@ -120,7 +120,8 @@ class _Trial:
 
     def _judged(self, engine: Engine, frame: pl.DataFrame) -> dict[str, Coverage]:
         return {
-            name: each.coverage for name, each in engine.judge(engine.prepare(frame, self._notation)).items()
+            name: each.coverage
+            for name, each in engine.evaluate(engine.prepare(frame, self._notation)).items()
         }
 
     def coverage(self, proposals: list[_Proposal]) -> dict[str, Coverage]:

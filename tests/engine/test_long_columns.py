@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from outlier_checks.common import arrays
-from outlier_checks.engine.widening import widened
+from outlier_checks.engine.prepare.units import standard
 from outlier_checks.io import text_files as text
 from tests.support import run
 
@@ -37,8 +37,8 @@ def test_a_short_float_becomes_the_decimal_that_numpy_prints():
     ]
     short = np.concatenate([any_bits, *usual], dtype=np.float32)
     expected = [float(str(value)) for value in short]
-    assert np.array_equal(widened(pl.Series(short)).to_numpy(), expected, equal_nan=True)
-    assert widened(pl.Series([0.1, None], dtype=pl.Float32)).to_list() == [0.1, None]
+    assert np.array_equal(standard(pl.Series(short)).to_numpy(), expected, equal_nan=True)
+    assert standard(pl.Series([0.1, None], dtype=pl.Float32)).to_list() == [0.1, None]
 
 
 @pytest.mark.parametrize("gaps", [0, 0.02, 0.7])

@@ -53,7 +53,7 @@ def rules_for(table, method):
         "voted": own | {"columns": pair, "votes": 2},
         "filtered": own | {"column": "ratio", "where": f"{pair[1]} > 500"},
     }
-    if kind.rolls:
+    if "window" not in kind.refused_settings:
         rules["window"] = own | {"column": pair[0], "window": {"order": shape["order"], "size": 25}}
     return rules
 

@@ -11,7 +11,7 @@ from matplotlib.path import Path
 from scipy import stats
 
 import outlier_checks as oc
-from outlier_checks.config.report import KINDS, obstacle
+from outlier_checks.config.report import KINDS, why_impossible
 from outlier_checks.report import stored_charts
 from outlier_checks.report.charts.canvas import FLAGGED
 from tests.report.helpers import measurements, report_of, svg_texts
@@ -45,7 +45,9 @@ def plot(values, kind, rule="iqr"):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "heatmap"])
 def test_every_kind_marks_the_flagged_row(result, kind):
-    rule = next(name for name, rule in oc.load({"rules": RULES}).rules.items() if not obstacle(kind, rule))
+    rule = next(
+        name for name, rule in oc.load({"rules": RULES}).rules.items() if not why_impossible(kind, rule)
+    )
     chart = result.plot(rule, kind)
     assert len(red_marks(chart)) >= 1
     assert chart.title in svg_texts(chart.to_svg()) and FLAGGED in chart.to_svg()

@@ -7,7 +7,7 @@ import pytest
 
 import outlier_checks as oc
 from outlier_checks.engine.chunk_result import ChunkResult
-from outlier_checks.engine.engine import decide
+from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.frames import as_frame
 from outlier_checks.report import ReportData, plot
 from outlier_checks.report.view import View
@@ -35,9 +35,9 @@ def pieces(checks, baseline, data, cuts):
     engine = checks.engine(baseline)
     for start, end in pairwise(cuts):
         batch = engine.prepare(data[start:end])
-        rule_results = engine.judge(batch)
+        rule_results = engine.evaluate(batch)
         yield ChunkResult(
-            start, as_frame(data[start:end]), decide(batch, rule_results), batch, rule_results, 0
+            start, as_frame(data[start:end]), RowOutcomes.of(batch, rule_results), batch, rule_results, 0
         )
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.config.report import KINDS, obstacle
+from outlier_checks.config.report import KINDS, why_impossible
 from tests.report.helpers import svg_texts
 
 COLUMNS = {
@@ -44,7 +44,7 @@ def draw_odd_case(seed, charts=3):
     groups = pl.Series(random.choice(["\x00", "$^$", None, "é" * 300], rows).tolist(), dtype=pl.String)
     checks = oc.load({"rules": {"r": rule}})
     result = checks.run(data.with_columns(g=groups, h=random.integers(0, 15, rows)))
-    kinds = [kind for kind in KINDS if not obstacle(kind, checks.rules["r"])]
+    kinds = [kind for kind in KINDS if not why_impossible(kind, checks.rules["r"])]
     for kind in [None, *random.permutation(kinds)[:charts].tolist()]:
         svg = result.plot("r", kind).to_svg()
         assert svg_texts(svg)

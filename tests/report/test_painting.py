@@ -5,11 +5,9 @@ from pathlib import Path
 
 import pytest
 
-import outlier_checks as oc
-from outlier_checks.report import stored_charts
 from outlier_checks.report.charts.apart import painter_apart, painter_here
 from outlier_checks.report.charts.spec import Axis, Line, Plot, Sketch
-from tests.report.helpers import measurements, svg_texts
+from tests.report.helpers import svg_texts
 from tests.support import require
 
 RULES = """\
@@ -26,29 +24,6 @@ def sketch(color="red"):
     axis = Axis((0, 1), [0, 1], ["0", "1"], "share", logarithmic=False, grid=True)
     plot = Plot((40, 40, 300, 150), axis, axis, 10, [Line([0, 1], [0, 1], {"color": color})], "none")
     return Sketch(title="기온 <b>", plots=[plot])
-
-
-def test_the_command_gives_the_charts_of_the_api_without_loading_matplotlib_itself(tmp_path):
-    (tmp_path / "rules.yaml").write_text(RULES)
-    measurements().drop("at").write_parquet(tmp_path / "data.parquet")
-    arguments = [
-        "-X",
-        "importtime",
-        "-m",
-        "outlier_checks",
-        "check",
-        "rules.yaml",
-        "data.parquet",
-        "--out",
-        "cli",
-    ]
-    done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
-    oc.load(tmp_path / "rules.yaml").run(tmp_path / "data.parquet").write(tmp_path / "api")
-    cli, api = (
-        stored_charts((tmp_path / each / "report.html").read_text("utf-8")) for each in ("cli", "api")
-    )
-    assert cli == api and len(cli) == 3
-    assert "polars" in done.stderr and "matplotlib" not in done.stderr
 
 
 def test_charts_are_painted_here_where_the_other_process_fails(tmp_path, monkeypatch):

@@ -80,7 +80,7 @@ def test_every_problem_is_reported_at_once_with_line_and_suggestion(error_of):
         ("{window: {order: t, sise: 5}}", "Did you mean 'size'?"),
         ("{window: {order: t, size: 2}}", "3 to 20,000 rows"),
         ("{window: {order: t, size: soon}}", "not a duration"),
-        ("{method: esd, window: {order: t, size: 9}}", "no sense in a window"),
+        ("{method: esd, window: {order: t, size: 9}}", "takes no window"),
         ("{method: bagplot, columns: [a, b, c]}", "exactly 2 columns"),
         ("{method: knn, columns: [a, b], action: clip}", "no bound to clip to"),
         ("{method: knn, columns: [a, b], votes: 2}", "takes no votes"),

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.arrays import Floats
+from outlier_checks.common.value_types import Kind
 from outlier_checks.methods.base import State
-from outlier_checks.parsing.parser import Kind
 
 Profile = dict[str, Any]
 

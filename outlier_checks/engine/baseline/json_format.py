@@ -1,27 +1,20 @@
 """The baseline file format: JSON with one group or reference row a line, so that it diffs well."""
 
 import json
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.value_types import Kind
 from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.baseline.profile import SHARES
-from outlier_checks.parsing.parser import Kind
 
 FORMAT = "outlier-checks-baseline"
 FORMAT_VERSION = 1
 
 Settings = dict[str, dict[str, Any]]
-
-
-def is_baseline_or_empty(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(200)
-    return not start.strip() or FORMAT.encode() in start
 
 
 def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str], units: dict[str, str]) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 from outlier_checks.common.arrays import Floats, Ints, Mask
 from outlier_checks.common.number_format import number_text
 from outlier_checks.engine.baseline.fits import Profile
-from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.prepare.batch import NumericColumn, both
 from outlier_checks.engine.prepare.units import Unit
 
@@ -26,7 +25,7 @@ def _sampled(rows: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
 
 
-def _sample_rows(measure: NumericColumn, scope: Mask | None) -> Ints:
+def sample_rows(measure: NumericColumn, scope: Mask | None) -> Ints:
     if (usable := both(measure.finite, scope)) is None:
         return _sampled(len(measure.values))
     if len(usable) > _WORTH_SAMPLING_FIRST and usable[rows := _sampled(len(usable))].mean() > 0.5:
@@ -36,10 +35,10 @@ def _sample_rows(measure: NumericColumn, scope: Mask | None) -> Ints:
 
 
 def sample_of(measure: NumericColumn, scope: Mask | None) -> Floats:
-    return measure.values.take(_sample_rows(measure, scope))
+    return measure.values.take(sample_rows(measure, scope))
 
 
-def _quantiles(sample: Floats) -> list[float]:
+def quantiles_of(sample: Floats) -> list[float]:
     return np.sort(sample)[np.rint(SHARES * (len(sample) - 1)).astype(int)].tolist()
 
 
@@ -61,20 +60,7 @@ def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
         return {}
     pilot = sample[:: 1 + len(sample) // 500]
     fitting = (n for n in range(_MOST_DECIMALS + 1) if has_decimals(pilot, n).mean() >= 0.97)
-    return {"quantiles": _quantiles(sample), "decimals": next(fitting, None)}
-
-
-def fence_profile(comparison: Comparison) -> Profile:
-    """With groups or windows, also the quantiles of each value `relative` to its own centre."""
-    profile = column_profile(comparison.measure, comparison.scope)
-    if profile and comparison.codes is not None:
-        rows = _sample_rows(comparison.measure, comparison.scope)
-        centres = comparison.limits.centre.take(comparison.slots_at(rows))
-        if (positive := centres > 0).mean() > 0.95 and at_share(profile["quantiles"], 0.05) > 0:
-            with np.errstate(over="ignore"):
-                ratios = comparison.measure.values.take(rows[positive]) / centres[positive]
-            profile["relative"] = _quantiles(np.nan_to_num(ratios))
-    return profile
+    return {"quantiles": quantiles_of(sample), "decimals": next(fitting, None)}
 
 
 def drift(unit: Unit, profile: Profile, sample: Floats) -> str | None:

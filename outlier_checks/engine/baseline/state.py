@@ -1,14 +1,13 @@
-"""Frozen statistics and models, and the JSON file that holds them."""
+"""What the rules learnt from history, and whether it suits the rules and the batch at hand."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -17,9 +16,7 @@ from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline import json_format
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.expressions.parse import parse_expression
-from outlier_checks.methods import Fence, Model
 
 _REFIT = "fit it again with: outlier-checks fit RULES HISTORY --out FILE"
 
@@ -39,8 +36,8 @@ def fit_settings(rule: Rule, config: Config) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Baseline:
-    """What the rules learnt from history. Get one from `Checks.fit` or `Baseline.load`."""
+class BaselineState:
+    """The contents of a baseline. The subclass `Baseline`, in the store, loads and saves it."""
 
     settings: dict[str, dict[str, Any]]
     fits: dict[str, RuleFit]
@@ -49,19 +46,7 @@ class Baseline:
     path: Path | None = None  # where it was loaded from
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Baseline":
-        try:
-            return cls.from_json(Path(path).read_bytes(), Path(path))
-        except FileNotFoundError:
-            raise ConfigError(
-                f"The baseline {path} does not exist. "
-                f"Make it with: outlier-checks fit RULES HISTORY --out {path}"
-            ) from None
-        except OSError as error:
-            raise ConfigError(f"Cannot read the baseline {path}: {error.strerror}.") from None
-
-    @classmethod
-    def from_json(cls, text: str | bytes, path: Path | None = None) -> "Baseline":
+    def from_json(cls, text: str | bytes, path: Path | None = None) -> Self:
         source = _named(path)
         try:
             return cls(*json_format.decode(json.loads(text), source), path)
@@ -78,24 +63,12 @@ class Baseline:
     def to_json(self) -> str:
         return json_format.encode(self.settings, self.fits, self.zones, self.units)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """The file is the whole old baseline or the whole new one, whatever happens."""
-        from outlier_checks.io.atomic import replacing_file
-
-        path = Path(path)
-        if path.is_file() and not json_format.is_baseline_or_empty(path):
-            raise ConfigError(
-                f"{path} exists and is not a baseline, so it is left alone. Choose another path."
-            )
-        with replacing_file(path) as temporary:
-            temporary.write_bytes(self.to_json().encode())
-
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the file that `save` writes."""
         return hashlib.sha256(self.to_json().encode()).hexdigest()
 
-    def only(self, rule: str) -> "Baseline":
+    def only(self, rule: str) -> Self:
         """The part that one rule needs."""
         kept = [name for name in self.fits if name == rule]
         settings = {name: self.settings[name] for name in kept}
@@ -112,8 +85,8 @@ class Baseline:
                     'If both mean the same, change it under "units" in the baseline.'
                 )
 
-    def verify(self, config: Config) -> None:
-        """Raises ConfigError unless it was fitted for these rules."""
+    def verify(self, config: Config, verify_fit: Callable[[Rule, RuleFit], None]) -> None:
+        """Raises ConfigError unless it was fitted for these rules, and `verify_fit` finds each fit whole."""
         rules = [rule for rule in config.rules.values() if rule.is_fitted]
         if mismatches := [text for rule in rules if (text := self._mismatch(rule, config))]:
             raise ConfigError(
@@ -122,7 +95,7 @@ class Baseline:
             )
         for rule in rules:
             try:
-                _try_out(rule, self.fits[rule.name])
+                verify_fit(rule, self.fits[rule.name])
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise _damaged(f"{_named(self.path)}, at rule {rule.name!r},", error) from None
 
@@ -138,7 +111,7 @@ class Baseline:
         return f"in rule {rule.name!r}, {', '.join(changes)}" if changes else None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Baseline) and self.digest == other.digest
+        return isinstance(other, BaselineState) and self.digest == other.digest
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -163,18 +136,3 @@ def _named(path: Path | None) -> str:
 def _damaged(source: str, error: Exception) -> ConfigError:
     detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0][:200]
     return ConfigError(f"{source} is damaged ({detail}). Restore it from a copy, or {_REFIT}")
-
-
-def _try_out(rule: Rule, fit: RuleFit) -> None:
-    """A fit with a part missing must not pass rows unchecked."""
-    columns = [fit.columns[name] for name in rule.columns]
-    if isinstance(rule.method, Fence):
-        for column in columns:
-            if column.groups is None or column.groups.columns != ["group", "rows", *rule.method.statistics()]:
-                raise ValueError("its statistics are not those of the method")
-            if column.groups["group"][0] != ALL_ROWS:
-                raise KeyError(ALL_ROWS)
-    elif isinstance(rule.method, Model):
-        for model in [fit.models[ALL_ROWS], *fit.models.values()]:
-            rule.method.score(model.state, model.ordinary[:1].reshape(1, len(columns)))
-            rule.method.cutoff(model.state)

@@ -26,6 +26,7 @@ class Coverage:
     fell_back: int = 0  # checked against a wider group than their own
     idle: tuple[str, ...] = ()  # columns of which no value was checked
     note: str | None = None
+    cannot_fire: str | None = None  # a warning that holds only if no part of the batch has a finding
     samples: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)  # to spot drift
 
     @property
@@ -46,7 +47,13 @@ class Coverage:
             for name, values in other.samples.items()
         }
         idle = tuple(name for name in self.idle if name in other.idle)
-        return Coverage(**counts, idle=idle, note=self.note or other.note, samples=samples)
+        return Coverage(
+            **counts,
+            idle=idle,
+            note=self.note or other.note,
+            cannot_fire=self.cannot_fire or other.cannot_fire,
+            samples=samples,
+        )
 
     @property
     def why_skipped(self) -> str:
@@ -66,7 +73,9 @@ class Coverage:
             warnings.append(
                 "compared every row with a wider group, since its own was too small or not in the baseline"
             )
-        return "; ".join(filter(None, [*warnings, self.note])) or None
+        return (
+            "; ".join(filter(None, [*warnings, (not self.flagged and self.cannot_fire) or self.note])) or None
+        )
 
     def as_record(self, rule: str) -> dict[str, Any]:
         names = ("checked", "flagged", "skipped", *SKIP_REASONS, "fell_back")

@@ -11,7 +11,6 @@ from outlier_checks.engine.baseline.profile import at_share
 from outlier_checks.engine.explain import scale_errors
 from outlier_checks.engine.explain.flags import Causes, Flags
 from outlier_checks.engine.explain.stuck_values import stuck_runs
-from outlier_checks.methods import Fence
 from outlier_checks.methods.statistics.samples import Grouping
 
 _SLIP_WORDS = [
@@ -75,7 +74,7 @@ def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profi
         at = far[block]
         undone = values[at] / scale_errors.FACTORS[:, None]
         allowed = ~((undone < flags.lower[at]) | (undone > flags.upper[at]))
-        if not isinstance(flags.rule.method, Fence):
+        if not flags.rule.method.has_bounds:
             allowed = np.abs(undone - flags.centre[at]) <= np.abs(flags.centre[at]) / 2
         elif "relative" in profile:  # in a group that reaches zero, a large ratio to the centre is ordinary
             allowed &= ~(flags.lower[at] <= 0) | (flags.severity[at] > _WELL_OUTSIDE)

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common import rounding
-from outlier_checks.common.arrays import Floats, Ints, blocks, side_by_side
+from outlier_checks.common.arrays import Floats, Ints, blocks, map_by_key, side_by_side
 from outlier_checks.common.number_format import number_pieces
-from outlier_checks.engine.evaluate.fences.messages import Messages, in_words
-from outlier_checks.engine.explain.flags import Flags
+from outlier_checks.engine.explain.flags import Flags, Messages
 
 SCHEMA = pl.Schema(
     {
@@ -45,9 +44,9 @@ def assemble(found: Sequence[Flags]) -> pl.DataFrame:
     if not found:
         return _NO_FINDINGS.clone()
     count = sum(len(flags.rows) for flags in found)
-    stack, phrases = side_by_side(count, lambda: _Stack(found), lambda: _all_phrases(found))
-    wordings = [partial(stack.reasons, block, phrases) for block in blocks(count, _WORDED_AT_ONCE)]
-    columns, *reasons = side_by_side(count, partial(stack.columns, phrases), *wordings)
+    stack, messages = side_by_side(count, lambda: _AllFlags(found), lambda: _all_messages(found))
+    wordings = [partial(stack.reasons, block, messages) for block in blocks(count, _WORDED_AT_ONCE)]
+    columns, *reasons = side_by_side(count, partial(stack.columns, messages), *wordings)
     columns["reason"] = pl.concat(reasons, rechunk=True)
     nothing = {dtype: pl.Series(dtype=dtype).clear(count) for dtype in set(SCHEMA.values())}
     return pl.DataFrame(
@@ -55,14 +54,14 @@ def assemble(found: Sequence[Flags]) -> pl.DataFrame:
     )
 
 
-def _all_phrases(found: Sequence[Flags]) -> Messages:
-    phrases = in_words([flags.wording for flags in found])
-    firsts = np.cumsum([0, *(len(each.table) for each in phrases[:-1])])
-    index = np.concatenate([each.index + first for each, first in zip(phrases, firsts, strict=True)])
-    return Messages(pl.concat([each.table for each in phrases], rechunk=True), index.astype(np.uint32))
+def _all_messages(found: Sequence[Flags]) -> Messages:
+    messages = map_by_key([flags.wording for flags in found], type, lambda kind, alike: kind.in_words(alike))
+    firsts = np.cumsum([0, *(len(each.table) for each in messages[:-1])])
+    index = np.concatenate([each.index + first for each, first in zip(messages, firsts, strict=True)])
+    return Messages(pl.concat([each.table for each in messages], rechunk=True), index.astype(np.uint32))
 
 
-class _Stack:
+class _AllFlags:
     """The flags of all rules, end to end."""
 
     def __init__(self, found: Sequence[Flags]) -> None:
@@ -76,9 +75,9 @@ class _Stack:
 
         parts = defaultdict(list)
         for flags, start in zip(found, np.cumsum([0, *sizes[:-1]]), strict=True):
-            for name, at, values in _rarities(flags):
+            for name, at, values in _optional_columns(flags):
                 parts[name].append((start + at, values))
-        self._rarities = {name: self._among_nulls(each) for name, each in parts.items()}
+        self._optional_columns = {name: self._among_nulls(each) for name, each in parts.items()}
 
     def _joined(self, field: str) -> Floats:
         return np.concatenate([getattr(flags, field) for flags in self._found])
@@ -90,7 +89,7 @@ class _Stack:
         values = pl.concat([parts[0][1].clear(1), *(values for _, values in parts)], rechunk=True)
         return values[sources.take(self._order)]
 
-    def columns(self, phrases: Messages) -> dict[str, pl.Series]:
+    def columns(self, messages: Messages) -> dict[str, pl.Series]:
         """Those that hold anything, but for the reason."""
         figures = np.empty((len(_FIGURES), len(self._rows)))  # at once, so that NumPy asks for huge pages
         for out, each in zip(figures, [*self._compared, *map(self._joined, _FIGURES[3:])], strict=True):
@@ -100,14 +99,14 @@ class _Stack:
         columns = {
             name: pl.Series(each, nan_to_null=True) for name, each in zip(_FIGURES, figures, strict=True)
         }
-        columns |= self._rarities
+        columns |= self._optional_columns
         columns["row"] = pl.Series(self._rows.take(self._order))
         columns["column"] = columns["rule"] = self._column_names[self._owner]
         if not (rules := pl.Series([flags.rule.name for flags in self._found])).equals(self._column_names):
             columns["rule"] = rules[self._owner]
         columns["action"] = pl.Series([flags.rule.action for flags in self._found])[self._owner]
-        if phrases.table["group"].count():
-            columns["group"] = phrases.table["group"][phrases.index.take(self._order)]
+        if messages.table["group"].count():
+            columns["group"] = messages.table["group"][messages.index.take(self._order)]
         if "exact" in columns:
             columns["value"] = columns["exact"].fill_null(columns["value"])
         if "unrepaired" in columns:
@@ -116,12 +115,12 @@ class _Stack:
             )
         return columns
 
-    def reasons(self, block: slice, phrases: Messages) -> pl.Series:
+    def reasons(self, block: slice, messages: Messages) -> pl.Series:
         order = self._order[block]
         shown = _shown(*(each.take(order) for each in self._compared))
-        words = shown | {name: each[block] for name, each in self._rarities.items()}
+        words = shown | {name: each[block] for name, each in self._optional_columns.items()}
         words["column"] = self._column_names[self._owner[block]]
-        words["tail"] = phrases.table["tail"][phrases.index.take(order)]
+        words["tail"] = messages.table["tail"][messages.index.take(order)]
         value = [pl.coalesce("quoted", pl.concat_str(*shown))] if "quoted" in words else list(shown)
         remarks = [pl.col(name).fill_null("") for name in ("remark", "unrepaired") if name in words]
         reason = pl.concat_str("column", pl.lit(" "), *value, "tail", *remarks)
@@ -135,7 +134,7 @@ def _shown(value: Floats, lower: Floats, upper: Floats) -> dict[str, pl.Series]:
     return number_pieces(np.where(crosses, value, rounded))
 
 
-def _rarities(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
+def _optional_columns(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
     """What only some findings have: its name, their positions among the flags, and its values."""
     measure, everywhere = flags.measure, np.arange(len(flags.rows))
     if not measure.unit.is_plain:

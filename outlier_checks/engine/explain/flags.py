@@ -1,18 +1,41 @@
-"""What a rule found, before it is put into words."""
+"""The values that a rule flagged, as arrays, before they become a table of findings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.evaluate.coverage import Coverage
-from outlier_checks.engine.evaluate.fences.messages import Crossings, Messages
 from outlier_checks.engine.prepare.batch import NumericColumn
+
+
+class Messages(NamedTuple):
+    """The part of each reason that follows the column's name and value. Findings may share one."""
+
+    table: pl.DataFrame  # `group`, and the text as `tail`
+    index: Ints  # type: ignore[assignment]  # for each finding, a row of the table
+
+    @staticmethod
+    def in_words(wordings: Sequence["Messages"]) -> list["Messages"]:
+        return list(wordings)
+
+
+class Wording(Protocol):
+    """Messages, or the facts to make them from. It is faster to make those of all rules together."""
+
+    @staticmethod
+    def in_words(wordings: Sequence[Any]) -> list[Messages]: ...
+
+
+def compared_with(is_grouped: bool, source: str) -> tuple[pl.Expr, pl.Expr]:
+    """From the columns `group` and `rows`: " for origin=LGA", and "4,716 baseline rows"."""
+    return " for " + pl.col("group") if is_grouped else pl.lit(""), pl.col("rows") + f" {source}"
+
+
+FELL_BACK = "; its own group has too few"
 
 
 class Causes(NamedTuple):
@@ -37,12 +60,12 @@ class Flags:
     centre: Floats  # what is typical for the row
     score: Floats
     severity: Floats  # the score over its cut-off, comparable between rules
-    wording: Messages | Crossings
+    wording: Wording
     causes: Causes | None = None
     replacement: pl.Series | None = None  # set by a repair; null where it cannot be made
 
 
-def unjudgeable(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, upper: Floats) -> Flags:
+def invalid_flags(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, upper: Floats) -> Flags:
     """Flags for text that is no value, infinity, and values that have no logarithm."""
     tails = [
         f" is not a {measure.unit.kind}" + f" in {measure.written_in}" * bool(measure.written_in),
@@ -50,8 +73,8 @@ def unjudgeable(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, u
         " has no logarithm, so it is below any bound on the rule's log scale",
     ]
     values, worst = measure.values.take(rows), np.full(len(rows), np.inf)
-    phrases = pl.DataFrame({"group": pl.Series([None] * len(tails), dtype=pl.String), "tail": tails})
-    phrase = np.select([np.isnan(values), np.isinf(values)], [0, 1], 2)
+    messages = pl.DataFrame({"group": pl.Series([None] * len(tails), dtype=pl.String), "tail": tails})
+    message = np.select([np.isnan(values), np.isinf(values)], [0, 1], 2)
     return Flags(
         rule,
         measure,
@@ -62,34 +85,5 @@ def unjudgeable(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, u
         np.full(len(rows), np.nan),
         worst,
         worst,
-        Messages(phrases, phrase),
+        Messages(messages, message),
     )
-
-
-def details_table(
-    measure: NumericColumn,
-    rows: Ints,
-    lower: Floats,
-    upper: Floats,
-    score: Floats,
-    cutoff: Floats,
-    group: pl.Series,
-) -> pl.DataFrame:
-    """How these rows were judged, flagged or not."""
-    origin = float(measure.unit.origin)
-    levels = {"value": measure.values.take(rows) + origin, "lower": lower + origin, "upper": upper + origin}
-    figures = (levels | {"score": score, "cutoff": cutoff}).items()
-    return pl.DataFrame(
-        [*(pl.Series(name, each, nan_to_null=True) for name, each in figures), group.alias("group")]
-    )
-
-
-@dataclass
-class RuleResult:
-    """The outcome of one rule on one batch."""
-
-    flags: list[Flags]
-    coverage: Coverage
-    fit: RuleFit | None  # None for ranges and windows
-    scores: Callable[[], Floats]  # for every row, NaN where skipped
-    details: Mapping[str, Callable[[Ints], pl.DataFrame]]  # by column, the `details_table` of any rows

@@ -8,9 +8,10 @@ import polars as pl
 
 from outlier_checks.common.arrays import NO_ROWS, Floats, Ints, Mask, kept
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.value_types import Kind
 from outlier_checks.engine.prepare.groups import Level, group_levels
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.parsing.parser import Kind, TextParser
+from outlier_checks.parsing.parser import TextParser
 
 
 def both(first: Mask | None, second: Mask | None) -> Mask | None:

@@ -1,19 +1,19 @@
 """Raw columns -> a Batch: parses text, computes derived columns and evaluates `where`."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
 
 from outlier_checks.common.arrays import parallel_map
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import Evaluator
 from outlier_checks.expressions.parse import Node, parse_expression
-from outlier_checks.methods.fences.textbook import Range
-from outlier_checks.parsing.parser import Kind, Parsed, TextParser
+from outlier_checks.parsing.parser import Parsed, TextParser
 
 _NO_ZONE = ""
 _FEWEST_OF_A_FORMAT = 3
@@ -33,20 +33,9 @@ def expected_kinds(config: Config) -> dict[str, Kind]:
     for rule in config.rules.values():
         if rule.window and isinstance(rule.window.size, timedelta):
             kinds[rule.window.order] = "timestamp"
-        if isinstance(rule.method, Range):
-            kinds |= dict.fromkeys(rule.columns, limit_kind(rule.method))
+        if rule.method.kind:
+            kinds |= dict.fromkeys(rule.columns, rule.method.kind)
     return kinds
-
-
-def limit_kind(method: Range) -> Kind:
-    limit = method.max if method.min is None else method.min
-    return (
-        "timestamp"
-        if isinstance(limit, datetime)
-        else "duration"
-        if isinstance(limit, timedelta)
-        else "number"
-    )
 
 
 def prepare(
@@ -55,14 +44,12 @@ def prepare(
     parser: TextParser,
     kinds: Mapping[str, Kind],
     zones: Mapping[str, str],
-    later_piece: bool,
+    is_part: bool,
 ) -> Batch:
     parser.survey(frame)
     if config.timezone:
         zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
-    columns = _Columns(
-        frame, parser, zones, _TOO_MANY_IN_LATER_PIECE if later_piece else _TOO_MANY_UNREADABLE
-    )
+    columns = _Columns(frame, parser, zones, _TOO_MANY_IN_LATER_PIECE if is_part else _TOO_MANY_UNREADABLE)
     rules = config.rules.values()
     judged = list(
         dict.fromkeys(name for rule in rules for name in [*rule.columns, rule.order_column] if name)

@@ -14,7 +14,7 @@ _GROWTH = 4
 _PARTS = ("values", "unreadable", "keys", "selections")
 
 
-def stacked(pieces: Iterator[Batch]) -> Batch:
+def concat_batches(pieces: Iterator[Batch]) -> Batch:
     first = next(pieces)
     if (second := next(pieces, None)) is None:
         return first

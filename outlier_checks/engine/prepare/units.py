@@ -12,9 +12,8 @@ from outlier_checks.common.arrays import Floats, blocks
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.number_format import number_text
 from outlier_checks.common.rounding import Rounding
-from outlier_checks.engine.widening import widened
+from outlier_checks.common.value_types import Kind
 from outlier_checks.expressions.evaluate import kind_of
-from outlier_checks.parsing.parser import Kind
 
 _EXACT_IN_FLOAT = 2**53
 _SAMPLED_FOR_ORIGIN = 10_000
@@ -26,7 +25,7 @@ def standard(series: pl.Series) -> pl.Series:
     if dtype == pl.Float64:
         return series
     if dtype.is_float():
-        return widened(series)
+        return series.cast(pl.String).cast(pl.Float64)  # a plain cast makes the 32-bit 0.1 more than 0.1
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         largest = max(abs(int(extreme or 0)) for extreme in (series.min(), series.max()))  # type: ignore[arg-type]
         return series.cast(pl.Int128 if largest > _EXACT_IN_FLOAT else pl.Float64)

@@ -21,7 +21,7 @@ class SparkTable:
 
     def judge(self, family: Sequence[str], shown: list[str], most: int | None) -> Outcome:
         engine, family = engine_of(*family), tuple(family)
-        if not engine.judges_rows_alone:
+        if not engine.can_stream:
             raise DataError(
                 "On GX's Spark engine a rule must judge each row alone. Compile it with a baseline, and "
                 "without a window or interpolate."

@@ -35,7 +35,7 @@ class SqlTable:
         names = list(dict.fromkeys([*engine.config.rule_inputs, *shown]))
         source = self._source(names)
         columns = dict(zip(names, source.columns, strict=True))
-        if not engine.judges_rows_alone:
+        if not engine.can_stream:
             return judge_parts(engine, self._whole(source, names), shown, most)
         query = narrowed(engine, source, columns, self._execution_engine.dialect_name, self._fetch)
         outcome = judge_parts(engine, self._parts(query, names, _PART_ROWS), shown, most)

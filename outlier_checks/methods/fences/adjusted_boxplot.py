@@ -27,7 +27,7 @@ class AdjustedBoxplot(Fence):
     method: Literal["adjusted_boxplot"] = "adjusted_boxplot"
     threshold: Positive = 1.5
 
-    rolls: ClassVar[bool] = False
+    refused_settings: ClassVar[tuple[str, ...]] = ("window",)
 
     def statistics(self) -> Mapping[str, Statistic]:
         return {"q1": Quantile(0.25), "q3": Quantile(0.75), "medcouple": Medcouple()}

@@ -136,7 +136,7 @@ class Esd(Fence):
     alpha: Alpha = Percent(0.05)
     max_outliers: Count | None = None
 
-    rolls: ClassVar[bool] = False
+    refused_settings: ClassVar[tuple[str, ...]] = ("window",)
 
     def statistics(self) -> Mapping[str, Statistic]:
         return {name: EsdFigure(name, float(self.alpha), self.max_outliers) for name in EsdResult._fields}

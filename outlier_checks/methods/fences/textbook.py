@@ -1,13 +1,13 @@
 """The textbook fences."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import polars as pl
 from pydantic import model_validator
 
-from outlier_checks.common.value_types import Limit, Percent, Positive, Share, as_written
+from outlier_checks.common.value_types import Kind, Limit, Percent, Positive, Share, as_written
 from outlier_checks.methods.base import Basis, Bounds, Fence, Formatter
 from outlier_checks.methods.statistics.basic import (
     MEDIAN,
@@ -86,7 +86,7 @@ class Percentile(Fence):
     lower: Share = Percent(0.005)
     upper: Share = Percent(0.995)
 
-    rolls: ClassVar[bool] = False
+    refused_settings: ClassVar[tuple[str, ...]] = ("window",)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -111,7 +111,8 @@ class Range(Fence):
     min: Limit | None = None
     max: Limit | None = None
 
-    rolls: ClassVar[bool] = False
+    is_fitted: ClassVar[bool] = False
+    refused_settings: ClassVar[tuple[str, ...]] = ("window",)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -129,8 +130,18 @@ class Range(Fence):
             )
         return self
 
-    def limits(self) -> dict[str, int | float | datetime | timedelta | None]:
-        """What `bounds` takes in place of statistics, once the engine has put it in the column's unit."""
+    @property
+    def kind(self) -> Kind:
+        limit = self.max if self.min is None else self.min
+        if isinstance(limit, datetime):
+            return "timestamp"
+        return "duration" if isinstance(limit, timedelta) else "number"
+
+    def conflicts(self, side: str) -> Iterator[tuple[str, str]]:
+        if {"lower": self.min, "upper": self.max}.get(side, 0) is None:
+            yield "side", f"the range has no {side} limit, so it would check nothing."
+
+    def limits(self) -> dict[str, Any]:
         return {"low": self.min, "high": self.max}
 
     def statistics(self) -> Mapping[str, Statistic]:

@@ -6,9 +6,12 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask, rows_where
+from outlier_checks.engine.baseline.fits import Profile
+from outlier_checks.engine.baseline.profile import at_share, column_profile, quantiles_of, sample_rows
+from outlier_checks.engine.evaluate.evaluator import details_table
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.evaluate.fences.messages import Crossings
-from outlier_checks.engine.explain.flags import Flags, details_table, unjudgeable
+from outlier_checks.engine.explain.flags import Flags, invalid_flags
 from outlier_checks.engine.prepare.batch import NumericColumn, both
 from outlier_checks.engine.prepare.groups import NO_SLOT
 
@@ -56,14 +59,14 @@ class Comparison:
     def flags(self, rows: Ints) -> list[Flags]:
         """Flags for these rows of `outside`, and for the invalid ones."""
         limits, found = self.limits, []
-        hopeless = self.in_scope(self.measure.invalid)
+        invalid = self.in_scope(self.measure.invalid)
         values = self.measure.values.take(rows)
         if limits.logarithmic and not (positive := values > 0).all():
-            hopeless, rows, values = np.union1d(hopeless, rows[~positive]), rows[positive], values[positive]
-        if len(hopeless):
-            slots = self.slots_at(hopeless)
+            invalid, rows, values = np.union1d(invalid, rows[~positive]), rows[positive], values[positive]
+        if len(invalid):
+            slots = self.slots_at(invalid)
             found.append(
-                unjudgeable(limits.rule, self.measure, hopeless, limits.lower[slots], limits.upper[slots])
+                invalid_flags(limits.rule, self.measure, invalid, limits.lower[slots], limits.upper[slots])
             )
         if len(rows):
             codes = self.codes_at(rows)
@@ -90,3 +93,16 @@ class Comparison:
         groups = pl.concat([limits.table["group"], pl.Series([None], dtype=pl.String)]).gather(slots)
         bounds = limits.lower.take(slots), limits.upper.take(slots)
         return details_table(self.measure, rows, *bounds, self.scores(rows), np.ones(len(rows)), groups)
+
+
+def fence_profile(comparison: Comparison) -> Profile:
+    """With groups or windows, also the quantiles of each value `relative` to its own centre."""
+    profile = column_profile(comparison.measure, comparison.scope)
+    if profile and comparison.codes is not None:
+        rows = sample_rows(comparison.measure, comparison.scope)
+        centres = comparison.limits.centre.take(comparison.slots_at(rows))
+        if (positive := centres > 0).mean() > 0.95 and at_share(profile["quantiles"], 0.05) > 0:
+            with np.errstate(over="ignore"):
+                ratios = comparison.measure.values.take(rows[positive]) / centres[positive]
+            profile["relative"] = quantiles_of(np.nan_to_num(ratios))
+    return profile

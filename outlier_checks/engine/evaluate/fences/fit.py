@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Mask, kept
-from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.prepare.batch import NumericColumn, both, count
+from outlier_checks.engine.evaluate.evaluator import on_rule_scale
+from outlier_checks.engine.prepare.batch import NumericColumn, count
 from outlier_checks.engine.prepare.groups import ALL_ROWS, Level
 from outlier_checks.methods import Fence
 from outlier_checks.methods.statistics.basic import compute_all
@@ -24,20 +24,6 @@ class _Sampled(NamedTuple):
 
 SharedSamples = dict[tuple[object, ...], _Sampled]
 """The samples of one column, kept so that its rules share statistics."""
-
-
-def fit_rows(rule: Rule, measure: NumericColumn, scope: Mask | None) -> Mask | None:
-    """The rows that a rule learns from."""
-    usable = both(measure.finite, scope)
-    if rule.transform is None:
-        return usable
-    if measure.unit.kind == "timestamp":
-        raise DataError(f"Rule {rule.name!r}: {measure.name!r} holds timestamps, which have no logarithm.")
-    return both(usable, measure.values > 0)
-
-
-def on_rule_scale(rule: Rule, values: Floats) -> Floats:
-    return np.log(values) if rule.transform else values
 
 
 def statistics_of(fence: Fence, samples: Samples) -> dict[str, Floats]:
@@ -69,9 +55,8 @@ def fit_groups(
     shared: SharedSamples,
 ) -> pl.DataFrame:
     """Widest group first. Without `every_level`, wider groups are fitted only if this batch needs them."""
-    assert isinstance(rule.method, Fence)
     if not count(usable, len(measure.values)):
-        return no_statistics(rule.method)
+        return no_statistics(rule.fence)
     tables = []
     for depth in range(len(levels), -1, -1):
         key = (rule.where, rule.transform, rule.by[:depth], depth and rule.min_rows)
@@ -79,7 +64,7 @@ def fit_groups(
             shared[key] = _sampled(rule, measure, usable, levels[depth - 1] if depth else None)
         samples, labels, is_complete = shared[key]
         if samples is not None:
-            tables.append(statistics_table(labels, samples.counts, statistics_of(rule.method, samples)))
+            tables.append(statistics_table(labels, samples.counts, statistics_of(rule.fence, samples)))
         if is_complete and not every_level:
             break
     tables = [table.sort("group") if every_level else table for table in reversed(tables)]

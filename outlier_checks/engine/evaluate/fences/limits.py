@@ -26,11 +26,10 @@ class Limits:
 
     def __init__(self, rule: Rule, table: pl.DataFrame, unit: Unit, source: str | None) -> None:
         """`table` has `group`, `rows` and the statistics. `source` names the rows, such as "batch rows"."""
-        assert isinstance(rule.method, Fence)
-        self.rule, self.fence, self.table, self.unit, self.source = rule, rule.method, table, unit, source
+        self.rule, self.fence, self.table, self.unit, self.source = rule, rule.fence, table, unit, source
         self.logarithmic = rule.transform == "log" and source is not None
         self.statistics = tuple(table.columns[2:])
-        self.phrases: pl.DataFrame | None = None  # kept here once worded, for the next batch
+        self.messages: pl.DataFrame | None = None  # kept here once worded, for the next batch
         bounds = table.select_seq(_bound_expressions(self.fence, self.statistics))
         self.lower, self.upper, self.centre = (
             np.append(each.to_numpy(), np.nan) for each in bounds.get_columns()

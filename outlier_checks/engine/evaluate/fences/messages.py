@@ -8,20 +8,15 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common import rounding
-from outlier_checks.common.arrays import Ints, Mask, blocks, parallel_map
+from outlier_checks.common.arrays import Ints, Mask, blocks, map_by_key, parallel_map
 from outlier_checks.engine.evaluate.fences.limits import Limits
+from outlier_checks.engine.explain.flags import FELL_BACK, Messages, compared_with
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods import Fence
 
-FELL_BACK = "; its own group has too few"
 _CASES = 4
 _WORDED_AT_ONCE = 1 << 14
 _FEW_GROUPS = 64  # word them all once and keep them; with more, word only the groups that have a finding
-
-
-class Messages(NamedTuple):
-    table: pl.DataFrame  # `group`, and `tail`: the reason after the column's name and value
-    index: Ints  # type: ignore[assignment]  # for each finding, a row of the table
 
 
 class Crossings(NamedTuple):
@@ -31,6 +26,10 @@ class Crossings(NamedTuple):
     slots: Ints
     above: Mask
     fell_back: Mask
+
+    @staticmethod
+    def in_words(wordings: Sequence["Crossings"]) -> list[Messages]:
+        return map_by_key(wordings, lambda each: _style_of(each.limits), _of_one_style)
 
 
 class _Style(NamedTuple):
@@ -42,22 +41,6 @@ class _Style(NamedTuple):
     source: str | None
     is_grouped: bool
     logarithmic: bool
-
-
-def compared_with(is_grouped: bool, source: str) -> tuple[pl.Expr, pl.Expr]:
-    """From `group` and `rows`: " for origin=LGA", and "4,716 baseline rows"."""
-    return " for " + pl.col("group") if is_grouped else pl.lit(""), pl.col("rows") + f" {source}"
-
-
-def in_words(wordings: Sequence[Messages | Crossings]) -> list[Messages]:
-    by_style: dict[_Style, list[int]] = {}
-    for at, wording in enumerate(wordings):
-        if isinstance(wording, Crossings):
-            by_style.setdefault(_style_of(wording.limits), []).append(at)
-    worded: dict[int, Messages] = {}
-    for style, members in by_style.items():
-        worded |= zip(members, _of_one_style(style, [wordings[at] for at in members]), strict=True)  # type: ignore[misc]
-    return [wording if isinstance(wording, Messages) else worded[at] for at, wording in enumerate(wordings)]
 
 
 def _style_of(limits: Limits) -> _Style:
@@ -75,9 +58,9 @@ def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Messages]:
             is_used[cases[at]] = True
             unworded[at] = np.flatnonzero(is_used)
             cases[at] = (np.cumsum(is_used, dtype=np.int32) - 1).take(cases[at])
-        elif limits.phrases is None:
+        elif limits.messages is None:
             unworded[at] = np.arange(_CASES * len(limits.table))
-    tables = {at: each.limits.phrases for at, each in enumerate(columns) if each.limits.phrases is not None}
+    tables = {at: each.limits.messages for at, each in enumerate(columns) if each.limits.messages is not None}
     if unworded:
         facts = pl.concat([_facts(columns[at].limits, each) for at, each in unworded.items()], rechunk=True)
         parts = [facts[block] for block in blocks(len(facts), _WORDED_AT_ONCE)]
@@ -85,7 +68,7 @@ def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Messages]:
         for at, each in unworded.items():
             tables[at], start = worded.slice(start, len(each)), start + len(each)
             if len(columns[at].limits.table) <= _FEW_GROUPS:
-                columns[at].limits.phrases = tables[at]
+                columns[at].limits.messages = tables[at]
     return [Messages(tables[at], each) for at, each in enumerate(cases)]
 
 

@@ -1,4 +1,4 @@
-"""Why a fence that flags little may still be no comfort."""
+"""Warnings for a rule that cannot fire, or whose bounds include a placeholder."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,12 @@ from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.explain.causes import common_placeholders
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.methods import Fence
 
 _SURELY_ENOUGH_TO_FIRE = 500
 
 
 def cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
     """In a small sample an outlier drags the bounds along. Try the most extreme sample of that size."""
-    assert isinstance(rule.method, Fence)
     rows = max(int(each.limits.table["rows"].max() or 0) for each in comparisons)  # type: ignore[arg-type]
     if not 0 < rows < _SURELY_ENOUGH_TO_FIRE:
         return None

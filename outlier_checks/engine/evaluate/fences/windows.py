@@ -8,18 +8,16 @@ import polars as pl
 from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, kept, parallel_map
 from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import FEWEST_IN_WINDOW, MOST_IN_WINDOW, Rule
+from outlier_checks.engine.evaluate.evaluator import fit_rows, on_rule_scale
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.evaluate.fences.fit import (
-    fit_rows,
     no_statistics,
-    on_rule_scale,
     statistics_of,
     statistics_table,
 )
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS, NO_SLOT
-from outlier_checks.methods import Fence
 from outlier_checks.methods.statistics.samples import WindowSamples
 
 _CELLS_AT_ONCE = 1 << 18
@@ -35,7 +33,7 @@ def in_sequence(rule: Rule, batch: Batch, keep: Mask | None) -> tuple[Ints, Ints
 
 
 def compare_in_windows(rule: Rule, batch: Batch, name: str) -> Comparison:
-    assert rule.window and isinstance(rule.method, Fence)
+    assert rule.window
     measure, scope = batch.measure(name, 0 if rule.transform else None), batch.scope(rule.where)
     if isinstance(rule.window.size, timedelta) and batch.measure(rule.window.order).unit.kind == "number":
         batch.measure_as(
@@ -79,8 +77,7 @@ def _edges(size: int | timedelta, groups: Ints, places: Floats) -> tuple[Ints, I
 def _statistics(
     rule: Rule, measure: NumericColumn, rows: Ints, starts: Ints, counts: Ints, groups: pl.Series
 ) -> pl.DataFrame:
-    fence = rule.method
-    assert isinstance(fence, Fence)
+    fence = rule.fence
     if not len(counts):
         return no_statistics(fence)
     if (widest := int(counts.max())) > MOST_IN_WINDOW:

@@ -1,8 +1,9 @@
-"""Judges a batch by one model rule: a model for each group, frozen or fitted on the batch itself."""
+"""Evaluates a rule with a model for each group: stored, or fitted on the batch itself."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,16 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.baseline.profile import column_profile, sample_of
 from outlier_checks.engine.evaluate.coverage import Coverage
-from outlier_checks.engine.evaluate.fences.fit import fit_rows, on_rule_scale
+from outlier_checks.engine.evaluate.evaluator import (
+    RuleEvaluator,
+    RuleResult,
+    details_table,
+    fit_rows,
+    on_rule_scale,
+)
 from outlier_checks.engine.evaluate.models.messages import JointFindings, joint_flags
 from outlier_checks.engine.explain.causes import likely_causes
-from outlier_checks.engine.explain.flags import Flags, RuleResult, details_table, unjudgeable
+from outlier_checks.engine.explain.flags import Flags, invalid_flags
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
 from outlier_checks.engine.prepare.groups import ALL_ROWS, NO_SLOT, Level, slots_by_group
 from outlier_checks.methods import Model
@@ -39,11 +46,23 @@ def _members(codes: Ints, groups: int) -> list[Ints]:
     return np.split(order_of(codes), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
 
 
-class ModelEvaluator:
-    def __init__(self, rule: Rule, frozen: RuleFit | None, rows_name: str) -> None:
-        assert isinstance(rule.method, Model)
-        self.rule, self.model, self._frozen, self._rows_name = rule, rule.method, frozen, rows_name
-        self.fewest_rows = rule.method.fewest_rows(len(rule.columns))
+class ModelEvaluator(RuleEvaluator):
+    def __init__(self, rule: Rule, stored: RuleFit | None, from_history: bool) -> None:
+        super().__init__(rule, stored, from_history)
+        self.model = cast(Model, rule.method)
+        self.fewest_rows = self.model.fewest_rows(len(rule.columns))
+
+    def why_empty(self, fit: RuleFit) -> str | None:
+        if fit.models:
+            return None
+        needs = f"{self.model.method} needs at least {self.fewest_rows} complete rows to fit"
+        return f"{needs}. Give it more history."
+
+    def verify(self, fit: RuleFit) -> None:
+        columns = [fit.columns[name] for name in self.rule.columns]
+        for model in [fit.models[ALL_ROWS], *fit.models.values()]:
+            self.model.score(model.state, model.ordinary[:1].reshape(1, len(columns)))
+            self.model.cutoff(model.state)
 
     def fit(self, batch: Batch) -> RuleFit:
         points = self._points(batch)
@@ -59,11 +78,11 @@ class ModelEvaluator:
             models[label] = self._group_model(len(matrix), state, sample, self.model.score(state, sample))
         return RuleFit(self._column_fits(points), dict(sorted(models.items())))
 
-    def judge(self, batch: Batch) -> RuleResult:
+    def evaluate(self, batch: Batch) -> RuleResult:
         points = self._points(batch)
-        groups = {} if self._frozen else dict(self._groups(points))
-        labels = pl.Series(list(self._frozen.models if self._frozen else groups), dtype=pl.String)
-        group_slots, is_wider = slots_by_group(points.levels, labels, self._frozen is not None)
+        groups = {} if self.stored else dict(self._groups(points))
+        labels = pl.Series(list(self.stored.models if self.stored else groups), dtype=pl.String)
+        group_slots, is_wider = slots_by_group(points.levels, labels, self.stored is not None)
         codes = (
             points.levels[-1].codes.take(points.rows)
             if points.levels
@@ -71,12 +90,12 @@ class ModelEvaluator:
         )
         slots, fell_back = group_slots.take(codes), is_wider.take(codes)
 
-        models = dict(self._frozen.models) if self._frozen else {}
+        models = dict(self.stored.models) if self.stored else {}
         scores, cutoffs = np.full((2, len(points.rows)), np.nan)
         for label, compared in zip(labels, _members(slots + 1, len(labels) + 1)[1:], strict=True):
             if not len(compared):
                 continue
-            if self._frozen:
+            if self.stored:
                 scores[compared] = self.model.score(models[label].state, points.matrix[compared])
             else:
                 matrix = points.matrix[groups[label]]
@@ -85,7 +104,7 @@ class ModelEvaluator:
                 scores[compared] = fitted_scores[np.searchsorted(groups[label], compared)]
             cutoffs[compared] = self.model.cutoff(models[label].state)
 
-        fit = self._frozen or RuleFit(self._column_fits(points), models)
+        fit = self.stored or RuleFit(self._column_fits(points), models)
         odd = np.flatnonzero(scores > cutoffs)
         found = JointFindings(
             points.rows[odd],
@@ -95,36 +114,36 @@ class ModelEvaluator:
             labels.gather(slots[odd]),
             fell_back[odd],
         )
-        flags = joint_flags(self.rule, points.measures, fit, found, self._rows_name)
-        hopeless = list(self._hopeless(points))
-        for each in [*flags, *hopeless]:
+        flags = joint_flags(self.rule, self.model, points.measures, fit, found, self.rows_name)
+        invalid = list(self._invalid(points))
+        for each in [*flags, *invalid]:
             profile = fit.columns[each.measure.name].profile
             each.causes = likely_causes(each, profile, points.levels[-1].grouping if points.levels else None)
-        hopeless_rows = union(each.rows for each in hopeless)
+        invalid_rows = union(each.rows for each in invalid)
 
         by_row = np.full((3, batch.rows), np.nan)
         by_row[:, points.rows] = scores, cutoffs, np.where(slots == NO_SLOT, np.nan, slots)
-        by_row[0, hopeless_rows] = np.inf
+        by_row[0, invalid_rows] = np.inf
         in_scope, unfitted = count(points.scope, batch.rows), int(np.count_nonzero(slots == NO_SLOT))
         coverage = Coverage(
-            checked=len(points.rows) - unfitted + len(hopeless_rows),
-            flagged=len(odd) + len(hopeless_rows),
-            missing=in_scope - len(points.rows) - len(hopeless_rows),
+            checked=len(points.rows) - unfitted + len(invalid_rows),
+            flagged=len(odd) + len(invalid_rows),
+            missing=in_scope - len(points.rows) - len(invalid_rows),
             excluded=batch.rows - in_scope,
             unfitted=unfitted,
             fell_back=int(np.count_nonzero(fell_back)),
             note=f"{self.model.method} needs at least {self.fewest_rows} complete rows" if unfitted else None,
             samples={each.name: sample_of(each, points.scope) for each in points.measures}
-            if self._frozen
+            if self.from_history
             else {},
         )
         details = {measure.name: partial(_details, measure, by_row, labels) for measure in points.measures}
-        return RuleResult([*flags, *hopeless], coverage, fit, lambda: by_row[0], details)
+        return RuleResult([*flags, *invalid], coverage, fit, lambda: by_row[0], details)
 
     def _points(self, batch: Batch) -> _Points:
         rule, scope = self.rule, batch.scope(self.rule.where)
-        if self._frozen:
-            fits = self._frozen.columns
+        if self.stored:
+            fits = self.stored.columns
             measures = [
                 batch.measure_as(name, fits[name].kind, fits[name].origin, "its baseline was fitted on")
                 for name in rule.columns
@@ -159,7 +178,7 @@ class ModelEvaluator:
             for measure in points.measures
         }
 
-    def _hopeless(self, points: _Points) -> Iterator[Flags]:
+    def _invalid(self, points: _Points) -> Iterator[Flags]:
         for measure in points.measures:
             rows = (
                 np.union1d(measure.invalid, np.flatnonzero(measure.values <= 0))
@@ -167,7 +186,7 @@ class ModelEvaluator:
                 else measure.invalid
             )
             if len(rows := rows if points.scope is None else rows[points.scope[rows]]):
-                yield unjudgeable(self.rule, measure, rows, *np.full((2, len(rows)), np.nan))
+                yield invalid_flags(self.rule, measure, rows, *np.full((2, len(rows)), np.nan))
 
 
 def _details(measure: NumericColumn, by_row: Floats, labels: pl.Series, rows: Ints) -> pl.DataFrame:

@@ -11,8 +11,7 @@ from outlier_checks.common.arrays import Floats, Ints, Mask
 from outlier_checks.common.number_format import number_text
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.evaluate.fences.messages import FELL_BACK, Messages, compared_with
-from outlier_checks.engine.explain.flags import Flags
+from outlier_checks.engine.explain.flags import FELL_BACK, Flags, Messages, compared_with
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.methods import Model
 from outlier_checks.methods.models.attribution import contrast
@@ -28,10 +27,14 @@ class JointFindings(NamedTuple):
 
 
 def joint_flags(
-    rule: Rule, measures: Sequence[NumericColumn], fit: RuleFit, found: JointFindings, source: str
+    rule: Rule,
+    model: Model,
+    measures: Sequence[NumericColumn],
+    fit: RuleFit,
+    found: JointFindings,
+    source: str,
 ) -> list[Flags]:
     """One finding for each row, filed under its oddest column."""
-    assert isinstance(rule.method, Model)
     if not len(found.rows):
         return []
     (oddest, given, sizes), typical = np.empty((3, len(found.rows)), np.intp), np.empty(len(found.rows))
@@ -50,7 +53,7 @@ def joint_flags(
     tail = pl.concat_str(
         pl.when("is_high").then(pl.lit(" is high")).otherwise(pl.lit(" is low")),
         "given",
-        " (about " + pl.col("typical") + f" is typical): {rule.method.method} {rule.method.score_name} ",
+        " (about " + pl.col("typical") + f" is typical): {model.method} {model.score_name} ",
         pl.col("score") + " is above " + pl.col("cutoff"),
         place,
         " (" + sample,
@@ -76,7 +79,7 @@ def joint_flags(
         usual_text = measure.unit.show(
             rounding.round_at(usual, np.fmax(gap_scale, rounding.decimal_scale(usual, 3, 0)))
         )
-        phrases = (
+        messages = (
             words[at]
             .with_columns(is_high=values >= usual, typical=usual_text)
             .select(group=pl.col("group") if rule.by else pl.lit(None, pl.String), tail=tail)
@@ -93,7 +96,7 @@ def joint_flags(
                 usual,
                 found.scores[at],
                 severity[at],
-                Messages(phrases, np.arange(len(at))),
+                Messages(messages, np.arange(len(at))),
             )
         )
     return flags
