@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from outlier_checks.common.errors import ChecksFailed, ConfigError, DataError
+from outlier_checks.common.version import __version__ as __version__
 from outlier_checks.integrations.registration import register_when_imported
 
 if TYPE_CHECKING:
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from outlier_checks.review import open_run
     from outlier_checks.store.baseline_file import Baseline
     from outlier_checks.tuning.suggest import suggest_rules
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Baseline",

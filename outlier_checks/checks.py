@@ -13,8 +13,9 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.io.frames import is_instance
 from outlier_checks.io.frames.source import in_library_of
+from outlier_checks.io.open_data import source_of
 from outlier_checks.pipeline.result import LocalResult, Result
-from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_batch, source_of
+from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_batch
 from outlier_checks.store.baseline_file import Baseline
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ class Checks:
 
     def __repr__(self) -> str:
         judged_by = f"baseline {self.config.baseline}" if self.config.baseline else "no declared baseline"
-        heading = f"Checks ({judged_by}, max_removed {self.config.max_removed!s})"
+        heading = f"Checks ({judged_by}, max_removed {self.config.removal_limit})"
         return "\n".join([heading, *(f"  {name}: {rule}" for name, rule in self.rules.items())])
 
 

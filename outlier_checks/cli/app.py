@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from outlier_checks import __version__
+from outlier_checks.common.version import __version__
 
 app = typer.Typer(
     name="outlier-checks",

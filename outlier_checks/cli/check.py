@@ -24,9 +24,11 @@ def check(
 ) -> None:
     """Split a batch into clean and quarantined rows, with reasons and a report."""
     from outlier_checks.checks import load
+    from outlier_checks.io.open_data import source_of
     from outlier_checks.pipeline.describe import describe
-    from outlier_checks.pipeline.output import REPORT, write_chunks
-    from outlier_checks.pipeline.run import Run, source_of
+    from outlier_checks.pipeline.output import write_chunks
+    from outlier_checks.pipeline.run import Run
+    from outlier_checks.store.manifest import REPORT
 
     engine = load(rules).engine(baseline)
     source = source_of(data, engine.config.run_inputs, engine.config)
@@ -50,7 +52,8 @@ def fit(
     """Learn a baseline from history, to judge later batches by it."""
     from outlier_checks.config.load import load_config
     from outlier_checks.engine.engine import Engine
-    from outlier_checks.pipeline.run import read_batch, source_of
+    from outlier_checks.io.open_data import source_of
+    from outlier_checks.pipeline.run import read_batch
     from outlier_checks.store.baseline_file import Baseline
 
     config = load_config(rules)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from functools import cached_property
 from graphlib import TopologicalSorter
-from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from outlier_checks.common.errors import did_you_mean
+from outlier_checks.common.locations import LocationSetting
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.value_types import (
     PERCENT_SCHEMA,
@@ -20,6 +20,7 @@ from outlier_checks.common.value_types import (
     parse_number,
     parse_share,
 )
+from outlier_checks.config.batches import BatchOptions
 from outlier_checks.config.report import ReportOptions
 from outlier_checks.config.rule import Expression, Names, Rule
 from outlier_checks.expressions.parse import parse_expression
@@ -35,6 +36,14 @@ def _parse_max_removed(value: Any) -> int | Percent:
     return number
 
 
+_MaxRemoved = Annotated[
+    int | Percent,
+    PlainValidator(_parse_max_removed),
+    WRITTEN,
+    WithJsonSchema({"anyOf": [PERCENT_SCHEMA, {"type": "number", "minimum": 0}]}),
+]
+
+
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -48,16 +57,16 @@ class FileSettings(Settings):
     """Everything but the rules."""
 
     key: Names = Field((), description="The columns that name a row in reports and decisions.")
-    baseline: Path | None = Field(
+    baseline: LocationSetting | None = Field(
         None, description="Relative to this file. Without it a batch judges itself."
     )
-    ledger: Path | None = Field(None, description="Review decisions. By default beside this file.")
-    max_removed: Annotated[
-        int | Percent,
-        PlainValidator(_parse_max_removed),
-        WRITTEN,
-        WithJsonSchema({"anyOf": [PERCENT_SCHEMA, {"type": "number", "minimum": 0}]}),
-    ] = Field(Percent(0.5), description="The run fails when more rows are quarantined or dropped.")
+    ledger: LocationSetting | None = Field(None, description="Review decisions. By default beside this file.")
+    max_removed: _MaxRemoved | None = Field(
+        None,
+        description="The run fails when more rows are quarantined or dropped. "
+        "By default 10% once more than 10 rows are, and half in any case.",
+    )
+    batches: BatchOptions = Field(default_factory=BatchOptions)
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
         None, description="The clock for timestamps that carry a zone or an offset, such as Asia/Seoul."
     )
@@ -77,6 +86,15 @@ def derivation_order(derive: dict[str, str]) -> list[str]:
 
 class Config(FileSettings):
     rules: dict[str, Rule]
+    # By column. `missing` in one rule holds for every rule that reads the column, also in `with_rules`.
+    missing_values: dict[str, tuple[str, ...]] = Field({}, exclude=True)
+
+    @cached_property
+    def segments(self) -> tuple[str, ...]:
+        """The columns whose values name the sources that can break alone."""
+        if self.batches.segments is not None:
+            return self.batches.segments
+        return tuple(dict.fromkeys(rule.by[0] for rule in self.rules.values() if rule.by))
 
     def derived_for(self, names: Iterable[str]) -> dict[str, str]:
         """The derived columns behind these names, in the order to compute them."""
@@ -98,7 +116,8 @@ class Config(FileSettings):
 
     @cached_property
     def named_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for rule in self.rules.values() for name in rule.reads()))
+        names = [name for rule in self.rules.values() for name in rule.reads()]
+        return list(dict.fromkeys([*names, *self.segments, *filter(None, [self.batches.time])]))
 
     @cached_property
     def rule_inputs(self) -> list[str]:
@@ -112,13 +131,22 @@ class Config(FileSettings):
 
     def most_removed(self, rows: int) -> int:
         """How many of so many rows a passing run may quarantine or drop."""
+        if self.max_removed is None:
+            return min(max(rows // 10, 10), rows // 2)
         if isinstance(self.max_removed, Percent):
             return int(rows * self.max_removed + 1e-9)  # 29% of 100 is 28.999... in floating point
         return self.max_removed
 
+    @property
+    def removal_limit(self) -> str:
+        """`max_removed` in words."""
+        return "10% (or 10 rows, but never over half)" if self.max_removed is None else str(self.max_removed)
+
     def with_rules(self, rules: Iterable[Rule]) -> "Config":
         settings = {name: getattr(self, name) for name in FileSettings.model_fields}
-        return Config(**settings, rules={rule.name: rule for rule in rules})
+        return Config(
+            **settings, rules={rule.name: rule for rule in rules}, missing_values=self.missing_values
+        )
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain data that loads back to the same rules."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from outlier_checks.common.errors import ConfigError, did_you_mean
+from outlier_checks.common.locations import Location, local_path
 from outlier_checks.config.config import Config, FileSettings, derivation_order
 from outlier_checks.config.problems import Place, Problems
 from outlier_checks.config.rule import REPAIRS, Rule, RuleSettings
@@ -22,13 +23,20 @@ def load_config(source: str | PathLike[str] | Mapping[str, Any]) -> Config:
         return _build(source, Problems("the rules"))
     if not isinstance(source, str | PathLike):
         raise ConfigError(f"Rules come from a path or a mapping, not from {type(source).__name__}.")
-    path = Path(source).expanduser()
+    path = local_path(source, "The rules file")
     problems = Problems(str(path))
     config = _build(read_tree(path, problems), problems)
     folder = path.absolute().parent
-    ledger = config.ledger or Path(f"{path.stem}.decisions.db")
-    baseline = config.baseline and folder / config.baseline.expanduser()
-    return config.model_copy(update={"baseline": baseline, "ledger": folder / ledger.expanduser()})
+
+    def beside(place: Location | None) -> Location | None:
+        return folder / place if isinstance(place, Path) else place
+
+    places = {
+        "baseline": beside(config.baseline),
+        "ledger": beside(config.ledger or Path(f"{path.stem}.decisions.db")),
+        "batches": config.batches.model_copy(update={"history": beside(config.batches.history)}),
+    }
+    return config.model_copy(update=places)
 
 
 def _build(tree: Any, problems: Problems) -> Config:
@@ -48,7 +56,10 @@ def _build(tree: Any, problems: Problems) -> Config:
     rules = {name: rule for name in stated if (rule := _rule(name, stated[name], defaults, problems))}
     _check_references(settings, rules, list(stated), problems)
     problems.raise_any()
-    return Config(**dict(settings), rules=rules)
+    missing: dict[str, tuple[str, ...]] = {}
+    for rule in rules.values():
+        missing |= {name: (*missing.get(name, ()), *rule.missing) for name in rule.columns if rule.missing}
+    return Config(**dict(settings), rules=rules, missing_values=missing)
 
 
 def _mapping(value: Any, place: Place, problems: Problems) -> dict[str, Any]:
@@ -83,9 +94,13 @@ def _defaults(value: Any, problems: Problems) -> dict[str, Any]:
     return {key: item for key, item in defaults.items() if key in valid}
 
 
-def _applicable(defaults: dict[str, Any], name: str, method: type[Method]) -> dict[str, Any]:
+def _applicable(
+    defaults: dict[str, Any], stated: dict[str, Any], name: str, method: type[Method]
+) -> dict[str, Any]:
     """A default applies to the rules that can take it, and a method's setting only to that method."""
     keys = RuleSettings.model_fields.keys() - method.refused_settings
+    if stated.get("action", defaults.get("action")) != "interpolate":
+        keys.remove("max_gap")
     if defaults.get("method", name) == name:
         keys |= set(method.model_fields)
     return {key: value for key, value in defaults.items() if key in keys}
@@ -105,7 +120,7 @@ def _rule(name: str, value: Any, defaults: dict[str, Any], problems: Problems) -
     if "column" in stated and ("columns" in stated or isinstance(stated["column"], list | tuple)):
         problems.add((*place, "column"), "give either column, with one name, or columns, with a list.")
     settings = {"columns": stated.get("column", name)}
-    settings |= (_applicable(defaults, method_name, method) if method else {}) | stated
+    settings |= (_applicable(defaults, stated, method_name, method) if method else {}) | stated
     shared = problems.build(RuleSettings, _only(settings, RuleSettings), place)
     if not method or not (own := problems.build(method, _only(settings, method), place)) or not shared:
         return None

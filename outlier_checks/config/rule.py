@@ -17,7 +17,7 @@ MOST_IN_WINDOW = 20_000
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -31,14 +31,17 @@ def _checked_expression(text: str) -> str:
     return text
 
 
-def _parse_window_size(value: Any) -> int | timedelta:
-    if str(value).isdecimal():
-        if not FEWEST_IN_WINDOW <= int(value) <= MOST_IN_WINDOW:
-            raise ValueError(f"a window holds {FEWEST_IN_WINDOW} to {MOST_IN_WINDOW:,} rows, not {value}.")
-        return int(value)
-    if (duration := parse_duration(value)) <= timedelta(0):
+def _parse_gap(value: Any) -> int | timedelta:
+    """A number of rows, or a duration."""
+    if not (length := int(value) if str(value).isdecimal() else max(parse_duration(value), timedelta(0))):
         raise ValueError(f"{value} is not longer than zero.")
-    return duration
+    return length
+
+
+def _parse_window_size(value: Any) -> int | timedelta:
+    if str(value).isdecimal() and not FEWEST_IN_WINDOW <= int(value) <= MOST_IN_WINDOW:
+        raise ValueError(f"a window holds {FEWEST_IN_WINDOW} to {MOST_IN_WINDOW:,} rows, not {value}.")
+    return _parse_gap(value)
 
 
 _NAME = {"type": ["string", "number"]}
@@ -50,6 +53,14 @@ Names = Annotated[
     WithJsonSchema({"anyOf": [_NAME, {"type": "array", "items": _NAME}]}),
 ]
 Expression = Annotated[str, AfterValidator(_checked_expression)]
+
+
+_Gap = Annotated[
+    int | timedelta,
+    PlainValidator(_parse_gap),
+    WRITTEN,
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"type": "string"}]}),
+]
 
 
 class Window(Settings):
@@ -76,6 +87,8 @@ class RuleSettings(Settings):
     votes: Count = Field(1, description="How many of the columns must be outside.")
     window: Window | None = None
     order: Name | None = Field(None, description="The column to interpolate along, where there is no window.")
+    max_gap: _Gap | None = Field(None, description="The longest gap to interpolate: rows, or a duration.")
+    missing: Names = Field((), description='Values that stand for "no value", such as -999.')
     action: Action = Field("quarantine", description="What happens to a flagged row.")
 
 
@@ -118,6 +131,8 @@ class Rule(RuleSettings):
         name, method = self.method.method, self.method
         if self.action == "interpolate" and not self.order_column:
             yield "action", "interpolate needs an order. Add order: COLUMN, or a window."
+        if self.max_gap and self.action != "interpolate":
+            yield "max_gap", "only action interpolate bridges gaps. Remove it."
         if self.window and self.order not in (None, self.window.order):
             yield "order", "the window already names the order column. Remove this one."
         if not self.columns:

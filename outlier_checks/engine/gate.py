@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from outlier_checks.common.rounding import counted
-from outlier_checks.common.value_types import Percent
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.profile import drift
 from outlier_checks.engine.baseline.state import BaselineState
@@ -36,10 +35,10 @@ class Verdict:
 
     @property
     def too_many_removed(self) -> str | None:
-        removed, rows, limit = self.stats.removed, self.stats.input, self.config.max_removed
+        removed, rows, limit = self.stats.removed, self.stats.input, self.config.removal_limit
         if removed <= self.config.most_removed(rows):
             return None
-        share = f" ({removed / rows:.2%})" if isinstance(limit, Percent) else ""
+        share = f" ({removed / rows:.2%})" if not isinstance(self.config.max_removed, int) else ""
         return f"{removed:,} of {counted(rows, 'row')}{share} were removed, more than max_removed {limit!s}"
 
     @property

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from outlier_checks.common.locations import local_path
 from outlier_checks.config.config import Config
 from outlier_checks.io.source import Source
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def decisions_for(config: Config, source: Source) -> "Decisions | None":
-    if config.ledger is None or not (path := config.ledger.expanduser()).exists():
+    if config.ledger is None or not (path := local_path(config.ledger, "The ledger")).exists():
         return None
     from outlier_checks.decisions.apply import Decisions
     from outlier_checks.store.ledger import Ledger, not_overruled

@@ -9,17 +9,24 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from outlier_checks.common.locations import local_path
 from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.io import Source, output_extension
 from outlier_checks.report import ReportData, render_report
-from outlier_checks.store.manifest import BASELINE, FINDINGS, KEPT_ROWS, Manifest, check_outside, shown_keys
+from outlier_checks.store.manifest import (
+    BASELINE,
+    FINDINGS,
+    KEPT_ROWS,
+    REPORT,
+    Manifest,
+    check_outside,
+    located_findings,
+)
 from outlier_checks.store.run_folder import replacing_folder
 from outlier_checks.store.summary import summarise, write_summary
-
-REPORT = "report.html"
 
 
 class WrittenRun(NamedTuple):
@@ -35,8 +42,9 @@ def write_run(
     config: Config, path: Path, inputs: Sequence[Path], write_tables: Callable[[Path], WrittenRun]
 ) -> Verdict:
     """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder."""
+    path = local_path(path, "A run folder")
     if config.ledger:
-        check_outside(config.ledger.expanduser(), path)
+        check_outside(local_path(config.ledger, "The ledger"), path)
     with replacing_folder(path, inputs) as folder:
         verdict, report_data, digest, entries = write_tables(folder)
         summary = summarise(verdict, [str(each) for each in inputs], digest) | entries
@@ -123,13 +131,6 @@ class _TableWriter(ExitStack):
             self.callback(self._kept_rows.merge)
         self.callback(self._background.shutdown)  # callbacks run last to first, and before the files close
         return super().__exit__(*failure)
-
-
-def located_findings(chunk: ChunkResult, key: tuple[str, ...]) -> pl.DataFrame:
-    """The findings, each with its row's `key`, `file` and `line`."""
-    rows = chunk.outcomes.findings["row"].to_numpy()
-    keys = shown_keys(chunk.table.select(key)[rows]) if key else pl.lit(None, pl.String)
-    return chunk.findings().with_columns(key=keys).hstack(chunk.table.locate(rows))
 
 
 class _Parts:

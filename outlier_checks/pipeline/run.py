@@ -7,7 +7,7 @@ Spark calls `check_chunks` in each partition and `gated` on the driver.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -21,9 +21,7 @@ from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
-from outlier_checks.io import Source, open_source
-from outlier_checks.io.frames import as_frame
-from outlier_checks.io.frames.source import FrameSource
+from outlier_checks.io import Source
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.decisions import decisions_for
 from outlier_checks.store.baseline_file import Baseline
@@ -39,13 +37,6 @@ Adjustment = Callable[[ChunkResult], RowOutcomes]
 
 def no_progress(stage: str, done: float) -> None:
     pass
-
-
-def source_of(data: Any, wanted: list[str], config: Config) -> Source:
-    paths = data if isinstance(data, list | tuple) else [data]
-    if paths and all(isinstance(path, str | PathLike) for path in paths):
-        return open_source(paths, wanted, config.read)
-    return FrameSource(as_frame(data), wanted, config.read)
 
 
 def baseline_for(config: Config, given: BaselineLike) -> BaselineState | None:

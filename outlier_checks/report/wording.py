@@ -56,7 +56,7 @@ def verdict(config: Config, summary: dict[str, Any]) -> list[str]:
         return ["No rule could check any row."]
     if not removed:
         return ["No row was removed." if summary["findings"] else "No row was flagged."]
-    limit = config.max_removed
+    limit = Percent(0.1) if config.max_removed is None else config.max_removed
     return [
         f"{removed:,} of {counted(rows['input'], 'row')} ({share(removed, rows['input'])}) "
         f"{'was' if removed == 1 else 'were'} removed, "

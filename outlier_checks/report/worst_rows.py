@@ -113,7 +113,7 @@ class WorstRows:
         return places
 
     def _described(self, chunk: ChunkResult, rows: Ints) -> list[FlaggedRow]:
-        from outlier_checks.pipeline.output import located_findings  # which imports the report
+        from outlier_checks.store.manifest import located_findings  # which imports the report
 
         outcomes = chunk.outcomes
         numbers = outcomes.findings["row"].to_numpy()

@@ -10,8 +10,8 @@ from pyspark.sql.types import ArrayType, ByteType, DoubleType, LongType, StringT
 
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.explain.findings import SCHEMA
-from outlier_checks.pipeline.output import located_findings
 from outlier_checks.spark.reading import numbered
+from outlier_checks.store.manifest import located_findings
 
 CLEAN, QUARANTINED, DROPPED = range(3)
 

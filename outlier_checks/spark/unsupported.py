@@ -9,6 +9,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import TimestampType
 
 from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.common.locations import local_path
 from outlier_checks.config.config import Config
 from outlier_checks.spark.reading import positions_in
 
@@ -50,7 +51,7 @@ def refuse_neighbours(config: Config) -> None:
 
 
 def refuse_decisions(config: Config) -> None:
-    if config.ledger is None or not (path := config.ledger.expanduser()).exists():
+    if config.ledger is None or not (path := local_path(config.ledger, "The ledger")).exists():
         return
     from outlier_checks.store.ledger import Ledger, in_force
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.locations import local_path
 from outlier_checks.engine.baseline.json_format import FORMAT
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.io.atomic import replacing_file
@@ -19,8 +20,9 @@ class Baseline(BaselineState):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        path = local_path(path, "A baseline")
         try:
-            return cls.from_json(Path(path).read_bytes(), Path(path))
+            return cls.from_json(path.read_bytes(), path)
         except FileNotFoundError:
             raise ConfigError(
                 f"The baseline {path} does not exist. "
@@ -31,7 +33,7 @@ class Baseline(BaselineState):
 
     def save(self, path: str | PathLike[str]) -> None:
         """The file is the whole old baseline or the whole new one, whatever happens."""
-        path = Path(path)
+        path = local_path(path, "A baseline")
         if path.is_file() and not _is_baseline_or_empty(path):
             raise ConfigError(
                 f"{path} exists and is not a baseline, so it is left alone. Choose another path."

@@ -9,6 +9,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Ints, union
 from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.locations import local_path
 from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
@@ -24,6 +25,7 @@ from outlier_checks.io.source import Source
 FINDINGS = "findings.parquet"
 KEPT_ROWS = "review.parquet"
 BASELINE = "baseline.json"
+REPORT = "report.html"
 SET_ASIDE = ("quarantine", "dropped")
 
 _SAMPLE_ROWS = 1000
@@ -53,6 +55,13 @@ def shown_keys(columns: pl.DataFrame) -> pl.Series:
     """Each row's key as people read and type it."""
     parts = [pl.lit(_shown_key(column).fill_null("")) for column in columns]
     return pl.select(pl.concat_str(parts, separator=", ")).to_series()
+
+
+def located_findings(chunk: ChunkResult, key: tuple[str, ...]) -> pl.DataFrame:
+    """The findings, each with its row's `key`, `file` and `line`."""
+    rows = chunk.outcomes.findings["row"].to_numpy()
+    keys = shown_keys(chunk.table.select(key)[rows]) if key else pl.lit(None, pl.String)
+    return chunk.findings().with_columns(key=keys).hstack(chunk.table.locate(rows))
 
 
 def _shown_key(cells: pl.Series) -> pl.Series:
@@ -107,7 +116,7 @@ class Manifest:
     def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
         ledger, files = self._config.ledger, [folder / f"{name}.{extension}" for name in SET_ASIDE]
         return {
-            "ledger": ledger and str(ledger.expanduser().absolute()),
+            "ledger": ledger and str(local_path(ledger, "The ledger").absolute()),
             "folder": str(self._destination.resolve()),
             "input_files": [str(path.absolute()) for path in self._source.paths],
             "input_extension": self._source.extension,

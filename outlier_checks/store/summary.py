@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-import outlier_checks
+from outlier_checks.common.version import __version__
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
 
@@ -34,7 +34,7 @@ def summarise(verdict: Verdict, inputs: list[str], digest: str | None) -> dict[s
         "run_id": uuid.uuid4().hex,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {
-            "outlier_checks": outlier_checks.__version__,
+            "outlier_checks": __version__,
             "python": platform.python_version(),
             "polars": pl.__version__,
             "numpy": np.__version__,

@@ -16,9 +16,9 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.frames.source import in_library_of
+from outlier_checks.io.open_data import source_of
 from outlier_checks.methods.fences.textbook import Range
 from outlier_checks.parsing.parser import TextParser
-from outlier_checks.pipeline.run import source_of
 from outlier_checks.tuning.planting import ERRORS, caught_errors
 
 _BATCH_KEY = "\0batch"
@@ -182,7 +182,7 @@ def _described(config: Config, rules: pl.DataFrame, batches: pl.DataFrame, fitte
     lines += [
         "",
         f"{len(failed):,} of {len(batches):,} batches would have failed "
-        f"(max_removed {config.max_removed!s}).",
+        f"(max_removed {config.removal_limit}).",
     ]
     shown = failed.head(_MOST_LISTED)
     for start, removed, rows in zip(

@@ -16,7 +16,7 @@ from outlier_checks.config.load import load_config
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.io import Source
-from outlier_checks.pipeline.run import source_of
+from outlier_checks.io.open_data import source_of
 from outlier_checks.tuning.roles import Column, classify
 from outlier_checks.tuning.structure import find_groups, find_key, find_related
 

@@ -47,7 +47,7 @@ def test_text_that_the_encoding_lacks_stops_neither_release_nor_check(tmp_path):
     project.review(marked).decide("correct", 17, values={"country": "한국"})
     assert project.held(marked) == [40]
     later = project.review(path)
-    assert list(later.folder.verdict.quarantined_rows) == [17, 40]
+    assert list(later.folder.outcomes.quarantined_rows) == [17, 40]
     assert "row 17 was not applied" in later.folder.summary["notes"][0]
 
 

@@ -29,6 +29,7 @@ def fit_settings(rule: Rule, config: Config) -> dict[str, Any]:
         "min_rows": rule.min_rows if rule.by else None,
         "where": rule.where,
         "transform": rule.transform,
+        "missing": list(rule.missing),
         "derive": config.derived_for(rule.reads()) if config.derive else None,
         "timezone": config.timezone,
     }

@@ -1,6 +1,6 @@
 """Raw columns -> a Batch: parses text, computes derived columns and evaluates `where`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
 import polars as pl
@@ -10,6 +10,7 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
 from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.prepare.missing_values import blank_text, blank_values
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import Evaluator
 from outlier_checks.expressions.parse import Node, parse_expression
@@ -29,7 +30,7 @@ def is_text(dtype: pl.DataType) -> bool:
 
 def expected_kinds(config: Config) -> dict[str, Kind]:
     """What the rules alone tell about their columns."""
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, Kind] = {config.batches.time: "timestamp"} if config.batches.time else {}
     for rule in config.rules.values():
         if rule.window and isinstance(rule.window.size, timedelta):
             kinds[rule.window.order] = "timestamp"
@@ -46,14 +47,16 @@ def prepare(
     zones: Mapping[str, str],
     is_part: bool,
 ) -> Batch:
+    if declared := [name for name in config.missing_values if name in frame]:
+        frame = frame.with_columns(blank_text(frame[name], config.missing_values[name]) for name in declared)
     parser.survey(frame)
     if config.timezone:
         zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
     columns = _Columns(frame, parser, zones, _TOO_MANY_IN_LATER_PIECE if is_part else _TOO_MANY_UNREADABLE)
     rules = config.rules.values()
-    judged = list(
-        dict.fromkeys(name for rule in rules for name in [*rule.columns, rule.order_column] if name)
-    )
+    ordered = [name for rule in rules for name in [*rule.columns, rule.order_column]]
+    judged = list(dict.fromkeys(filter(None, [*ordered, config.batches.time])))
+    columns.missing = config.missing_values
     slow = [name for name in judged if name not in config.derive and columns.dtypes[name] != pl.Float64]
     parallel_map(lambda name: columns.values(name, kinds.get(name)), slow, frame.height)
     if config.derive:
@@ -63,12 +66,20 @@ def prepare(
         rows=frame.height,
         values={name: columns.values(name, kinds.get(name)) for name in judged},
         unreadable={name: columns.unreadable[name] for name in judged if name in columns.unreadable},
-        keys={name: columns.raw[name] for rule in rules for name in rule.by},
+        keys={
+            name: columns.raw[name]
+            for name in [*config.segments, *(name for rule in rules for name in rule.by)]
+        },
         selections={rule.where: columns.selection(rule.where) for rule in rules if rule.where},
         dtypes=columns.dtypes,
         zones=columns.zones,
         parser=parser,
     )
+
+
+def _holds_compact_dates(series: pl.Series) -> bool:
+    """Integers such as 20240131."""
+    return series.dtype.is_integer() and bool(series.is_between(1000_01_01, 9999_12_31).all())
 
 
 class _Columns:
@@ -81,6 +92,7 @@ class _Columns:
         self.raw = {series.name: series.alias("") for series in frame.get_columns()}
         self.dtypes = {name: series.dtype for name, series in self.raw.items()}
         self.unreadable: dict[str, pl.Series] = {}
+        self.missing: Mapping[str, Sequence[str]] = {}  # declared values, by column
         self.zones = dict(zones)
         self._rows, self._notation, self._too_many = frame.height, parser, too_many
         self._values: dict[str, pl.Series] = {}
@@ -99,9 +111,10 @@ class _Columns:
         self._parsed_here.append(name)
         if name not in self._values:
             series = self.raw[name]
-            if is_text(series.dtype):
+            if is_text(series.dtype) or (expect == "timestamp" and _holds_compact_dates(series)):
                 series = self._parsed(name, series.cast(pl.String), expect)
-            self._values[name] = self._on_one_clock(name, standard(series.alias(name)).alias(""))
+            values = self._on_one_clock(name, standard(series.alias(name)).alias(""))
+            self._values[name] = blank_values(values, self.missing.get(name, ()))
         return self._values[name]
 
     def holds_values(self, name: str, strictly: bool) -> bool:

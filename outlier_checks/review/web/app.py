@@ -11,12 +11,12 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response as BaseResponse
 
 from outlier_checks.common.errors import OutlierChecksError
-from outlier_checks.pipeline.output import REPORT
 from outlier_checks.report import stored_charts
 from outlier_checks.review.entries import LONGEST_NAME, LONGEST_NOTE, login_name
 from outlier_checks.review.session import DecisionConflict, Review
 from outlier_checks.review.web.detail import row_detail
 from outlier_checks.review.web.queue import Filter, Queue
+from outlier_checks.store.manifest import REPORT
 from outlier_checks.store.run_reader import RunReplaced
 
 _PAGE_POLICY = (
