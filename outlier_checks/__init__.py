@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from outlier_checks.common.errors import ChecksFailed, ConfigError, DataError
 from outlier_checks.common.version import __version__ as __version__
-from outlier_checks.integrations.registration import register_when_imported
 
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, load
@@ -29,7 +28,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `outlier-checks --help` loads no data library.
-_HOMES = {
+_MODULES = {
     "Baseline": "store.baseline_file",
     "Checks": "checks",
     "Result": "pipeline.result",
@@ -41,13 +40,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
     return __all__
-
-
-register_when_imported()

@@ -86,7 +86,7 @@ import json, sys, warnings
 sys.path.insert(0, {root!r})
 warnings.simplefilter("ignore")
 import pandera.pandas, pandera.polars, polars as pl
-import outlier_checks
+import outlier_checks.gx, outlier_checks.pandera
 import helpers
 
 context, found = helpers.new_context("."), {{}}

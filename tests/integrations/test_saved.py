@@ -131,17 +131,10 @@ def test_a_newer_or_damaged_rule_is_refused(old, new, message):
     assert message in exception_of(result.results[0])
 
 
-@pytest.mark.parametrize(
-    "imports",
-    [
-        "import outlier_checks; assert not {'pandera', 'polars'} & set(sys.modules); "
-        "import pandera.pandas as pa",
-        "import pandera.pandas as pa, outlier_checks",
-    ],
-)
-def test_importing_the_package_in_any_order_registers_with_both(imports):
+def test_importing_the_package_changes_nothing_else():
     program = (
-        f"import sys; {imports}; import great_expectations.expectations.registry as registry; "
-        "pa.Check.outliers; registry.get_expectation_impl('expect_rows_to_pass_outlier_rule'); exit(7)"
+        "import sys; finders, main = list(sys.meta_path), dict(vars()); import outlier_checks; "
+        "assert sys.meta_path == finders and '__file__' not in vars(); "
+        "assert not {'pandera', 'great_expectations', 'polars'} & set(sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 7
+    subprocess.run([sys.executable, "-c", program], check=True)
