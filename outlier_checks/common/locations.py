@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
@@ -13,10 +14,16 @@ Location = Path | str
 """A string is always a URL."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.:-]+):/")  # one letter is a drive; Path turns :// into :/
-_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@")
+_PASSWORD = re.compile(r"(:/+[^/:@\s]*:)(\S*)(?=@)")
 _QUERY_SECRET = re.compile(
-    r"([?&;][\w-]*(?:password|pwd|secret|token|key|sig)[\w-]*=)[^&;\s]*", re.IGNORECASE
+    r"([?&;][\w-]*(?:password|pwd|secret|token|key|sig|credential)[\w-]*=)([^&;\s]*)", re.IGNORECASE
 )
+_USER_TOKEN = re.compile(r"(https?:/+)([^/:@\s]+)(?=@)")
+_SECRETS = (
+    _PASSWORD,
+    _QUERY_SECRET,
+    _USER_TOKEN,
+)  # each matches what comes before the secret, then the secret
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:
@@ -24,14 +31,31 @@ def is_url(place: str | os.PathLike[str]) -> bool:
 
 
 def location(place: Any) -> Location:
+    """A `Path`, or the URL as a string."""
     if not isinstance(place, str | os.PathLike):
         raise ValueError(f"expected a path or a URL, not {place!r:.80}.")
+    if local := re.fullmatch(r"file:(?://(?:localhost)?)?(?:/(?=[A-Za-z]:)|(?=/))(.+)", str(place)):
+        return Path(unquote(local[1]))
     return str(place) if is_url(place) else Path(place).expanduser()
 
 
-def without_credentials(text: object) -> str:
-    """A location, or a message that may quote one, with passwords and tokens masked."""
-    return _QUERY_SECRET.sub(r"\1***", _PASSWORD.sub(r"\1:***@", str(text)))
+def child(folder: Location, name: str) -> Location:
+    """`folder / name`, for a URL too."""
+    return folder / name if isinstance(folder, Path) else f"{folder.rstrip('/')}/{name}"
+
+
+def without_credentials(text: object, url: str = "") -> str:
+    """A location, or a message that may quote one, with passwords and tokens masked.
+
+    The secrets in `url` are also masked where they stand alone, as they may in a driver's error.
+    """
+    shown = str(text)
+    for pattern in _SECRETS:
+        for _, secret in pattern.findall(url):
+            for form in filter(None, (secret, unquote(secret))):
+                shown = re.sub(rf"(?<!\w){re.escape(form)}(?![\w:])", "***", shown)
+        shown = pattern.sub(r"\1***", shown)
+    return shown
 
 
 def local_path(place: str | os.PathLike[str], what: str) -> Path:

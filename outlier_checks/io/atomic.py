@@ -12,10 +12,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from outlier_checks.common.errors import DataError, OutlierChecksError
-
-TEMPORARY_PREFIX = ".outlier-checks-tmp-"
+from outlier_checks.common.locations import Location, location
+from outlier_checks.io.remote import TEMPORARY_PREFIX, Remote
 
 _FIXES = {
     errno.ENOSPC: "Free some space, or write to another disk.",
@@ -27,8 +28,15 @@ _FIXES = {
 
 
 @contextmanager
-def replacing_file(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield a temporary path of the same name, which becomes `path` if the block ends well."""
+def replacing_file(place: Location, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield a temporary local path of the same name, which becomes `place` if the block succeeds."""
+    path = location(place)
+    if isinstance(path, str):
+        remote = Remote(path, "write")
+        with TemporaryDirectory() as folder, explaining_write_errors(Path(folder)):
+            yield (staged := Path(folder, remote.name))
+            remote.replace_with(staged)
+        return
     with explaining_write_errors(path):
         if path.exists() and not path.is_file():
             kind = "a folder" if path.is_dir() else "not an ordinary file"
@@ -58,7 +66,7 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
     except (OutlierChecksError, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic in Polars is no Exception
-        # Polars, Arrow and XlsxWriter raise their own types, and keep only the system's words.
+        # Polars, Arrow and XlsxWriter raise their own types, and keep only the system's message.
         for code, fix in _FIXES.items():
             if os.strerror(code) in str(error):
                 raise DataError(f"Cannot write {path}: {os.strerror(code)}. {fix}") from error

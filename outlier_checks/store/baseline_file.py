@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from outlier_checks.common.errors import ConfigError
-from outlier_checks.common.locations import local_path
+from outlier_checks.common.locations import Location, location, without_credentials
 from outlier_checks.engine.baseline.json_format import FORMAT
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.io.atomic import replacing_file
+from outlier_checks.io.remote import Remote
 
 
 class Baseline(BaselineState):
@@ -20,29 +21,37 @@ class Baseline(BaselineState):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        path = local_path(path, "A baseline")
-        try:
-            return cls.from_json(path.read_bytes(), path)
-        except FileNotFoundError:
+        """From a path, or from a URL such as `s3://lake/baseline.json`."""
+        place = location(path)
+        shown = place if isinstance(place, Path) else without_credentials(place)
+        if (content := _read(place)) is None:
             raise ConfigError(
-                f"The baseline {path} does not exist. "
-                f"Make it with: outlier-checks fit RULES HISTORY --out {path}"
-            ) from None
-        except OSError as error:
-            raise ConfigError(f"Cannot read the baseline {path}: {error.strerror}.") from None
+                f"The baseline {shown} does not exist. "
+                f"Make it with: outlier-checks fit RULES HISTORY --out {shown}"
+            )
+        return cls.from_json(content, shown)
 
     def save(self, path: str | PathLike[str]) -> None:
         """The file is the whole old baseline or the whole new one, whatever happens."""
-        path = local_path(path, "A baseline")
-        if path.is_file() and not _is_baseline_or_empty(path):
+        place = location(path)
+        start = _read(place, 200) if isinstance(place, str) or place.is_file() else None
+        if start and start.strip() and FORMAT.encode() not in start:
             raise ConfigError(
-                f"{path} exists and is not a baseline, so it is left alone. Choose another path."
+                f"{without_credentials(place)} exists and is not a baseline, so it is left alone. "
+                "Choose another path."
             )
-        with replacing_file(path) as temporary:
+        with replacing_file(place) as temporary:
             temporary.write_bytes(self.to_json().encode())
 
 
-def _is_baseline_or_empty(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(200)
-    return not start.strip() or FORMAT.encode() in start
+def _read(place: Location, size: int | None = None) -> bytes | None:
+    """The file, or its first `size` bytes. None if it does not exist."""
+    if isinstance(place, str):
+        return Remote(place, "open the baseline").read(size=size)
+    try:
+        with place.open("rb") as file:
+            return file.read(size)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"Cannot read the baseline {place}: {error.strerror}.") from None

@@ -1,167 +1,217 @@
-"""The run folder: replaced whole, and only if everything in it is ours."""
+"""Finds and reads run folders, on a local disk or in a remote store."""
 
-import ctypes
-import errno
 import json
 import os
-import re
-import sys
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections import deque
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self
 
 from outlier_checks.common.errors import DataError
-from outlier_checks.io import atomic
+from outlier_checks.common.locations import Location, child, location, without_credentials
+from outlier_checks.io.remote import TEMPORARY_PREFIX, Remote, StoreError, concurrently
 
 RUN_FORMAT = "outlier-checks-run"
 RUN_FORMAT_VERSION = 1
 SUMMARY = "summary.json"
-
-_RELEASED = re.compile(r"released\.(csv|tsv|tab|psv|txt|dat|jsonl|ndjson|json|parquet|pq|xlsx)(\.gz)?")
-_LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
-_COMPANION = re.compile(r"(?:\._|~\$)(.+)|\.~lock\.(.+)#|\.(.+)\.crc")  # macOS, Excel, LibreOffice, Hadoop
-_MOST_LISTED = 5
+_SIGNS_OF_A_RUN = {SUMMARY, "findings.parquet"}
 
 
-@contextmanager
-def replacing_folder(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield an empty folder, which becomes `path` if the block ends well."""
-    with atomic.explaining_write_errors(path):
-        target = atomic.real_path(path)
-        _check_place(path, target, inputs)
-        with atomic.staging(target) as staged:
-            name = zlib.crc32(os.fsencode(target.name.casefold()))
-            turn = target.with_name(f"{atomic.TEMPORARY_PREFIX}{name:x}")
-            with atomic.locked(turn):
-                _check_contents(path, target)
-            staged.mkdir()
-            yield staged
-            for entry in [*staged.rglob("*"), staged]:
-                atomic.sync(entry)
-            with atomic.locked(turn):
-                _check_place(path, target, inputs)
-                _check_contents(path, target)
-                for entry in staged.iterdir():
-                    atomic.keep_restrictions(target / entry.name, entry)
-                atomic.keep_restrictions(target, staged)
-                _swap(staged, target)
-            atomic.sync(target.parent)
+class RunReplaced(DataError):
+    """A rerun has replaced the run that was being read, so its row numbers no longer apply."""
 
 
-def read_summary(path: Path) -> dict[str, Any]:
-    """The summary of the run folder `path`."""
+@dataclass(frozen=True)
+class StoredRun:
+    """A run folder, and its summary as it was when the folder was opened."""
+
+    location: Location
+    summary: dict[str, Any]
+
+    @classmethod
+    def open(cls, place: str | os.PathLike[str]) -> Self:
+        return cls(location(place), read_summary(place))
+
+    def __str__(self) -> str:
+        return without_credentials(self.location)
+
+    def __repr__(self) -> str:
+        return f"StoredRun({str(self)!r})"
+
+    def file(self, name: str) -> Path:
+        """One of the run's files or folders as a local path, which does not exist if the run lacks it.
+
+        A remote one is downloaded once, and kept until the process ends.
+        """
+        if isinstance(self.location, Path):
+            return self.location / name
+        identity = sha256(f"{self.location} {self.summary.get('run_id')}".encode()).hexdigest()[:24]
+        path = Path(_downloads().name, identity, name)
+        if name in self.summary["files"] and PurePosixPath(name).name == name and not path.exists():
+            remote = Remote(self.location)
+            files = remote.files()
+            prefix = _prefix_of_run(remote, files) or ""
+            with TemporaryDirectory(dir=_downloads().name) as folder:
+                wanted = [file for file in files if f"{file}/".startswith(f"{prefix}{name}/")]
+                try:
+                    remote.download(wanted, Path(folder))
+                finally:
+                    self.check_current()
+                path.parent.mkdir(exist_ok=True)
+                if wanted and not path.exists():
+                    Path(folder, prefix, name).replace(path)
+        return path
+
+    def check_current(self) -> None:
+        """Call this after reading a file, since a rerun may replace the folder at any moment."""
+        if read_summary(self.location).get("run_id") != self.summary.get("run_id"):
+            raise RunReplaced(f"A newer run has replaced {self}. Open it again to see its rows.")
+
+
+class RunList(NamedTuple):
+    runs: list[StoredRun]  # sorted by location
+    problems: dict[str, str]  # for each damaged, foreign or newer folder, a message that names it
+
+
+def list_runs(place: str | os.PathLike[str]) -> RunList:
+    """The run folders at any depth in `place`, or `place` itself if it is one. None if it does not exist.
+
+    A store that cannot be reached raises, so that it is never taken for an empty one.
+    """
+    root = location(place)
+
+    def opened(folder: Location) -> StoredRun | DataError:
+        try:
+            return StoredRun(folder, read_summary(folder))
+        except StoreError:
+            raise
+        except DataError as error:
+            return error
+
+    folders: list[Location]
+    if isinstance(root, Path):
+        folders = [*sorted(_local_candidates(root))]
+        results = list(map(opened, folders))
+    else:
+        folders = [child(root, name) if name else root for name in _remote_candidates(Remote(root).files())]
+        results = concurrently(opened, folders)
+    return RunList(
+        [result for result in results if isinstance(result, StoredRun)],
+        {
+            without_credentials(folder): str(result)
+            for folder, result in zip(folders, results, strict=True)
+            if isinstance(result, DataError)
+        },
+    )
+
+
+def _local_candidates(root: Path) -> Iterator[Path]:
+    """Folders that look like runs or cannot be listed. Each comes once, even if a link leads to it too."""
+    waiting, seen = deque([root]), set()
+    while waiting:
+        folder = waiting.popleft()
+        try:
+            if (real := os.path.realpath(folder)) in seen:
+                continue
+            seen.add(real)
+            entries = list(os.scandir(folder))
+        except FileNotFoundError:
+            continue
+        except OSError:
+            yield folder
+            continue
+        if any(entry.name in _SIGNS_OF_A_RUN for entry in entries):
+            yield folder
+        for entry in entries:
+            if not entry.name.startswith(".") and os.path.isdir(entry):  # noqa: PTH112 - false for a link loop
+                (waiting.append if entry.is_symlink() else waiting.appendleft)(Path(entry))
+
+
+def _remote_candidates(files: Collection[str]) -> list[str]:
+    folders = set()
+    for file in files:
+        *parents, name = file.split("/")
+        if name == SUMMARY and parents and parents[-1].startswith(TEMPORARY_PREFIX):
+            parents.pop()
+        if name in _SIGNS_OF_A_RUN and not any(parent.startswith(".") for parent in parents):
+            folders.add("/".join(parents))
+    return sorted(folders)
+
+
+def read_summary(place: str | os.PathLike[str]) -> dict[str, Any]:
+    """The summary of one run folder."""
+    path = location(place)
+    if isinstance(path, str):
+        remote = Remote(path)
+        if (content := remote.read(SUMMARY)) is None:
+            files = remote.files()
+            prefix = _prefix_of_run(remote, files)
+            if prefix is None or (content := remote.read(prefix + SUMMARY) or remote.read(SUMMARY)) is None:
+                raise _not_a_run(path, f"it has no {SUMMARY}" if files else "it does not exist")
+        return _parse_summary(content, path)
     file = path / SUMMARY
-    damaged = f"{file} is damaged. Remove the folder and run the check again."
     try:
         if not file.is_file():
             reason = f"it has no {SUMMARY}" if path.is_dir() else "it is a file"
             raise _not_a_run(path, reason if path.exists() else "it does not exist")
-        summary = json.loads(file.read_bytes())
+        return _parse_summary(file.read_bytes(), path)
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from error
+
+
+def _prefix_of_run(remote: Remote, files: Collection[str]) -> str | None:
+    """Where a remote folder has a whole run: at the top, or in the upload that is being copied there."""
+    if SUMMARY in files:
+        return ""
+    for file in sorted(files, reverse=True):  # the names of uploads sort by time
+        prefix = file.removesuffix(SUMMARY)
+        if prefix.startswith(TEMPORARY_PREFIX) and prefix.endswith("/") and (content := remote.read(file)):
+            present = {other.split("/")[1] for other in files if other.startswith(prefix)}
+            if present >= set(_parse_summary(content, remote.url)["files"]):
+                return prefix
+    return None
+
+
+def _parse_summary(content: bytes, folder: Location) -> dict[str, Any]:
+    def damaged() -> DataError:
+        file = without_credentials(child(folder, SUMMARY))
+        return DataError(f"{file} is damaged. Remove the folder and run the check again.")
+
+    try:
+        summary = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise DataError(damaged) from error
+        raise damaged() from error
     if not isinstance(summary, dict) or summary.get("format") != RUN_FORMAT:
-        raise _not_a_run(path, f"its {SUMMARY} was not written by outlier-checks")
+        raise _not_a_run(folder, f"its {SUMMARY} was not written by outlier-checks")
     version, files = summary.get("format_version"), summary.get("files")
     if type(version) is int and version > RUN_FORMAT_VERSION:
         raise DataError(
-            f"{path} was written by a newer outlier-checks (run format {version}; this one reads "
-            f"{RUN_FORMAT_VERSION}). Upgrade outlier-checks."
+            f"{without_credentials(folder)} was written by a newer outlier-checks (run format {version}; "
+            f"this one reads {RUN_FORMAT_VERSION}). Upgrade outlier-checks."
         )
     names_files = isinstance(files, list) and all(isinstance(name, str) for name in files)
-    if version != RUN_FORMAT_VERSION or not names_files:
-        raise DataError(damaged)
+    if type(version) is not int or version < 1 or not names_files:
+        raise damaged()
     return summary
 
 
-def _not_a_run(path: Path, reason: str) -> DataError:
-    return DataError(f"{path} is not a run folder: {reason}. Give a folder that `check --out` wrote.")
-
-
-def _check_place(path: Path, target: Path, inputs: Sequence[Path]) -> None:
-    if not target.exists():
-        return
-    if not target.is_dir():
-        raise DataError(f"Cannot write the run to {path}: it is a file. Give the name of a folder.")
-    for source in inputs:
-        # Each step of the path counts, both where it stands and where it leads.
-        steps = [source.absolute(), *source.absolute().parents]
-        places = [source.resolve(), *(step.parent.resolve() for step in steps if step.name != "..")]
-        if any(_is_within(place, target) for place in places):
-            raise DataError(
-                f"Cannot write the run to {path}: it holds the input {source}, and a run replaces its "
-                "whole folder. Choose another folder."
-            )
-    if os.path.ismount(target):
-        raise _unmovable(path, "a mount point")
-    if Path().samefile(target):
-        raise _unmovable(path, "the current directory")
-    if not os.access(target, os.W_OK):
-        raise DataError(f"Cannot write the run to {path}: it is read-only. Choose another folder.")
-
-
-def _is_within(place: Path, folder: Path) -> bool:
-    return any(step.exists() and step.samefile(folder) for step in [place, *place.parents])
-
-
-def _unmovable(path: Path, what: str) -> DataError:
+def _not_a_run(folder: Location, reason: str) -> DataError:
     return DataError(
-        f"Cannot write the run to {path}: it is {what}, and a run replaces its whole folder. "
-        f"Give a folder inside it, such as {path / 'run'}."
+        f"{without_credentials(folder)} is not a run folder: {reason}. Give a folder that `check --out` wrote."
     )
 
 
-def _check_contents(path: Path, target: Path) -> None:
-    entries = list(target.iterdir()) if target.exists() else []
-    written: set[str] = set()
-    if target / SUMMARY in entries:
-        try:
-            written = {SUMMARY, *read_summary(path)["files"]}
-        except DataError as error:
-            raise DataError(f"Cannot replace {path}, so choose a new or empty folder. {error}") from error
-    strangers = sorted(entry.name for entry in entries if not _is_ours(entry.name, written))
-    if strangers:
-        listed = ", ".join(strangers[:_MOST_LISTED])
-        if len(strangers) > _MOST_LISTED:
-            listed += f" and {len(strangers) - _MOST_LISTED} more"
-        raise DataError(
-            f"Cannot write the run to {path}: a run replaces its whole folder, and this one holds files "
-            f"that are not part of a run ({listed}). Move them away, or choose a new or empty folder."
-        )
+@cache
+def _downloads() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="outlier-checks-runs-")
 
 
-def _is_ours(name: str, written: set[str]) -> bool:
-    if name in written or name.lower() in _LITTER or name.startswith(atomic.TEMPORARY_PREFIX):
-        return True
-    if companion := _COMPANION.fullmatch(name):
-        return _is_ours("".join(companion.groups("")), written)
-    as_quarantine = name.startswith("released.") and name.replace("released", "quarantine", 1) in written
-    return bool(written) and (as_quarantine or _RELEASED.fullmatch(name) is not None)
+def replacing_folder(place: Location, inputs: Any = ()) -> Any:
+    """Moved to run_writer."""
+    from outlier_checks.store.run_writer import replacing_folder
 
-
-def _swap(staged: Path, target: Path) -> None:
-    if target.exists():
-        if _exchange(staged, target):
-            return
-        try:
-            atomic.set_aside(target, staged)
-        except OSError as error:
-            if error.errno in (errno.EBUSY, errno.EXDEV):  # such as a bind mount, which ismount misses
-                raise _unmovable(target, "a mount point or cannot be moved") from error
-            raise
-    staged.rename(target)
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Let two paths trade places in one step. False where the system or the disk cannot."""
-    if sys.platform == "win32":
-        return False
-    libc = ctypes.CDLL(None)
-    current_directory, exchange = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
-    one, other = os.fsencode(first), os.fsencode(second)
-    if hasattr(libc, "renameat2"):
-        return libc.renameat2(current_directory, one, current_directory, other, exchange) == 0
-    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, exchange) == 0
+    return replacing_folder(place, inputs)

@@ -14,12 +14,12 @@ import filelock  # noqa: F401  (imported once, not in every child)
 import runs
 
 from outlier_checks.io import atomic
-from outlier_checks.store import run_folder
+from outlier_checks.store import run_writer
 
 
 def stop_at(step, signal_number):
     steps = itertools.count()
-    traced = {atomic.__file__, run_folder.__file__, runs.__file__}
+    traced = {atomic.__file__, run_writer.__file__, runs.__file__}
 
     def trace(frame, event, _):
         if frame.f_code.co_filename not in traced:
@@ -40,7 +40,7 @@ def state(path):
 def main(folder, kind, signal_name):
     write = runs.write_file if kind == "file" else runs.write_run
     if kind == "two renames":
-        run_folder._exchange = lambda *paths: False
+        run_writer._exchange = lambda *paths: False
     os.fsync = lambda descriptor: None  # only a power cut could tell, and it is slow
     signal.signal(signal.SIGINT, signal.default_int_handler)
     out = Path(folder) / "out"

@@ -3,7 +3,8 @@
 import json
 
 from outlier_checks.io.atomic import replacing_file
-from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, replacing_folder
+from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION
+from outlier_checks.store.run_writer import replacing_folder
 
 FILES = ["clean.csv", "quarantine.csv"]
 

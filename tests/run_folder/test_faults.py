@@ -11,7 +11,7 @@ import pytest
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.atomic import replacing_file
-from outlier_checks.store.run_folder import replacing_folder
+from outlier_checks.store.run_writer import replacing_folder
 from tests.run_folder.runs import contents, fill, found, names, write_file, write_run
 from tests.support import ROOT
 

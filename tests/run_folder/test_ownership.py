@@ -8,7 +8,8 @@ import pytest
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.atomic import replacing_file
-from outlier_checks.store.run_folder import RUN_FORMAT, read_summary, replacing_folder
+from outlier_checks.store.run_folder import RUN_FORMAT, read_summary
+from outlier_checks.store.run_writer import replacing_folder
 from tests.run_folder.runs import contents, fill, found, names, write_file, write_run
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links and modes")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from outlier_checks.io.atomic import TEMPORARY_PREFIX
+from outlier_checks.io.remote import TEMPORARY_PREFIX
 from outlier_checks.store.run_folder import read_summary
 from tests.run_folder.runs import names
 

@@ -1,0 +1,241 @@
+"""Replaces a run folder whole, and only if a run wrote everything in it."""
+
+import ctypes
+import errno
+import json
+import os
+import re
+import sys
+import time
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.locations import Location, location, without_credentials
+from outlier_checks.io import atomic
+from outlier_checks.io.remote import TEMPORARY_PREFIX, Remote, StoreError, concurrently
+from outlier_checks.store.run_folder import SUMMARY, read_summary
+
+_RELEASED = re.compile(r"released\.(csv|tsv|tab|psv|txt|dat|jsonl|ndjson|json|parquet|pq|xlsx)(\.gz)?")
+_DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
+_COMPANION = re.compile(r"(?:\._|~\$)(.+)|\.~lock\.(.+)#|\.(.+)\.crc")  # macOS, Excel, LibreOffice, Hadoop
+_MOST_LISTED = 5
+_CLAIMED = "claimed.json"  # in an upload: the names in the run folder that belong to runs
+
+
+def replacing_folder(place: Location, inputs: Sequence[Location] = ()) -> AbstractContextManager[Path]:
+    """Yield an empty local folder, whose files replace the run folder `place` if the block succeeds."""
+    path, sources = location(place), [location(source) for source in inputs]
+    if isinstance(path, Path):
+        return _replacing_local(path, [source for source in sources if isinstance(source, Path)])
+    return _replacing_remote(path, sources)
+
+
+@contextmanager
+def _replacing_remote(url: str, inputs: Sequence[Location]) -> Iterator[Path]:
+    with TemporaryDirectory() as folder, atomic.explaining_write_errors(Path(folder)):
+        upload = RemoteRunUpload(url, inputs)
+        yield Path(folder)
+        upload.publish(Path(folder))
+
+
+class RemoteRunUpload:
+    """Replaces a run folder in a store that cannot swap folders.
+
+    The new run is uploaded to a hidden subfolder while the old one stays whole. Then the old summary is
+    removed, the files are copied up within the store, and the new summary is copied last. So a folder with
+    a summary always holds one whole run, and while it has none, our readers use the subfolder.
+    """
+
+    def __init__(self, url: str, inputs: Sequence[Location] = ()) -> None:
+        self._remote = Remote(url, "write the run to")
+        self._prefix = f"{TEMPORARY_PREFIX}{time.time_ns():x}{os.urandom(4).hex()}/"
+        self.url = self._remote.url + "/" + self._prefix.rstrip("/")  # where Spark writes its tables
+        for source in inputs:
+            if str(source).startswith(self._remote.url + "/"):
+                raise _holds_input(self._remote, without_credentials(source))
+        self._checked_files()
+
+    def _checked_files(self) -> dict[str, int]:
+        files = self._remote.files()
+        if "" in files:
+            raise DataError(
+                f"Cannot write the run to {self._remote}: it is a file. Give the name of a folder."
+            )
+        claims = [file for file in files if file.startswith(TEMPORARY_PREFIX) and file.endswith(_CLAIMED)]
+        claimed = [name for file in claims for name in json.loads(self._remote.read(file) or "[]")]
+        _check_contents(self._remote.url, {file.split("/")[0] for file in files}, claimed)
+        return files
+
+    def publish(self, folder: Path) -> None:
+        """Make the files of the local `folder`, and whatever is already under `self.url`, the run."""
+        remote, prefix = self._remote, self._prefix
+        local = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+        data = [name for name in local if name != SUMMARY]
+        try:
+            concurrently(lambda name: remote.upload(local[name], prefix + name), data)
+            files = self._checked_files()
+            new = {file.removeprefix(prefix): size for file, size in files.items() if file.startswith(prefix)}
+            old = [file for file in files if not file.startswith(TEMPORARY_PREFIX)]
+            if not new.keys() >= set(data):
+                raise self._overlap()
+            claimed = sorted({file.split("/")[0] for file in [*old, *new]})
+            remote.write(prefix + _CLAIMED, json.dumps(claimed).encode())
+            remote.upload(local[SUMMARY], prefix + SUMMARY)
+        except DataError:
+            with suppress(StoreError):
+                remote.remove([prefix + name for name in [SUMMARY, _CLAIMED, *data]])
+            raise
+        # Removing other uploads tidies up after killed runs, and stops a live one from copying its files.
+        self._remove_uploads([file for file in remote.files() if not file.startswith(prefix)])
+        if remote.read(prefix + SUMMARY) is None:
+            raise self._overlap()
+        remote.remove([SUMMARY])
+        remote.remove([file for file in remote.files() if _is_stale(file, new)])
+        concurrently(lambda name: remote.copy(prefix + name, name), list(new))
+        if {
+            file: size for file, size in remote.files().items() if not file.startswith(TEMPORARY_PREFIX)
+        } != new:
+            raise self._overlap()
+        remote.copy(prefix + SUMMARY, SUMMARY)
+        with suppress(StoreError):  # the run is whole, and the next one tidies up
+            self._remove_uploads([prefix + name for name in [SUMMARY, _CLAIMED, *new]])
+
+    def _remove_uploads(self, files: Collection[str]) -> None:
+        """Summaries go first, so that no upload looks whole while it is being removed."""
+        uploads = [file for file in files if file.startswith(TEMPORARY_PREFIX)]
+        self._remote.remove([file for file in uploads if file.endswith(SUMMARY)])
+        self._remote.remove([file for file in uploads if not file.endswith(SUMMARY)])
+
+    def _overlap(self) -> DataError:
+        return DataError(
+            f"Cannot write the run to {self._remote}: another run wrote to it at the same time. "
+            "Give each run its own folder, or run this one again."
+        )
+
+
+def _is_stale(file: str, new: Collection[str]) -> bool:
+    return not file.startswith(TEMPORARY_PREFIX) and file not in new
+
+
+def _holds_input(folder: object, source: object) -> DataError:
+    return DataError(
+        f"Cannot write the run to {folder}: it holds the input {source}, and a run replaces its "
+        "whole folder. Choose another folder."
+    )
+
+
+@contextmanager
+def _replacing_local(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
+    with atomic.explaining_write_errors(path):
+        target = atomic.real_path(path)
+        _check_place(path, target, inputs)
+        with atomic.staging(target) as staged:
+            name = zlib.crc32(os.fsencode(target.name.casefold()))
+            lock = target.with_name(f"{TEMPORARY_PREFIX}{name:x}")
+            with atomic.locked(lock):
+                _check_contents(path, _names_in(target))
+            staged.mkdir()
+            yield staged
+            for entry in [*staged.rglob("*"), staged]:
+                atomic.sync(entry)
+            with atomic.locked(lock):
+                _check_place(path, target, inputs)
+                _check_contents(path, _names_in(target))
+                for entry in staged.iterdir():
+                    atomic.keep_restrictions(target / entry.name, entry)
+                atomic.keep_restrictions(target, staged)
+                _swap(staged, target)
+            atomic.sync(target.parent)
+
+
+def _check_place(path: Path, target: Path, inputs: Sequence[Path]) -> None:
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise DataError(f"Cannot write the run to {path}: it is a file. Give the name of a folder.")
+    for source in inputs:
+        # Each step of the path counts, both where it stands and where it leads.
+        steps = [source.absolute(), *source.absolute().parents]
+        places = [source.resolve(), *(step.parent.resolve() for step in steps if step.name != "..")]
+        if any(_is_within(place, target) for place in places):
+            raise _holds_input(path, source)
+    if os.path.ismount(target):
+        raise _unmovable(path, "a mount point")
+    if Path().samefile(target):
+        raise _unmovable(path, "the current directory")
+    if not os.access(target, os.W_OK):
+        raise DataError(f"Cannot write the run to {path}: it is read-only. Choose another folder.")
+
+
+def _is_within(place: Path, folder: Path) -> bool:
+    return any(step.exists() and step.samefile(folder) for step in [place, *place.parents])
+
+
+def _unmovable(path: Path, what: str) -> DataError:
+    return DataError(
+        f"Cannot write the run to {path}: it is {what}, and a run replaces its whole folder. "
+        f"Give a folder inside it, such as {path / 'run'}."
+    )
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()} if folder.exists() else set()
+
+
+def _check_contents(folder: Location, names: set[str], unfinished: Collection[str] = ()) -> None:
+    """Refuse a folder with files that no run wrote. `unfinished` are those of interrupted uploads."""
+    path, written = without_credentials(folder), set(unfinished)
+    if SUMMARY in names:
+        try:
+            written |= {SUMMARY, *read_summary(folder)["files"]}
+        except StoreError:
+            raise
+        except DataError as error:
+            raise DataError(f"Cannot replace {path}, so choose a new or empty folder. {error}") from error
+    foreign = sorted(name for name in names if not _is_ours(name, written))
+    if foreign:
+        listed = ", ".join(foreign[:_MOST_LISTED])
+        if len(foreign) > _MOST_LISTED:
+            listed += f" and {len(foreign) - _MOST_LISTED} more"
+        raise DataError(
+            f"Cannot write the run to {path}: a run replaces its whole folder, and this one holds files "
+            f"that are not part of a run ({listed}). Move them away, or choose a new or empty folder."
+        )
+
+
+def _is_ours(name: str, written: set[str]) -> bool:
+    if name in written or name.lower() in _DESKTOP_FILES or name.startswith(TEMPORARY_PREFIX):
+        return True
+    if companion := _COMPANION.fullmatch(name):
+        return _is_ours("".join(companion.groups("")), written)
+    as_quarantine = name.startswith("released.") and name.replace("released", "quarantine", 1) in written
+    return bool(written) and (as_quarantine or _RELEASED.fullmatch(name) is not None)
+
+
+def _swap(staged: Path, target: Path) -> None:
+    if target.exists():
+        if _exchange(staged, target):
+            return
+        try:
+            atomic.set_aside(target, staged)
+        except OSError as error:
+            if error.errno in (errno.EBUSY, errno.EXDEV):  # such as a bind mount, which ismount misses
+                raise _unmovable(target, "a mount point or cannot be moved") from error
+            raise
+    staged.rename(target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two paths in one step. False where the system or the disk cannot."""
+    if sys.platform == "win32":
+        return False
+    libc = ctypes.CDLL(None)
+    current_directory, exchange = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
+    one, other = os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(current_directory, one, current_directory, other, exchange) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, exchange) == 0
