@@ -1,7 +1,7 @@
-"""Files in and out: sources of rows, their writers and the run folder."""
+"""Sources of rows (files, frames and databases), and the writers of their outputs."""
 
 from outlier_checks.io.file_source import concat, open_source
-from outlier_checks.io.formats import output_extension
+from outlier_checks.io.sinks import open_writer, output_extension
 from outlier_checks.io.source import Source, Writer
 
-__all__ = ["Source", "Writer", "concat", "open_source", "output_extension"]
+__all__ = ["Source", "Writer", "concat", "open_source", "open_writer", "output_extension"]

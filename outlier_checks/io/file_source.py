@@ -14,25 +14,30 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table import Table
 from outlier_checks.io.csv.reader import CsvFile
-from outlier_checks.io.csv.writer import csv_writer
 from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
-from outlier_checks.io.formats import Family, family_of, identify
+from outlier_checks.io.formats import Family, identify
 from outlier_checks.io.paths import InputPath, find_files
 from outlier_checks.io.source import Source, Writer
+from outlier_checks.io.text_files import BLOCK_BYTES
 from outlier_checks.parsing.parser import TextParser
 
 _Item = TypeVar("_Item")
 
 # An input within both limits is kept after its first pass.
-_KEPT_BYTES = 32 << 20
+_KEPT_CHUNKS = 3
 _KEPT_CELLS = 8_000_000
 _DIGESTED_BYTES = 16 << 20
 
 
-def open_source(paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions) -> Source:
-    """Open files, folders or patterns as one batch that has the `wanted` columns."""
+def open_source(
+    paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions, chunk_bytes: int = BLOCK_BYTES
+) -> Source:
+    """Open files, folders or patterns as one batch that has the `wanted` columns.
+
+    Text is read `chunk_bytes` at a time, and an input of a few times that size is read only once.
+    """
     with _reading():
-        return FileSource(paths, list(dict.fromkeys(wanted)), options)
+        return FileSource(paths, list(dict.fromkeys(wanted)), options, chunk_bytes)
 
 
 def concat(chunks: Iterable[Table]) -> pl.DataFrame:
@@ -43,11 +48,14 @@ def concat(chunks: Iterable[Table]) -> pl.DataFrame:
 class FileSource:
     """A `Source`."""
 
-    def __init__(self, paths: Sequence[str | Path], wanted: list[str], options: ReadOptions) -> None:
+    def __init__(
+        self, paths: Sequence[str | Path], wanted: list[str], options: ReadOptions, chunk_bytes: int
+    ) -> None:
         self.notes: list[str] = []
-        self._wanted, self._options = wanted, options
+        self._wanted, self._options, self._chunk_bytes = wanted, options, chunk_bytes
         found = find_files(paths, self.notes)
         self.paths = [file.path for file in found]
+        self.origin: dict[str, Any] = {"files": [str(path) for path in self.paths]}
         self._stamps = [_stamp(path) for path in self.paths]
         family, self.extension = identify(self.paths[0])
         for path in self.paths[1:]:
@@ -56,8 +64,8 @@ class FileSource:
                     f"{self.paths[0]} is {family} and {path} is {other}, but one batch has one format. "
                     "Check them separately, or name the files with a pattern such as '*.csv'."
                 )
-        self._parts = self._open(family, found)
-        hints = {part.decimal_hint for part in self._parts}
+        self.files = self._open(family, found)
+        hints = {part.decimal_hint for part in self.files}
         self.parser = TextParser(options, decimal_hint=hints.pop() if len(hints) == 1 else None)
         self._kept: list[tuple[FileChunk, float]] | None = None
         self._progress = 0.0
@@ -76,9 +84,9 @@ class FileSource:
         elif family == "jsonl":
             from outlier_checks.io.jsonl.reader import open_json_lines
 
-            parts = open_json_lines(self.paths, self._wanted, self._options)
+            parts = open_json_lines(self.paths, self._wanted, self._options, self._chunk_bytes)
         else:
-            parts = [CsvFile(path, *settings) for path in self.paths]
+            parts = [CsvFile(path, *settings, self._chunk_bytes) for path in self.paths]
             join_parts(parts, self._wanted)
         if short := [part for part in parts if len(part.columns.positions) < len(part.columns.written)]:
             name = next(name for name in short[0].columns.names if name not in short[0].columns.positions)
@@ -86,7 +94,7 @@ class FileSource:
         return parts
 
     def names(self) -> list[str]:
-        return self._parts[0].columns.names
+        return self.files[0].columns.names
 
     def chunks(self, to_judge: bool = False) -> Iterator[Table]:
         return self._pass(only_wanted=False, to_judge=to_judge)
@@ -99,7 +107,7 @@ class FileSource:
 
     def _pass(self, only_wanted: bool, to_judge: bool) -> Iterator[FileChunk]:
         self._progress = 0.0
-        small = sum(size for size, _ in self._stamps) <= _KEPT_BYTES
+        small = sum(size for size, _ in self._stamps) <= _KEPT_CHUNKS * self._chunk_bytes
         chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted, to_judge)))
         for chunk, self._progress in chunks:
             yield chunk
@@ -117,13 +125,13 @@ class FileSource:
 
     def _read(self, only_wanted: bool, to_judge: bool) -> Iterator[tuple[FileChunk, float]]:
         chunks = self._read_each(only_wanted)
-        for chunk, share in _gathered(chunks) if len(self._parts) > 1 else chunks:
+        for chunk, share in _gathered(chunks) if len(self.files) > 1 else chunks:
             yield chunk.ready_to_select(self._wanted if to_judge else []), share
 
     def _read_each(self, only_wanted: bool) -> Iterator[tuple[FileChunk, float]]:
         total, done = sum(size for size, _ in self._stamps), 0
         with _reading():
-            for part, (size, modified) in zip(self._parts, self._stamps, strict=True):
+            for part, (size, modified) in zip(self.files, self._stamps, strict=True):
                 for chunk, share in part.read(only_wanted):
                     yield chunk, (done + share * size) / total
                 done += size
@@ -137,21 +145,9 @@ class FileSource:
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
-        family = family_of(extension)
-        parts: Any = self._parts
-        if family == "parquet":
-            from outlier_checks.io.parquet.writer import parquet_writer
+        from outlier_checks.io.sinks import open_writer
 
-            return parquet_writer(path, parts)
-        if family == "xlsx":
-            from outlier_checks.io.excel.writer import excel_writer
-
-            return excel_writer(path, parts, self._options)
-        if family == "jsonl":
-            from outlier_checks.io.jsonl.writer import json_lines_writer
-
-            return json_lines_writer(path, extension, parts, self._options)
-        return csv_writer(path, extension, self.extension, parts, self._options)
+        return open_writer(self, path, extension)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -1,10 +1,9 @@
-"""Which format a file is in, and which one to write."""
+"""Tells a file's format from its first bytes and its extension."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from outlier_checks.common.errors import ConfigError, DataError, did_you_mean
-from outlier_checks.io.source import Source
+from outlier_checks.common.errors import DataError
 
 Family = Literal["csv", "jsonl", "parquet", "xlsx"]
 
@@ -15,8 +14,6 @@ _FAMILIES: dict[str, Family] = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
     **dict.fromkeys(["xlsx", "xlsm"], "xlsx"),
 }
-_OUTPUTS = ["csv", "tsv", "jsonl", "csv.gz", "tsv.gz", "jsonl.gz", "parquet", "xlsx"]
-_OUTPUT_ALIASES = {"excel": "xlsx", "ndjson": "jsonl", "json": "jsonl", "pq": "parquet"}
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as .xlsx with no password",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or compress it with gzip",
@@ -39,7 +36,7 @@ def plain_extension(name: str) -> str:
 
 
 def family_of(name: str) -> Family | None:
-    """What a file name or an extension promises."""
+    """The format that a file name or an extension stands for."""
     return _FAMILIES.get(plain_extension(name))
 
 
@@ -66,15 +63,3 @@ def identify(path: Path) -> Format:
 
 def empty_file(path: Path) -> DataError:
     return DataError(f"{path} is empty: it has not even a header. Check the export that made it.")
-
-
-def output_extension(source: Source, format: str | None) -> str:
-    """The extension of the outputs: the input's own, unless `format` names another."""
-    asked = (format or source.extension).strip().lower().lstrip(".")
-    if asked == source.extension:
-        return asked
-    asked = _OUTPUT_ALIASES.get(asked, asked)
-    if asked not in _OUTPUTS:
-        hint = did_you_mean(asked, _OUTPUTS)
-        raise ConfigError(f"{format!r} is not an output format.{hint} The formats: {', '.join(_OUTPUTS)}.")
-    return asked

@@ -4,31 +4,72 @@ import glob
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from outlier_checks.common.errors import DataError, did_you_mean
+from outlier_checks.common.locations import local_path
 from outlier_checks.io.formats import family_of
+from outlier_checks.io.header import fold
+
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a partition value that is stored as a number; not `007`
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# What the root folder of each table format holds.
+_TABLE_MARKERS = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json*", "a Hudi": ".hoodie"}
 
 
 class InputPath(NamedTuple):
     path: Path
     root: Path  # folders below it may name partitions
 
+    def partition(self, wanted: Sequence[str]) -> dict[str, str | None]:
+        """The `key=value` folders that hold the file: those below `root`, and any that a rule names."""
+        path = self.path.absolute()
+        if "=" not in str(path):
+            return {}
+        folders = path.parent.parts
+        inside, named = len(self.root.absolute().parts), set(map(fold, wanted))
+        trailing = len(folders) - len(list(takewhile(lambda name: "=" in name, reversed(folders))))
+        values = {}
+        for depth, folder in enumerate(folders):
+            key, equals, value = map(unquote, folder.partition("="))
+            if key and equals and (depth >= inside or (depth >= trailing and fold(key) in named)):
+                values[key] = None if value == _NULL_PARTITION else value
+        return values
+
 
 def find_files(given: Sequence[str | Path], notes: list[str]) -> list[InputPath]:
     """In the order given; within a folder or pattern by name, with `part-2` before `part-10`."""
     if not given:
         raise DataError("No input was given. Name at least one file.")
-    paths = [Path(path).expanduser() for path in given]
+    paths = [local_path(path, "A file to read") for path in given]
     # A shell expands patterns before we see them, so loose files share a root too.
     shared_root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-    files: dict[Path, InputPath] = {}
+    files: dict[tuple[Path, str], InputPath] = {}
+    resolved = cache(Path.resolve)  # by folder, since resolving each of thousands of files is slow
     for path in paths:
         for found in [InputPath(path, shared_root)] if path.is_file() else _expand(path, notes):
-            if files.setdefault(found.path.resolve(), found) is not found:
+            file = found.path.resolve() if found.path.is_symlink() else found.path
+            if files.setdefault((resolved(file.parent), file.name), found) is not found:
                 notes.append(f"{found.path} was named more than once and is read once.")
+    _refuse_table_files([found.path for found in files.values()])
     return list(files.values())
+
+
+def _refuse_table_files(files: list[Path]) -> None:
+    """Only the log of a Delta, Iceberg or Hudi table tells which of its Parquet files and rows are live."""
+    folders = {file.parent for file in files if not file.suffix or family_of(file.name) == "parquet"}
+    for root in sorted({above for folder in folders for above in (folder.resolve() / "_").parents}):
+        for table, marker in _TABLE_MARKERS.items():
+            if glob.glob(marker, root_dir=root):  # noqa: PTH207 - passes over folders that cannot be listed
+                fix = f"Give the table's own folder, {root}, to check its current snapshot"
+                raise DataError(
+                    f"The input is part of {table} table at {root}, whose files also hold deleted and "
+                    f"replaced rows. {'Export it as Parquet' if marker == '.hoodie' else fix}."
+                )
 
 
 def _expand(path: Path, notes: list[str]) -> list[InputPath]:
@@ -43,7 +84,7 @@ def _expand(path: Path, notes: list[str]) -> list[InputPath]:
     files = [
         file
         for match in _by_name([root / match for match in matches])
-        if not _is_by_product(match, root)
+        if not any(map(_is_ignored, match.relative_to(root).parts))
         for file in (_in_folder(match, notes) if match.is_dir() else [match])
     ]
     if files:
@@ -60,12 +101,8 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
 
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if "_delta_log" in folders:
-            raise DataError(
-                f"{parent} is a Delta table, whose folder also holds deleted rows. Export it as Parquet."
-            )
-        folders[:] = [name for name in folders if not _is_by_product(Path(parent, name), folder)]
-        files += [Path(parent, name) for name in names if not _is_by_product(Path(parent, name), folder)]
+        folders[:] = [name for name in folders if not _is_ignored(name)]
+        files += map(Path(parent).joinpath, (name for name in names if not _is_ignored(name)))
     tables = [file for file in files if family_of(file.name) or not file.suffix]
     if not tables:
         raise DataError(f"{folder} holds no CSV, Parquet, JSON Lines or Excel file. Check the path.")
@@ -74,12 +111,9 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     return _by_name(tables)
 
 
-def _is_by_product(path: Path, root: Path) -> bool:
+def _is_ignored(name: str) -> bool:
     """Hidden files, a workbook's lock, and Spark's `_SUCCESS` and `_temporary`, but not `_a.csv`."""
-    return any(
-        name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name and not family_of(name))
-        for name in path.relative_to(root).parts
-    )
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name and not family_of(name))
 
 
 def _by_name(paths: list[Path]) -> list[Path]:

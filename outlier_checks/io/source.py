@@ -1,9 +1,9 @@
-"""The contract between the run and the file formats."""
+"""The protocols through which a run reads and writes rows, whatever their format."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -17,9 +17,10 @@ class Writer(Protocol):
 
 
 class Source(Protocol):
-    """One or more files that make one batch."""
+    """The rows of one batch: files, a frame or the result of a query."""
 
     paths: list[Path]
+    origin: dict[str, Any]  # what summary.json records under `input`
     extension: str  # of outputs in the input's format, with no leading dot: csv, csv.gz, parquet, ...
     parser: TextParser  # parses this source's text columns
     notes: list[str]  # what the user should know about how it was read; complete once it has been read
@@ -34,7 +35,7 @@ class Source(Protocol):
         """
 
     def columns(self) -> Iterator[pl.DataFrame]:
-        """Only the wanted columns of the same rows, as `Chunk.select` gives them."""
+        """Only the wanted columns of the same rows, as `Table.select` gives them."""
 
     def progress(self) -> float:
         """How much of the input the current pass has read, from 0 to 1."""

@@ -26,7 +26,7 @@ BLOCK_BYTES = 12 << 20
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = r"\r\n|\n|\r"
 _LF, _CR = b"\n\r"
-_PIECE_BYTES = 1 << 18  # decodes within the processor's cache
+_DECODED_BYTES = 1 << 18  # decodes within the processor's cache
 _SEARCHED_BYTES = 1 << 20
 _LINES_PER_WRITE = 1 << 13
 _BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
@@ -40,14 +40,14 @@ class TextStyle(NamedTuple):
 
 class Block(NamedTuple):
     data: bytes  # whole lines in UTF-8
-    share: float  # of the file, read so far
+    share: float  # of the file, read so far; 1 only for the last block
     last: bool
 
 
 class TextFile:
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
         self.path = path
-        self._options = options
+        self._options, self._block_bytes = options, block_bytes
         self.style = TextStyle()  # its codec and mark are known once a block has been read
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
@@ -56,10 +56,10 @@ class TextFile:
         length = lines = 0
         for text, share in self._decoded():
             piece = text.encode()
-            full = length >= (size or BLOCK_BYTES) or lines >= CHUNK_ROWS
+            full = length >= (size or self._block_bytes) or lines >= CHUNK_ROWS
             # A CR at the very end may be half of a CRLF.
             if full and (cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1):
-                yield Block(b"".join([*pieces, piece[:cut]]), share, last=False)
+                yield Block(b"".join([*pieces, piece[:cut]]), min(share, 0.999), last=False)
                 pieces, length, lines, piece = [], 0, 0, piece[cut:]
             pieces.append(piece)
             length += len(piece)
@@ -75,12 +75,12 @@ class TextFile:
         yield Block(data, 1.0, last=True)
 
     def _decoded(self, errors: str = "strict") -> Iterator[tuple[str, float]]:
-        size = self.path.stat().st_size or 1
+        size, step = self.path.stat().st_size or 1, min(_DECODED_BYTES, 4 + self._block_bytes // 8)
         with self.path.open("rb") as stored:
             file: BufferedIOBase = igzip.open(stored) if stored.peek(2).startswith(GZIP_MARK) else stored
             try:
-                start = file.read(_PIECE_BYTES)
-                pieces = chain([start], iter(lambda: file.read(_PIECE_BYTES), b""))
+                start = file.read(step)
+                pieces = chain([start], iter(lambda: file.read(step), b""))
                 texts, used = webencodings.iter_decode(pieces, find_encoding(self._options.encoding), errors)
                 marked = start.startswith(_BYTE_ORDER_MARKS)
                 self.style = self.style._replace(codec=used.codec_info.name, marked=marked)

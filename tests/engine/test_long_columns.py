@@ -1,4 +1,4 @@
-"""The paths that only long columns and many pieces take, against plain NumPy, pandas and Python."""
+"""The paths that only long columns and many chunks take, against plain NumPy, pandas and Python."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pytest
 
 from outlier_checks.common import arrays
 from outlier_checks.engine.prepare.units import standard
-from outlier_checks.io import text_files as text
+from tests.files.helpers import checked
 from tests.support import run
 
 ROWS = 600_000
@@ -123,13 +123,9 @@ def test_windows_of_time_in_groups_that_share_moments():
     ],
     ids=["gaps", "starts empty", "late text", "late dates"],
 )
-def test_a_file_in_many_pieces_is_judged_as_in_one(tmp_path, monkeypatch, cells):
+def test_a_file_in_many_chunks_is_judged_as_in_one(tmp_path, cells):
     path = tmp_path / "in.csv"
     path.write_text("n,x\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
-    whole = run({"x": "iqr"}, path)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 300)
-    monkeypatch.setattr(text, "_PIECE_BYTES", 100)
-    pieces = run({"x": "iqr"}, path)
-    assert len(whole.findings) == 1
-    assert pieces.findings.equals(whole.findings)
-    assert pieces.coverage.equals(whole.coverage)
+    findings, _ = checked({"x": "iqr"}, path, chunk_bytes=300)
+    assert len(findings) == 1
+    assert findings.equals(checked({"x": "iqr"}, path)[0])

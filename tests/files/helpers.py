@@ -4,7 +4,11 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io import concat, open_source
+from outlier_checks.config.load import load_config
+from outlier_checks.engine.engine import Engine
+from outlier_checks.io import concat, open_source, open_writer
+from outlier_checks.io.text_files import BLOCK_BYTES
+from outlier_checks.pipeline.run import Run
 
 OURS = ["_row", "_rules", "_reason"]
 REASON = 'amount 9 is above 3 (Q3 + 2 × IQR), "far"'
@@ -16,12 +20,24 @@ def save(path, content):
     return path
 
 
-def opened(paths, wanted=("amount",), **read):
-    return open_source(paths if isinstance(paths, list) else [paths], wanted, ReadOptions(**read))
+def opened(paths, wanted=("amount",), chunk_bytes=BLOCK_BYTES, **read):
+    return open_source(
+        paths if isinstance(paths, list) else [paths], wanted, ReadOptions(**read), chunk_bytes
+    )
 
 
 def cells(paths, wanted=("amount",), **read):
     return concat(opened(paths, wanted, **read).chunks())
+
+
+def checked(rules, paths, chunk_bytes=BLOCK_BYTES, **settings):
+    """The findings and the clean rows of a run that reads `chunk_bytes` at a time."""
+    config = load_config({"rules": rules, **settings})
+    paths = paths if isinstance(paths, list) else [paths]
+    source = open_source(paths, config.run_inputs, config.read, chunk_bytes)
+    _, chunks = Run(Engine(config), source).execute(list)
+    findings = [chunk.outcomes.findings.with_columns(pl.col("row") + chunk.first_row) for chunk in chunks]
+    return pl.concat(findings), concat(chunk.outcomes.clean(chunk.table) for chunk in chunks)
 
 
 def lines(source):
@@ -30,7 +46,7 @@ def lines(source):
 
 def write(source, path, change=lambda chunk: chunk):
     """Every chunk, changed, in the format of the path's extension."""
-    with source.writer(path, path.name.partition(".")[2]) as writer:
+    with open_writer(source, path, path.name.partition(".")[2]) as writer:
         for chunk in source.chunks():
             writer.write(change(chunk))
     return path
@@ -52,7 +68,10 @@ def split(source, folder, flagged, extension=None):
     """The clean and quarantine files for one flag per row."""
     extension = extension or source.extension
     paths, start = (folder / f"clean.{extension}", folder / f"quarantine.{extension}"), 0
-    with source.writer(paths[0], extension) as clean, source.writer(paths[1], extension) as quarantine:
+    with (
+        open_writer(source, paths[0], extension) as clean,
+        open_writer(source, paths[1], extension) as quarantine,
+    ):
         for chunk in source.chunks():
             flags = np.array(flagged[start : start + len(chunk)], bool)
             start += len(chunk)

@@ -7,10 +7,7 @@ import polars as pl
 import pytest
 
 from outlier_checks import ConfigError, DataError
-from outlier_checks.io import file_source as batch
-from outlier_checks.io import output_extension
-from outlier_checks.io import text_files as text
-from outlier_checks.io.parquet import reader as parquet
+from outlier_checks.io import concat, output_extension
 from tests.files.helpers import cells, opened, save, write
 
 
@@ -108,17 +105,14 @@ def test_a_small_input_is_read_once(tmp_path):
 
 
 @pytest.mark.parametrize("extension", ["csv", "parquet"])
-def test_a_large_input_streams_and_must_not_change_between_passes(tmp_path, monkeypatch, extension):
-    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 18)
-    monkeypatch.setattr(parquet, "CHUNK_ROWS", 30_000)
-    table, path = pl.DataFrame({"id": range(100_000), "Amount": range(100_000)}), tmp_path / f"in.{extension}"
+def test_a_large_input_streams_and_must_not_change_between_passes(tmp_path, extension):
+    table, path = pl.DataFrame({"id": range(900_000), "Amount": range(900_000)}), tmp_path / f"in.{extension}"
     getattr(table, f"write_{extension}")(path)
-    source = opened(path)
+    source = opened(path, chunk_bytes=1 << 18)
     frames, shares = zip(*[(frame, source.progress()) for frame in source.columns()], strict=True)
     assert len(frames) > 2 and list(shares) == sorted(set(shares)) and shares[-1] == 1
     assert pl.concat(frames).cast(pl.Int64).equals(table.select(amount="Amount"))
-    assert batch.concat(source.chunks()).cast(pl.Int64).equals(table)
+    assert concat(source.chunks()).cast(pl.Int64).equals(table)
     getattr(table.head(5), f"write_{extension}")(path)
     with pytest.raises(DataError, match="has changed since the run opened it"):
         list(source.chunks())
@@ -138,11 +132,11 @@ import sys
 from pathlib import Path
 import numpy as np, polars as pl
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io import open_source
+from outlier_checks.io import open_source, open_writer
 
 source = open_source(sys.argv[1:], ["amount"], ReadOptions())
 [chunk] = source.chunks()
-with source.writer(Path(sys.argv[1] + ".out"), "csv") as writer:
+with open_writer(source, Path(sys.argv[1] + ".out"), "csv") as writer:
     repaired = chunk.replace("amount", np.array([0]), pl.Series(["5"]))
     writer.write(repaired.append(pl.DataFrame({"_row": [0, 1]})))
 print(sorted({"pyarrow.compute", "pandas", "openpyxl"} & set(sys.modules)))

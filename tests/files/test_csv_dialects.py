@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io import file_source as batch
-from outlier_checks.io import text_files as files_text
+from outlier_checks.io import concat
 from outlier_checks.io.text_files import split_lines
 from tests.files.helpers import cells, lines, opened, save, write
 
@@ -155,16 +153,13 @@ def test_settings_name_the_separator_and_the_header(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_quoted_breaks_across_blocks_are_read_as_python_writes_them(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(files_text, "BLOCK_BYTES", 40)
-    monkeypatch.setattr(files_text, "_PIECE_BYTES", 16)
-    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
+def test_quoted_breaks_across_blocks_are_read_as_python_writes_them(tmp_path, seed):
     cells = ["x", "a,b", 'q"q', '"', "a\nb", '"\r\n\n"'][: 3 + seed]
     rows = [(str(row), *random.Random(seed + row).choices(cells, k=2)) for row in range(60)]
     with (tmp_path / "in.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("n", "a", "b"), *rows])
-    source = batch.open_source([tmp_path / "in.csv"], ["n"], ReadOptions())
-    assert [batch.concat(source.chunks()).rows() for _ in range(2)] == [rows, rows]
+    source = opened(tmp_path / "in.csv", ["n"], chunk_bytes=40)
+    assert [concat(source.chunks()).rows() for _ in range(2)] == [rows, rows]
 
 
 def test_a_header_alone_is_an_empty_batch(tmp_path):

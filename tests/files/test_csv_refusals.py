@@ -5,7 +5,6 @@ import pytest
 
 from outlier_checks import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io import text_files as text
 from tests.files.helpers import cells, save
 
 GOOD = "1,10,a\n2,20,b\n3,30,c\n"
@@ -76,11 +75,9 @@ def test_the_message_names_the_cause(tmp_path, content, message):
         cells(save(tmp_path / "in.csv", content))
 
 
-def test_a_line_past_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 20)
-    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 1 << 20)
-    with pytest.raises(DataError, match="line of over 1 MB"):
-        cells(save(tmp_path / "in.csv", "amount\n" + "9" * (3 << 20)))
+def test_a_line_past_the_limit(tmp_path):
+    with pytest.raises(DataError, match="line of over 64 MB"):
+        cells(save(tmp_path / "in.csv", gzip.compress(b"amount\n" + b"9" * (80 << 20), 1)))
 
 
 def test_a_header_line_that_is_not_there(tmp_path):

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.io import text_files as text
 from tests.files.helpers import OURS, REASON, cells, lines, opened, save, setting, with_ours, write
 
 RECORDS = (
@@ -36,11 +35,9 @@ def test_a_repair_changes_one_value(tmp_path):
     assert out.read_bytes() == expected.encode()
 
 
-def test_late_keys_and_types_count_for_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(text, "_PIECE_BYTES", 100)
+def test_late_keys_and_types_count_for_the_whole_file(tmp_path):
     content = '{"amount": 1, "code": 5}\n' * 200 + '\n{"amount": 1.5, "code": "n/a", "late": true}\n'
-    source = opened(save(tmp_path / "in.jsonl", content), ["amount", "code", "late"])
+    source = opened(save(tmp_path / "in.jsonl", content), ["amount", "code", "late"], chunk_bytes=500)
     schemas = [chunk.cells().schema for chunk in source.chunks()]
     assert len(schemas) > 3
     assert all(schema == {"amount": pl.Float64, "code": pl.String, "late": pl.Boolean} for schema in schemas)

@@ -10,7 +10,6 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from outlier_checks.io import text_files as text
 from tests.files.helpers import OURS, REASON, lines, opened, save, split, write
 
 PIECES = ["007", "1.50", "-3,5", "NA", "2024-01-31", " ", ",", ";", "\t", "|", '"', "\n", "\r\n", "\r"]
@@ -67,11 +66,9 @@ def decoded(path, encoding):
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_every_cell_comes_back_from_clean_plus_quarantine(tmp_path, monkeypatch, seed):
+def test_every_cell_comes_back_from_clean_plus_quarantine(tmp_path, seed):
     rng = random.Random(seed)
-    if seed % 2:  # chunks end inside characters, line ends and quoted cells
-        monkeypatch.setattr(text, "BLOCK_BYTES", rng.randint(1, 300))
-        monkeypatch.setattr(text, "_PIECE_BYTES", rng.randint(4, 40))
+    chunk_bytes = rng.randint(1, 300) if seed % 2 else 1 << 20  # ends inside characters and quoted cells
     names, rows = random_table(rng)
     path, dialect, starts = random_file(rng, tmp_path, names, rows)
     read = {"encoding": "gb18030"} if dialect["encoding"] == "gb18030" else {}
@@ -81,7 +78,7 @@ def test_every_cell_comes_back_from_clean_plus_quarantine(tmp_path, monkeypatch,
     def spelt(table):
         return "".join(record(row, dialect) for row in [names, *table])
 
-    source = opened(path, **read)
+    source = opened(path, chunk_bytes=chunk_bytes, **read)
     assert [[cell or "" for cell in row] for chunk in source.chunks() for row in chunk.cells().rows()] == rows
     assert lines(source) == starts
     clean, quarantine = split(source, tmp_path, flags)

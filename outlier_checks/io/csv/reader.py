@@ -22,9 +22,11 @@ _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slow
 
 
 class CsvFile:
-    def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions, notes: list[str]) -> None:
+    def __init__(
+        self, path: Path, wanted: Sequence[str], options: ReadOptions, notes: list[str], block_bytes: int
+    ) -> None:
         self.path = path
-        self.text = TextFile(path, options)
+        self.text = TextFile(path, options, block_bytes)
         self.layout = layout = find_layout(self.text, wanted, options)
         self._syntax = layout.syntax
         self._is_sound = False  # once a whole pass has found no ragged row

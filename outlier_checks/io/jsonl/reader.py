@@ -72,9 +72,11 @@ class JsonChunk(FileChunk):
 class JsonLinesFile:
     decimal_hint: Literal[".", ","] | None = "."
 
-    def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions, types: ColumnTypes) -> None:
+    def __init__(
+        self, path: Path, wanted: Sequence[str], options: ReadOptions, types: ColumnTypes, block_bytes: int
+    ) -> None:
         self.path, self.types = path, types
-        self.text = TextFile(path, options)
+        self.text = TextFile(path, options, block_bytes)
         self._kept: defaultdict[int, dict[str, pl.Series]] = defaultdict(dict)
         self._wanted = set(map(fold, wanted))
         self.keys: list[str] = []
@@ -205,9 +207,9 @@ def _values_by_key(objects: list[dict[str, Any]], keys: list[str], wanted: set[s
 
 
 def open_json_lines(
-    paths: Sequence[Path], wanted: Sequence[str], options: ReadOptions
+    paths: Sequence[Path], wanted: Sequence[str], options: ReadOptions, block_bytes: int
 ) -> list[JsonLinesFile]:
     types = ColumnTypes(options.decimal)
-    files = [JsonLinesFile(path, wanted, options, types) for path in paths]
+    files = [JsonLinesFile(path, wanted, options, types, block_bytes) for path in paths]
     join_parts(files, wanted)
     return files

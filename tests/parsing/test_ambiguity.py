@@ -4,9 +4,9 @@ from itertools import permutations
 
 import polars as pl
 import pytest
-from tests.parser.reading import BAD, parser, read
 
 from outlier_checks.common.errors import DataError
+from tests.parsing.helpers import BAD, parser, read
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from tests.parser.reading import BAD, parser, read, rewritten
+
+from tests.parsing.helpers import BAD, parser, read, rewritten
 
 DAY = date(2024, 1, 31)
 

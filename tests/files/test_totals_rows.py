@@ -1,7 +1,6 @@
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.io import text_files as text
 from tests.files.helpers import cells, lines, opened, save
 
 AMOUNTS = [10.5, 12, 9, 14, 11, 13.25, 8]
@@ -40,10 +39,10 @@ def test_subtotals_among_the_data_get_a_note(tmp_path):
     assert "line 9 is labelled 'Subtotal'" in source.notes[0]
 
 
-def test_totals_are_added_up_over_every_chunk(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(text, "_PIECE_BYTES", 50)
-    source = opened(save(tmp_path / "in.csv", HEADER + ROWS * 20 + "Total,1555\n" + "\n" * 500))
+def test_totals_are_added_up_over_every_chunk(tmp_path):
+    source = opened(
+        save(tmp_path / "in.csv", HEADER + ROWS * 20 + "Total,1555\n" + "\n" * 500), chunk_bytes=200
+    )
     assert len(list(source.chunks())) > 3
     assert len(lines(source)) == 140
 

@@ -3,9 +3,9 @@ from math import inf
 import numpy as np
 import polars as pl
 import pytest
-from tests.parser.reading import BAD, parser, read, rewritten
 
 from outlier_checks.parsing.parser import MISSING
+from tests.parsing.helpers import BAD, parser, read, rewritten
 
 COLUMNS = [
     {"1": 1, " 2.5 ": 2.5, "+3": 3, "-.5": -0.5, "1e3": 1000, "1.5E-2": 0.015, "007": 7},
