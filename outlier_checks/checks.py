@@ -10,10 +10,12 @@ import polars as pl
 from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
 from outlier_checks.config.rule import Rule
+from outlier_checks.engine.batch_checks.periods import DateLike
 from outlier_checks.engine.engine import Engine
 from outlier_checks.io.frames import is_instance
 from outlier_checks.io.frames.source import in_library_of
 from outlier_checks.io.open_data import source_of
+from outlier_checks.pipeline.fit import fit_baseline
 from outlier_checks.pipeline.result import LocalResult, Result
 from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_batch
 from outlier_checks.store.baseline_file import Baseline
@@ -38,22 +40,35 @@ class Checks:
     def rules(self) -> Mapping[str, Rule]:
         return self.config.rules
 
-    def fit(self, data: Any) -> Baseline:
-        """Learn from history, to judge later batches by it."""
-        engine = Engine(self.config)
-        if _is_spark(data):
-            return Baseline.of(_spark().fit(engine, data))
-        return Baseline.of(
-            engine.fit(read_batch(engine, source_of(data, self.config.rule_inputs, self.config)))
-        )
+    def fit(
+        self,
+        data: Any,
+        *,
+        since: DateLike | None = None,
+        last: str | None = None,
+        only: str | None = None,
+        baseline: BaselineLike = None,
+    ) -> Baseline:
+        """Learn from history, to judge later batches by it.
 
-    def run(self, data: Any, baseline: BaselineLike = None) -> Result:
-        """Judge a batch by `baseline`, or else by the one that the rules declare, or else by itself."""
+        `since` (a date) or `last` (such as "180d") choose the period. `only` is a SQL condition: the groups
+        that meet it are refitted, and the rest are kept from `baseline`, by default the declared one.
+        """
+        previous = baseline_for(self.config, baseline) if only else None
+        if _is_spark(data):
+            return Baseline.of(_spark().fit(Engine(self.config), data))
+        return fit_baseline(self.config, data, since=since, last=last, only=only, previous=previous).baseline
+
+    def run(self, data: Any, baseline: BaselineLike = None, *, as_of: DateLike | None = None) -> Result:
+        """Judge a batch by `baseline`, or else by the one that the rules declare, or else by itself.
+
+        With `as_of`, the batch must be of the period that holds that date.
+        """
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().run(engine, data)
-        source = source_of(data, self.config.run_inputs, self.config)
-        return LocalResult(source, *Run(engine, source).execute(list))
+        source = source_of(data, engine.config.run_inputs, engine.config)
+        return LocalResult(source, *Run(engine, source, as_of=as_of).execute(list))
 
     def score(self, data: Any, baseline: BaselineLike = None) -> Any:
         """A score for each rule and input row: higher is more unusual, and null is skipped."""
@@ -90,7 +105,7 @@ class Checks:
         *,
         name: str | None = None,
         drop: bool = False,
-        stock: bool = True,
+        stock: bool = False,
     ) -> Any:
         """A pandera DataFrameSchema with these rules. With `drop`, it returns the clean rows."""
         from outlier_checks.integrations.pandera import to_schema
@@ -103,7 +118,7 @@ class Checks:
         *,
         name: str | None = None,
         gate: bool = False,
-        stock: bool = True,
+        stock: bool = False,
     ) -> Any:
         """A Great Expectations suite with these rules. With `gate`, it passes when a run would."""
         from outlier_checks.integrations.gx import to_suite

@@ -14,7 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 passed, 1 the data failed, 2 bad rules, input or usage, 3 a fault of ours.",
+    epilog="Exit codes: 0 passed, 1 the data failed, 2 bad rules, input or usage, 3 a fault of ours, "
+    "4 passed with an incident under --strict.",
 )
 
 RulesArgument = Annotated[Path, typer.Argument(metavar="RULES", help="The YAML rules file.")]
@@ -23,7 +24,7 @@ DataArgument = Annotated[
 ]
 FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder that check wrote.")]
 BaselineOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="In place of the baseline that the rules declare.")
+    str | None, typer.Option(metavar="FILE", help="In place of the baseline that the rules declare.")
 ]
 
 

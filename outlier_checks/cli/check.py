@@ -1,6 +1,6 @@
 """The commands of the nightly job: check and fit."""
 
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -9,13 +9,21 @@ from outlier_checks.cli.app import BaselineOption, DataArgument, RulesArgument, 
 from outlier_checks.cli.terminal import echo, showing_progress
 from outlier_checks.common.errors import ConfigError
 
+_PASSED_WITH_INCIDENT = 4
+
 
 @app.command()
 def check(
     rules: RulesArgument,
     data: DataArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder. A rerun replaces it.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The run folder. A rerun replaces it.")],
     baseline: BaselineOption = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Fail unless the batch is of this date's period.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 4 if the run passed with an incident.")
+    ] = False,
     format: Annotated[
         str | None,
         typer.Option(metavar="EXT", help="csv, tsv, csv.gz, parquet, jsonl or xlsx. By default the input's."),
@@ -24,21 +32,25 @@ def check(
 ) -> None:
     """Split a batch into clean and quarantined rows, with reasons and a report."""
     from outlier_checks.checks import load
+    from outlier_checks.common.locations import child, location, without_credentials
     from outlier_checks.io.open_data import source_of
     from outlier_checks.pipeline.describe import describe
     from outlier_checks.pipeline.output import write_chunks
-    from outlier_checks.pipeline.run import Run
+    from outlier_checks.pipeline.run import Run, past_of
     from outlier_checks.store.manifest import REPORT
 
-    engine = load(rules).engine(baseline)
+    engine, folder = load(rules).engine(baseline), location(out)
     source = source_of(data, engine.config.run_inputs, engine.config)
     with showing_progress() as progress:
-        verdict = write_chunks(
-            engine.config, source, Run(engine, source, progress).execute, out, format, report
-        )
+        run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))
+        verdict = write_chunks(engine.config, source, run.execute, folder, format, report)
     echo(describe(verdict))
-    echo(f"Wrote {out}" + f"; the report is {out / REPORT}" * report)
-    raise typer.Exit(0 if verdict.passed else 1)
+    echo(without_credentials(f"Wrote {folder}" + f"; the report is {child(folder, REPORT)}" * report))
+    if verdict.stats.input and any(each.action == "fail" for each in verdict.incidents):
+        echo(without_credentials(f"If the batch is real, record that with: outlier-checks accept {folder}"))
+    if not verdict.passed:
+        raise typer.Exit(1)
+    raise typer.Exit(_PASSED_WITH_INCIDENT if strict and verdict.has_open_incident else 0)
 
 
 @app.command()
@@ -46,31 +58,44 @@ def fit(
     rules: RulesArgument,
     data: DataArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="By default the baseline that the rules declare.")
+        str | None, typer.Option(metavar="FILE", help="By default the baseline that the rules declare.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Use the batches from this date on.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="Use the newest batches, such as 180d.")
+    ] = None,
+    only: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Refit the groups that meet this, and keep the rest.")
     ] = None,
 ) -> None:
     """Learn a baseline from history, to judge later batches by it."""
+    from outlier_checks.common.locations import without_credentials
     from outlier_checks.config.load import load_config
-    from outlier_checks.engine.engine import Engine
-    from outlier_checks.io.open_data import source_of
-    from outlier_checks.pipeline.run import read_batch
+    from outlier_checks.pipeline.fit import fit_baseline
     from outlier_checks.store.baseline_file import Baseline
 
     config = load_config(rules)
-    if not (path := out or config.baseline):
+    if not (place := out or config.baseline):
         raise ConfigError(
             f"Say where to save the baseline: give --out FILE, or add 'baseline: FILE' to {rules}."
         )
-    engine, source = Engine(config), source_of(data, config.rule_inputs, config)
+    previous = None
+    for known in filter(None, [config.baseline if only else None, place]):
+        with suppress(ConfigError):  # there may be none yet
+            previous = Baseline.load(known)
     with showing_progress() as progress:
-        batch = read_batch(engine, source, progress)
-        baseline = Baseline.of(engine.fit(batch))
-    baseline.save(path)
-    echo(f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {batch.rows:,} rows. Wrote {path}")
+        baseline, rows, notes = fit_baseline(
+            config, data, since=since, last=last, only=only, previous=previous, progress=progress
+        )
+    baseline.save(place)
+    period = " from {} to {}".format(*baseline.period) if baseline.period and not only else ""
+    echo(
+        f"Fitted {len(baseline.fits):,} of {len(config.rules):,} rules on {rows:,} rows{period}. "
+        f"Wrote {without_credentials(place)}"
+    )
     if len(baseline.fits) < len(config.rules):
-        echo("  Ranges and windows need no baseline.")
-    for note in source.notes:
+        echo("  Ranges and windows learn no bounds.")
+    for note in notes:
         echo(f"  Note: {note}")
-    for name, cells in batch.unreadable.items():
-        if len(cells := cells.drop_nulls()):
-            echo(f"  Note: left out {len(cells):,} unreadable cell(s) of {name!r}, such as {cells[0]!r:.60}.")

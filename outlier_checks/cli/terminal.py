@@ -18,7 +18,7 @@ def echo(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     try:
         print(_CONTROL.sub(lambda sign: repr(sign[0])[1:-1], text), file=stream, flush=True)
-    except BrokenPipeError:  # the reader has left, which must not change the exit code
+    except OSError:  # the reader has left or the disk is full, which must not change the exit code
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

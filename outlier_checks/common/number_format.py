@@ -22,6 +22,13 @@ def _triples() -> pl.Series:
     return pl.select(pl.concat(ways, rechunk=True)).to_series()
 
 
+def percent_text(share: float, decimals: int = 0) -> str:
+    """With more decimals where rounding would give 0% or 100% for a share that is neither."""
+    while 0 < share < 1 and decimals < 12 and not 0 < round(100 * share, decimals) < 100:
+        decimals += 1
+    return f"{share:.{decimals * (0 < share < 1)}%}"
+
+
 def number_text(values: Floats) -> pl.Series:
     """The shortest text that reads back as each value."""
     return pl.DataFrame(pieces := number_pieces(values)).select_seq(pl.concat_str(list(pieces))).to_series()

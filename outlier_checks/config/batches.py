@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
@@ -79,6 +80,7 @@ class BatchChecks(Settings):
     stale: _Check
     silent: _Check
     segment: _Check
+    relation: _Check
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -113,6 +115,11 @@ class BatchOptions(Settings):
         None, description="Columns of sources that can break alone. By default each rule's first by column."
     )
     checks: BatchChecks = Field(default_factory=lambda: BatchChecks.model_validate({}))
+
+    @cached_property
+    def is_on(self) -> bool:
+        """Whether any batch check is. If none is, a batch is not measured, and even an empty one passes."""
+        return any(check.action != "off" for name, check in self.checks if name != "relation")
 
     @model_validator(mode="after")
     def _is_dated(self) -> Self:

@@ -56,6 +56,9 @@ def _known_zone(name: str) -> str:
 class FileSettings(Settings):
     """Everything but the rules."""
 
+    name: str | None = Field(
+        None, description="Tells these rules' runs from others in one folder. By default this file's name."
+    )
     key: Names = Field((), description="The columns that name a row in reports and decisions.")
     baseline: LocationSetting | None = Field(
         None, description="Relative to this file. Without it a batch judges itself."
@@ -88,6 +91,20 @@ class Config(FileSettings):
     rules: dict[str, Rule]
     # By column. `missing` in one rule holds for every rule that reads the column, also in `with_rules`.
     missing_values: dict[str, tuple[str, ...]] = Field({}, exclude=True)
+    conditions: tuple[str, ...] = Field((), exclude=True)  # to evaluate besides each rule's `where`
+
+    @property
+    def identity(self) -> str:
+        return self.name or ", ".join(sorted(self.rules))
+
+    @cached_property
+    def judged_columns(self) -> dict[str, set[str | None]]:
+        """Each with the `where` of every rule that judges it."""
+        columns: dict[str, set[str | None]] = {}
+        for rule in self.rules.values():
+            for name in rule.columns:
+                columns.setdefault(name, set()).add(rule.where)
+        return columns
 
     @cached_property
     def segments(self) -> tuple[str, ...]:
@@ -117,6 +134,7 @@ class Config(FileSettings):
     @cached_property
     def named_columns(self) -> list[str]:
         names = [name for rule in self.rules.values() for name in rule.reads()]
+        names += [name for text in self.conditions for name in parse_expression(text).columns()]
         return list(dict.fromkeys([*names, *self.segments, *filter(None, [self.batches.time])]))
 
     @cached_property
@@ -142,10 +160,13 @@ class Config(FileSettings):
         """`max_removed` in words."""
         return "10% (or 10 rows, but never over half)" if self.max_removed is None else str(self.max_removed)
 
-    def with_rules(self, rules: Iterable[Rule]) -> "Config":
+    def with_rules(self, rules: Iterable[Rule], conditions: tuple[str, ...] = ()) -> "Config":
         settings = {name: getattr(self, name) for name in FileSettings.model_fields}
         return Config(
-            **settings, rules={rule.name: rule for rule in rules}, missing_values=self.missing_values
+            **settings,
+            rules={rule.name: rule for rule in rules},
+            missing_values=self.missing_values,
+            conditions=conditions,
         )
 
     def as_mapping(self) -> dict[str, Any]:

@@ -31,12 +31,13 @@ def load_config(source: str | PathLike[str] | Mapping[str, Any]) -> Config:
     def beside(place: Location | None) -> Location | None:
         return folder / place if isinstance(place, Path) else place
 
-    places = {
+    resolved = {
+        "name": config.name or path.stem,
         "baseline": beside(config.baseline),
         "ledger": beside(config.ledger or Path(f"{path.stem}.decisions.db")),
         "batches": config.batches.model_copy(update={"history": beside(config.batches.history)}),
     }
-    return config.model_copy(update=places)
+    return config.model_copy(update=resolved)
 
 
 def _build(tree: Any, problems: Problems) -> Config:

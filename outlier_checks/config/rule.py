@@ -86,7 +86,9 @@ class RuleSettings(Settings):
     side: Literal["both", "lower", "upper"] = Field("both", description="Which bounds apply.")
     votes: Count = Field(1, description="How many of the columns must be outside.")
     window: Window | None = None
-    order: Name | None = Field(None, description="The column to interpolate along, where there is no window.")
+    order: Name | None = Field(
+        None, description="The column that puts rows in sequence, for series and interpolate."
+    )
     max_gap: _Gap | None = Field(None, description="The longest gap to interpolate: rows, or a duration.")
     missing: Names = Field((), description='Values that stand for "no value", such as -999.')
     action: Action = Field("quarantine", description="What happens to a flagged row.")
@@ -113,7 +115,7 @@ class Rule(RuleSettings):
     @property
     def needs_neighbours(self) -> bool:
         """Whether a row's outcome depends on the rows around it, even under a baseline."""
-        return self.window is not None or self.action == "interpolate"
+        return self.window is not None or self.method.needs_order or self.action == "interpolate"
 
     def reads(self) -> list[str]:
         """The input and derived columns that it names."""
@@ -131,6 +133,8 @@ class Rule(RuleSettings):
         name, method = self.method.method, self.method
         if self.action == "interpolate" and not self.order_column:
             yield "action", "interpolate needs an order. Add order: COLUMN, or a window."
+        if method.needs_order and not self.order:
+            yield "order", f"{name} needs the column that puts rows in sequence. Add order: COLUMN."
         if self.max_gap and self.action != "interpolate":
             yield "max_gap", "only action interpolate bridges gaps. Remove it."
         if self.window and self.order not in (None, self.window.order):

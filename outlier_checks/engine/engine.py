@@ -1,6 +1,8 @@
 """Rules bound to a baseline: prepares columns, fits them and evaluates them. It opens no files."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.columns import expected_kinds, prepare
 from outlier_checks.engine.prepare.concat import concat_batches
+from outlier_checks.engine.prepare.groups import comparable
 from outlier_checks.parsing.parser import TextParser
 
 EVALUATORS: dict[str, type[RuleEvaluator]] = {"fence": FenceEvaluator, "model": ModelEvaluator}
@@ -53,6 +56,22 @@ class Engine:
             for each in self.evaluators.values()
         )
 
+    @cached_property
+    def known_groups(self) -> dict[tuple[str, ...], pl.Series]:
+        """For each `by`, every group that the baseline's history had."""
+        known: dict[tuple[str, ...], list[pl.Series]] = {}
+        for each in self.evaluators.values():
+            if each.from_history and each.stored and each.stored.small_groups is not None:
+                labels = [each.stored.group_labels(), pl.Series(each.stored.small_groups, dtype=pl.String)]
+                known.setdefault(each.rule.by, []).extend(labels)
+        return {by: comparable(pl.concat(labels)).unique() for by, labels in known.items()}
+
+    @property
+    def hashed_columns(self) -> list[str]:
+        """The input columns in which the duplicates check looks for repeats."""
+        known = self.baseline and self.baseline.batches and self.baseline.batches["duplicates"]
+        return known["columns"] if known and self.config.batches.checks.duplicates.action != "off" else []
+
     def prepare(
         self, columns: pl.DataFrame, parser: TextParser | None = None, is_part: bool = False
     ) -> Batch:
@@ -75,9 +94,16 @@ class Engine:
         return dict(zip(self.evaluators, results, strict=True))
 
     def fit(self, batch: Batch) -> BaselineState:
+        """The rules' part of a baseline. `fit_baseline` in the pipeline adds what the batches look like."""
         evaluators = [each for each in self.evaluators.values() if each.rule.is_fitted]
         fits = map_by_key(evaluators, type, lambda kind, alike: kind.fit_all(alike, batch))
-        by_rule = {each.rule.name: fit for each, fit in zip(evaluators, fits, strict=True)}
+        by_rule = {}
+        for each, fit in zip(evaluators, fits, strict=True):
+            if each.rule.by:
+                labels = batch.levels(each.rule.by)[-1].labels
+                small = labels.filter(~labels.is_in(fit.group_labels().implode()))
+                fit = replace(fit, small_groups=small.sort().to_list())
+            by_rule[each.rule.name] = fit
         return self.baseline_from(by_rule, batch.zones, batch.parser.units())
 
     def baseline_from(

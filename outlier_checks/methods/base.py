@@ -33,6 +33,9 @@ class Method(Settings):
     evaluator: ClassVar[str]  # the engine's evaluator that fits and applies it
     has_bounds: ClassVar[bool] = False  # it gives each column, on its own, a lower and an upper bound
     is_fitted: ClassVar[bool] = True  # it learns from data
+    needs_order: ClassVar[bool] = False  # it compares rows with their neighbours in the rule's `order`
+    can_break: ClassVar[bool] = False  # findings in much of a batch mean that the fit no longer holds
+    summary: ClassVar[str] = ""  # what a rule with it flags, for readers of a report
     fewest_columns: ClassVar[int] = 1
     most_columns: ClassVar[int | None] = None
     refused_settings: ClassVar[tuple[str, ...]] = ()  # settings of a rule that make no sense with it

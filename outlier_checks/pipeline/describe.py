@@ -3,16 +3,22 @@
 from outlier_checks.engine.gate import Verdict
 
 _MOST_RULES = 20
+_INCIDENT_ACTIONS = {"warn": "Warning", "quarantine": "Rows held", "accepted": "Accepted as real"}
 
 
 def describe(verdict: Verdict) -> str:
     stats = verdict.stats
     rows = stats.rows
-    counts = [f"{rows[fate]:,} {fate}" for fate in ("clean", "quarantined", "dropped")]
+    counts = [f"{rows[outcome]:,} {outcome}" for outcome in ("clean", "quarantined", "dropped")]
     if stats.repaired:
         counts[0] += f" ({stats.repaired:,} of them repaired)"
     lines = [f"{'PASSED' if verdict.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
     lines += [f"  Failed because {failure}." for failure in verdict.failures]
+    lines += [
+        f"  {_INCIDENT_ACTIONS[each.action]}, the {each.check} check fired: {each.reason}."
+        for each in verdict.incidents
+        if each.action != "fail"
+    ]
 
     shown = list(stats.coverage)
     if len(shown) > _MOST_RULES:

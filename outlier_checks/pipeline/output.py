@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from outlier_checks.common.locations import local_path
+from outlier_checks.common.locations import Location
 from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
@@ -25,7 +25,7 @@ from outlier_checks.store.manifest import (
     check_outside,
     located_findings,
 )
-from outlier_checks.store.run_folder import replacing_folder
+from outlier_checks.store.run_writer import replacing_folder
 from outlier_checks.store.summary import summarise, write_summary
 
 
@@ -39,12 +39,11 @@ class WrittenRun(NamedTuple):
 
 
 def write_run(
-    config: Config, path: Path, inputs: Sequence[Path], write_tables: Callable[[Path], WrittenRun]
+    config: Config, path: Location, inputs: Sequence[Path], write_tables: Callable[[Path], WrittenRun]
 ) -> Verdict:
     """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder."""
-    path = local_path(path, "A run folder")
-    if config.ledger:
-        check_outside(local_path(config.ledger, "The ledger"), path)
+    if isinstance(config.ledger, Path) and isinstance(path, Path):
+        check_outside(config.ledger, path)
     with replacing_folder(path, inputs) as folder:
         verdict, report_data, digest, entries = write_tables(folder)
         summary = summarise(verdict, [str(each) for each in inputs], digest) | entries
@@ -60,7 +59,7 @@ def write_chunks(
     config: Config,
     source: Source,
     execute: Callable[[Callable[[Iterator[ChunkResult]], Any]], tuple[Verdict, Any]],
-    path: Path,
+    path: Location,
     format: str | None = None,
     report: bool = True,
 ) -> Verdict:

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
 from outlier_checks.common.errors import ChecksFailed
+from outlier_checks.common.locations import Location, location
 from outlier_checks.common.table import Table
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
@@ -21,12 +23,29 @@ if TYPE_CHECKING:
     from outlier_checks.report import ReportData
     from outlier_checks.report.charts.svg import Chart
 
+_INCIDENTS = {
+    **dict.fromkeys(["check", "column", "segment"], pl.String),
+    **dict.fromkeys(["value", "lower", "upper"], pl.Float64),
+    **dict.fromkeys(["action", "reason"], pl.String),
+}
+
 
 class Result(ABC):
     """A checked batch. Tables come in the library that the data came in: Polars for a path."""
 
     def __init__(self, verdict: Verdict) -> None:
         self._verdict = verdict
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._verdict
+
+    def with_failures(self, reasons: Sequence[str]) -> Self:
+        """The same result, failed for these reasons too."""
+        failed = copy(self)
+        failed._verdict = replace(self._verdict, other_failures=reasons)
+        vars(failed).pop("clean", None)
+        return failed
 
     @property
     def passed(self) -> bool:
@@ -52,7 +71,7 @@ class Result(ABC):
         """The rows to pass on, repaired. Raises ChecksFailed when the run failed."""
         if not self.passed:
             raise ChecksFailed(
-                f"The run failed: {'; '.join(self.failures)}. See result.findings and result.quarantined."
+                f"The run failed: {'; '.join(self.failures)}. See result.incidents and result.findings."
             )
         return self._clean()
 
@@ -71,13 +90,21 @@ class Result(ABC):
         """One row for each unusual value, with its bounds and its reason."""
 
     @cached_property
+    def incidents(self) -> Any:
+        """One row for each batch check that fired, with the value, its expected range and the reason."""
+        rows = [each[: len(_INCIDENTS)] for each in self._verdict.incidents]
+        return self._converted(pl.DataFrame(rows, _INCIDENTS, orient="row"))
+
+    @cached_property
     def coverage(self) -> Any:
         """For each rule, how many rows it checked, flagged and skipped, and why."""
         records = self._verdict.stats.coverage_records()
         return self._converted(pl.from_dicts(records, schema_overrides={"note": pl.String}))
 
     @abstractmethod
-    def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
+    def write(
+        self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True
+    ) -> Location:
         """Write the run folder. It appears whole or not at all."""
 
     def plot(
@@ -136,18 +163,20 @@ class LocalResult(Result):
     def findings(self) -> Any:
         return self._converted(pl.concat([chunk.findings() for chunk in self._chunks]))
 
-    def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
+    def write(
+        self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True
+    ) -> Location:
         from outlier_checks.pipeline.output import write_chunks
 
         write_chunks(
             self._verdict.config,
             self._source,
             lambda consume: (self._verdict, consume(iter(self._chunks))),
-            Path(folder),
+            location(folder),
             format,
             report,
         )
-        return Path(folder)
+        return location(folder)
 
     @cached_property
     def _report_data(self) -> "ReportData":

@@ -6,18 +6,23 @@ Spark calls `check_chunks` in each partition and `gated` on the driver.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TypeVar
 
 import polars as pl
 
 from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.locations import Location
 from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.state import BaselineState
+from outlier_checks.engine.batch_checks.affected_rows import affects_rows, apply_incidents
+from outlier_checks.engine.batch_checks.incidents import Past
+from outlier_checks.engine.batch_checks.periods import DateLike, parse_date
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.gate import Verdict
+from outlier_checks.engine.gate import Verdict, verdict_of
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
@@ -25,6 +30,7 @@ from outlier_checks.io import Source
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.decisions import decisions_for
 from outlier_checks.store.baseline_file import Baseline
+from outlier_checks.store.history import read_past
 
 _Output = TypeVar("_Output")
 
@@ -93,20 +99,47 @@ def gated(
     engine: Engine,
     one_pass: Callable[[Sequence[Adjustment]], tuple[RunStats, _Output]],
     reading_notes: Sequence[str] = (),
+    *,
+    as_of: DateLike | None = None,
+    past: Past | None = None,
 ) -> tuple[Verdict, _Output]:
     """The verdict on a batch. `one_pass` takes all its rows through `check_chunks` with these adjustments.
 
     It is called a second time if an incident changes the outcomes of rows, and only its last output counts.
+    `past` is by default what the rules' history and ledger hold.
     """
+    config = engine.config
+    if as_of and not config.batches.time:
+        raise ConfigError(
+            "as-of needs the column that dates a batch. Add batches: {time: COLUMN} to the rules."
+        )
+    moment, past = parse_date(as_of, "as-of") if as_of else None, past or past_of(config)
     stats, output = one_pass(())
-    return Verdict(engine.config, engine.baseline, stats, reading_notes), output
+    verdict = verdict_of(config, engine.baseline, stats, past, moment, reading_notes)
+    if incidents := list(filter(affects_rows, verdict.incidents)):
+        stats, output = one_pass([partial(apply_incidents, config, incidents)])
+        verdict = replace(verdict, stats=stats)
+    return verdict, output
+
+
+def past_of(config: Config, own_folder: Location | None = None) -> Past:
+    return read_past(config, [], own_folder)
 
 
 class Run:
-    """One batch from one source."""
+    """One batch from one source. `as_of` and `past` are those of `gated`."""
 
-    def __init__(self, engine: Engine, source: Source, progress: Progress = no_progress) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        source: Source,
+        progress: Progress = no_progress,
+        *,
+        as_of: DateLike | None = None,
+        past: Past | None = None,
+    ) -> None:
         self.engine, self.source, self._progress = engine, source, progress
+        self._as_of, self._past = as_of, past
 
     def execute(self, consume: Callable[[Iterator[ChunkResult]], _Output]) -> tuple[Verdict, _Output]:
         """`consume` must take every chunk, and must start afresh if it is called again."""
@@ -122,11 +155,11 @@ class Run:
                 nonlocal stats
                 tables = source.chunks(to_judge=whole is None)
                 for chunk in check_chunks(engine, tables, source.parser, adjustments, whole=whole):
-                    stats += RunStats.of(chunk)
+                    stats += RunStats.of(chunk, engine)
                     yield chunk
                     self._progress("checking", source.progress())
 
             output = consume(counted())
             return stats, output
 
-        return gated(engine, one_pass, source.notes)
+        return gated(engine, one_pass, source.notes, as_of=self._as_of, past=self._past)

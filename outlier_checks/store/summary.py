@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.locations import without_credentials
 from outlier_checks.common.version import __version__
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
@@ -28,9 +29,11 @@ def summarise(verdict: Verdict, inputs: list[str], digest: str | None) -> dict[s
         "decisions": dict(stats.decisions),
         "notes": verdict.notes,
         "coverage": stats.coverage_records(),
+        **verdict.batch_summary(),
         "rules": verdict.config.as_mapping(),
         "input": {"files": inputs, "sha256": digest},
-        "baseline": baseline and {"file": baseline.path and str(baseline.path), "sha256": baseline.digest},
+        "baseline": baseline
+        and {"file": baseline.path and without_credentials(baseline.path), "sha256": baseline.digest},
         "run_id": uuid.uuid4().hex,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {

@@ -1,6 +1,6 @@
 """What a rule learnt from data. Plain values: no settings, no code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -30,4 +30,14 @@ class GroupModel:
 @dataclass(frozen=True)
 class RuleFit:
     columns: dict[str, ColumnFit]
-    models: dict[str, GroupModel]  # by group label; empty for a fence
+    models: dict[str, GroupModel] = field(default_factory=dict)  # by group label; empty for a fence
+    state: dict[str, Any] = field(
+        default_factory=dict
+    )  # JSON data, for methods with neither groups nor models
+    small_groups: list[str] | None = None  # that the history had, but too small to fit; None if not known
+
+    def group_labels(self) -> pl.Series:
+        """The groups that have a fit of their own, in the first column."""
+        groups = next((each.groups for each in self.columns.values()), None)
+        fitted = self.models or self.state.get("groups", ())
+        return pl.Series(list(fitted), dtype=pl.String) if groups is None else groups["group"]

@@ -12,13 +12,24 @@ from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.baseline.profile import SHARES
 
 FORMAT = "outlier-checks-baseline"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no batches, small_groups or state
+
+_BATCH_KEYS = (
+    *("settings", "rows", "period", "quantiles", "common", "gaps", "missing", "constant"),
+    *("duplicates", "segments", "recent", "new_groups"),
+)
 
 Settings = dict[str, dict[str, Any]]
 
 
-def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str], units: dict[str, str]) -> str:
-    rules = {}
+def encode(
+    settings: Settings,
+    fits: dict[str, RuleFit],
+    zones: dict[str, str],
+    units: dict[str, str],
+    batches: dict[str, Any] | None,
+) -> str:
+    rules: dict[str, dict[str, Any]] = {}
     for name, fit in fits.items():
         columns = {
             column: {key: part for key, part in vars(each).items() if part is not None}
@@ -26,12 +37,15 @@ def encode(settings: Settings, fits: dict[str, RuleFit], zones: dict[str, str], 
         }
         models = {"models": {label: vars(model) for label, model in fit.models.items()}} if fit.models else {}
         rules[name] = {"settings": settings[name], "columns": columns, **models}
+        rules[name] |= {"state": fit.state} if fit.state else {}
+        rules[name] |= {} if fit.small_groups is None else {"small_groups": fit.small_groups}
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "zones": dict(sorted(zones.items())),
         **({"units": dict(sorted(units.items()))} if units else {}),
         "rules": rules,
+        **({"batches": batches} if batches else {}),
     }
     return _laid_out(document, "") + "\n"
 
@@ -46,6 +60,8 @@ def _laid_out(value: Any, indent: str) -> str:
             _block("[", [_compact(row) for row in rows], "]", indent) if value.ndim > 1 else _compact(rows)
         )
         return f'{{"dtype": "{value.dtype}", "shape": {list(value.shape)}, "values": {values}}}'
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return _block("[", [_compact(each) for each in value], "]", indent)
     if isinstance(value, dict) and any(
         isinstance(part, dict | pl.DataFrame | np.ndarray) for part in value.values()
     ):
@@ -63,7 +79,9 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda scalar: scalar.item())
 
 
-def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], dict[str, str], dict[str, str]]:
+def decode(
+    document: Any, source: str
+) -> tuple[Settings, dict[str, RuleFit], dict[str, str], dict[str, str], dict[str, Any] | None]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ConfigError(f"{source} is not a baseline file. Give a file that outlier-checks fit wrote.")
     if document["format_version"] > FORMAT_VERSION:
@@ -76,12 +94,19 @@ def decode(document: Any, source: str) -> tuple[Settings, dict[str, RuleFit], di
         name: RuleFit(
             {column: _column_fit(**each) for column, each in rule["columns"].items()},
             {label: _group_model(**each) for label, each in rule.get("models", {}).items()},
+            dict(rule.get("state", {})),
+            rule.get("small_groups"),
         )
         for name, rule in rules.items()
     }
     settings = {name: dict(rule["settings"]) for name, rule in rules.items()}
     units = {name: str(unit) for name, unit in document.get("units", {}).items()}
-    return settings, fits, dict(document["zones"]), units
+    return settings, fits, dict(document["zones"]), units, _batches(document.get("batches"))
+
+
+def _batches(stored: Any) -> dict[str, Any] | None:
+    """A part that is missing must not switch a batch check off."""
+    return stored and {key: stored[key] for key in _BATCH_KEYS}
 
 
 def _column_fit(

@@ -5,16 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from outlier_checks.common.arrays import Floats, Ints, Mask
-from outlier_checks.common.number_format import number_text
 from outlier_checks.engine.baseline.fits import Profile
 from outlier_checks.engine.prepare.batch import NumericColumn, both
-from outlier_checks.engine.prepare.units import Unit
 
 SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]) / 100
 _SAMPLE_ROWS = 4096
 _WORTH_SAMPLING_FIRST = 500_000  # rather than listing every usable row
 _MOST_DECIMALS = 6
-_FEWEST_FOR_DRIFT = 3
 
 
 @lru_cache(maxsize=8)
@@ -61,23 +58,3 @@ def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
     pilot = sample[:: 1 + len(sample) // 500]
     fitting = (n for n in range(_MOST_DECIMALS + 1) if has_decimals(pilot, n).mean() >= 0.97)
     return {"quantiles": quantiles_of(sample), "decimals": next(fitting, None)}
-
-
-def drift(unit: Unit, profile: Profile, sample: Floats) -> str | None:
-    """Such as "median is 100× the baseline's", where the whole column has moved."""
-    if not profile or len(sample) < _FEWEST_FOR_DRIFT:
-        return None
-    quantiles, now = profile["quantiles"], float(np.median(sample))
-    then = at_share(quantiles, 0.5)
-    ratio = now / then if then * now > 0 and not unit.origin else 1.0
-    change = max(ratio, 1 / ratio)
-    # A large factor counts as soon as the median leaves the bulk; a shift must leave nearly everything.
-    edge = 0.1 if change >= 5 else 0.01
-    if at_share(quantiles, edge) <= now <= at_share(quantiles, 1 - edge):
-        return None
-    now_text, then_text = unit.show(np.array([now, then]))
-    if change < 2:
-        return f"median is {now_text}, far from the baseline's {then_text}"
-    power = 10.0 ** round(np.log10(ratio))
-    factor = np.array([power if abs(np.log(ratio / power)) < 0.1 else float(f"{ratio:.2g}")])
-    return f"median is {number_text(factor)[0]}× the baseline's ({now_text} against {then_text})"

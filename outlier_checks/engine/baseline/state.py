@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.common.locations import Location, without_credentials
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline import json_format
@@ -44,10 +44,11 @@ class BaselineState:
     fits: dict[str, RuleFit]
     zones: dict[str, str]
     units: dict[str, str]  # that the history's text was written with
-    path: Path | None = None  # where it was loaded from
+    batches: dict[str, Any] | None = None  # what its batches looked like; None in format 1
+    path: Location | None = None  # where it was loaded from
 
     @classmethod
-    def from_json(cls, text: str | bytes, path: Path | None = None) -> Self:
+    def from_json(cls, text: str | bytes, path: Location | None = None) -> Self:
         source = _named(path)
         try:
             return cls(*json_format.decode(json.loads(text), source), path)
@@ -62,7 +63,7 @@ class BaselineState:
             raise _damaged(source, error) from None
 
     def to_json(self) -> str:
-        return json_format.encode(self.settings, self.fits, self.zones, self.units)
+        return json_format.encode(self.settings, self.fits, self.zones, self.units, self.batches)
 
     @cached_property
     def digest(self) -> str:
@@ -74,7 +75,12 @@ class BaselineState:
         kept = [name for name in self.fits if name == rule]
         settings = {name: self.settings[name] for name in kept}
         fits = {name: self.fits[name] for name in kept}
-        return replace(self, settings=settings, fits=fits, path=None)
+        return replace(self, settings=settings, fits=fits, batches=None, path=None)
+
+    @property
+    def period(self) -> tuple[str, str] | None:
+        """The first and the last batch of its history, if the rules had `batches: {time: ...}`."""
+        return tuple(self.batches["period"]) if self.batches and self.batches["period"] else None
 
     def verify_units(self, units: Mapping[str, str]) -> None:
         """Bounds in kg say nothing of values in lb. Plain numbers are taken to be in the same unit."""
@@ -130,8 +136,8 @@ def _meaning(key: str, setting: Any) -> Any:
     return setting
 
 
-def _named(path: Path | None) -> str:
-    return f"The baseline {path}" if path else "The baseline"
+def _named(path: Location | None) -> str:
+    return f"The baseline {without_credentials(path)}" if path else "The baseline"
 
 
 def _damaged(source: str, error: Exception) -> ConfigError:

@@ -1,14 +1,10 @@
 """How many rows a rule checked, flagged and skipped, and why."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from outlier_checks.common.arrays import Floats
 
-_MOST_SAMPLED = 100_000
 SKIP_REASONS = {
     "missing": "missing values",
     "excluded": "outside where",
@@ -42,17 +38,12 @@ class Coverage:
             name: getattr(self, name) + getattr(other, name)
             for name in ("checked", "flagged", "fell_back", *SKIP_REASONS)
         }
-        samples = {
-            name: _pooled([self.samples.get(name, np.empty(0)), values])
-            for name, values in other.samples.items()
-        }
         idle = tuple(name for name in self.idle if name in other.idle)
         return Coverage(
             **counts,
             idle=idle,
             note=self.note or other.note,
             cannot_fire=self.cannot_fire or other.cannot_fire,
-            samples=samples,
         )
 
     @property
@@ -80,8 +71,3 @@ class Coverage:
     def as_record(self, rule: str) -> dict[str, Any]:
         names = ("checked", "flagged", "skipped", *SKIP_REASONS, "fell_back")
         return {"rule": rule, **{name: getattr(self, name) for name in names}, "note": self.warning}
-
-
-def _pooled(samples: Iterable[Floats]) -> Floats:
-    pooled = np.concatenate(list(samples))
-    return pooled[::2] if len(pooled) > _MOST_SAMPLED else pooled

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -68,6 +69,15 @@ class Batch:
     _scopes: dict[str, Mask] = field(default_factory=dict, init=False)
     _sequences: dict[tuple[tuple[str, ...], str], Ints] = field(default_factory=dict, init=False)
     _levels: dict[tuple[str, ...], list[Level]] = field(default_factory=dict, init=False)
+
+    def filter(self, keep: Mask) -> "Batch":
+        if keep.all():
+            return self
+        parts: dict[str, Any] = {
+            part: {name: column.filter(keep) for name, column in getattr(self, part).items()}
+            for part in ("values", "unreadable", "keys", "selections")
+        }
+        return replace(self, rows=int(np.count_nonzero(keep)), **parts)
 
     def measure(self, name: str, origin: int | None = None) -> NumericColumn:
         """The column from its own origin, or from the one that a baseline was fitted with."""

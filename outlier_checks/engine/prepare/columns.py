@@ -70,7 +70,10 @@ def prepare(
             name: columns.raw[name]
             for name in [*config.segments, *(name for rule in rules for name in rule.by)]
         },
-        selections={rule.where: columns.selection(rule.where) for rule in rules if rule.where},
+        selections={
+            text: columns.selection(text)
+            for text in filter(None, [*(rule.where for rule in rules), *config.conditions])
+        },
         dtypes=columns.dtypes,
         zones=columns.zones,
         parser=parser,

@@ -121,7 +121,7 @@ def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
     return codes, counts[present], keys.cat.to(column.dtype) if is_category else keys.cast(column.dtype)
 
 
-def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) -> tuple[Ints, Mask]:
+def slots_by_group(levels: Sequence[Level], fitted: pl.Series, *_: bool) -> tuple[Ints, Mask]:
     """For each narrowest group: its place among the `fitted` labels, and whether that of a wider group."""
     if not levels:
         return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)
@@ -129,16 +129,20 @@ def slots_by_group(levels: Sequence[Level], fitted: pl.Series, is_frozen: bool) 
         return np.arange(len(fitted)), np.zeros(len(fitted), bool)
     labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
     found = _places(labels, fitted)
-    if is_frozen and (found == NO_SLOT).any():
-        found = np.where(found == NO_SLOT, _places(_loosely(labels), _loosely(fitted)), found)
+    if len(fitted) and (found == NO_SLOT).any():
+        # A spelling that matches two fitted groups, such as Fuel beside FUEL and fuel, matches neither.
+        forms = comparable(fitted)
+        alike = _places(comparable(labels), forms.set(forms.is_duplicated(), None))
+        found = np.where(found == NO_SLOT, alike, found)
     slots, *narrower = np.split(found, np.cumsum([1, *(len(level.labels) for level in levels[:-1])]))
     for level, own in zip(levels, narrower, strict=True):
         slots = np.where(own == NO_SLOT, slots[level.parents], own)
     return slots, slots != narrower[-1]
 
 
-def _loosely(labels: pl.Series) -> pl.Series:
-    """The 1.50 of a CSV file is the 1.5 of a Parquet file, and the 1 of a database is its true."""
+def comparable(labels: pl.Series) -> pl.Series:
+    """One form for labels that differ only in letter case, spaces or format: CSV's 1.50 is Parquet's 1.5."""
+    labels = labels.str.to_lowercase().str.replace_all(r"\s+", " ")
     labels = labels.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}")
     return labels.str.replace_all("=true(,|$)", "=1${1}").str.replace_all("=false(,|$)", "=0${1}")
 

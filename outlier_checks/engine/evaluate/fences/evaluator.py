@@ -11,7 +11,6 @@ import polars as pl
 from outlier_checks.common.arrays import Floats, Ints, Mask, parallel_map, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, RuleFit
-from outlier_checks.engine.baseline.profile import sample_of
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult, fit_rows
 from outlier_checks.engine.evaluate.fences.comparison import Comparison, fence_profile
@@ -114,7 +113,7 @@ class FenceEvaluator(RuleEvaluator):
         self, batch: Batch, measure: NumericColumn, limits: Limits, by: tuple[str, ...]
     ) -> Comparison:
         levels, fitted = batch.levels(by), limits.table["group"]
-        slots, fell_back = slots_by_group(levels, fitted, self.stored is not None)
+        slots, fell_back = slots_by_group(levels, fitted)
         codes = levels[-1].codes if levels else None
         return Comparison(measure, limits, batch.scope(self.rule.where), codes, slots, fell_back)
 
@@ -185,9 +184,6 @@ class FenceEvaluator(RuleEvaluator):
             idle=tuple(name for name, mask in by_column.items() if not count(mask, rows)),
             note=note,
             cannot_fire=None if len(flagged) or is_history else cannot_fire(rule, comparisons),
-            samples={each.measure.name: sample_of(each.measure, scope) for each in comparisons}
-            if is_history
-            else {},
         )
 
     def _enough(self, masks: Sequence[Mask | None], flagged: Ints) -> Mask | None:

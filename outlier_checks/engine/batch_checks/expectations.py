@@ -1,0 +1,121 @@
+"""What one batch is compared with: its period, the batches before it, and the baseline."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from outlier_checks.common.arrays import Floats
+from outlier_checks.common.number_format import number_text
+from outlier_checks.config.config import Config
+from outlier_checks.engine.batch_checks.batch_stats import BatchStats, Metrics
+from outlier_checks.engine.batch_checks.feed import HIGH_QUANTILE, Feed, feed_settings
+from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES, Band, Tolerance, forecast
+from outlier_checks.engine.batch_checks.incidents import Past, Summary
+from outlier_checks.engine.batch_checks.periods import period_of, period_starts, period_text, seconds_of
+from outlier_checks.engine.prepare.units import Unit
+
+_FEWEST_ROWS = 20  # of a history to compare with
+_SURE = 3.3  # standard errors: once in 2,000
+_NEAR_POWER_OF_TEN = 0.2  # in powers of ten
+
+
+class Expectations:
+    def __init__(
+        self, config: Config, stats: BatchStats, feed: Feed | None, past: Past, as_of: datetime | None
+    ) -> None:
+        self.config, self.stats, self.past = config, stats, past
+        self.feed = feed if feed and feed["rows"] >= _FEWEST_ROWS else {}
+        self.has_history = bool(self.feed or past.runs)
+        self.as_of = as_of and period_of(as_of, config.batches.every)
+
+    @cached_property
+    def row_periods(self) -> list[str]:
+        """Those of the rows at 5%, 50% and 95% of the batch in order of time; none if no row has a time."""
+        times = self.stats.times
+        if not len(times):
+            return []
+        return period_text(period_starts(np.quantile(times, [0.05, 0.5, 0.95]), self.config.batches.every))
+
+    @cached_property
+    def period(self) -> str | None:
+        """None for rows of three periods or more, such as a whole history: they are not one batch."""
+        periods = self.row_periods
+        return self.as_of or (periods[1] if 0 < len(set(periods)) < 3 else None)
+
+    @cached_property
+    def earlier_runs(self) -> list[Summary]:
+        return [run for run in self.past.runs if self.period and run["batch"]["period"] < self.period]
+
+    @cached_property
+    def earlier(self) -> list[Metrics]:
+        """The last batches before this one at the same time of day. A run replaces the baseline's batch."""
+        if not self.period:
+            return []
+        fitted = self.feed["recent"] if self.feed.get("settings") == feed_settings(self.config) else []
+        by_period = {each["period"]: each for each in [*fitted, *map(_to_learn_from, self.earlier_runs)]}
+        periods = [each for each in by_period if each < self.period and each[10:] == self.period[10:]]
+        return [by_period[each] for each in sorted(periods)[-MOST_BATCHES:]]
+
+    @cached_property
+    def earlier_times(self) -> Floats:
+        return seconds_of([each["period"] for each in self.earlier])
+
+    def band(self, metric: Callable[[Metrics], float | None], tolerance: Tolerance) -> Band | None:
+        """The forecast of a metric for this batch."""
+        if not self.earlier:
+            return None
+        values = np.array([metric(each) for each in self.earlier], float)
+        known = ~np.isnan(values)
+        return forecast(
+            self.earlier_times[known], values[known], seconds_of([str(self.period)])[0], tolerance
+        )
+
+    def usual_top(self, check: str, column: str) -> float | None:
+        """How high a share goes in all but the rarest batches. None if nothing is known."""
+        fitted = self.feed.get(check, {}).get(column)
+        recent = [each[check].get(column, 0.0) for each in self.earlier if each.get("from_run")]
+        if fitted is None and len(recent) < 10:
+            return None
+        # One accepted batch must not raise the top, so the highest is left out.
+        return max(fitted or 0.0, float(np.quantile(sorted(recent)[:-1] or [0.0], HIGH_QUANTILE)))
+
+    def show(self, column: str, value: float, exactly: bool = False) -> str:
+        return Unit(self.stats.kinds[column]).show(np.array([value if exactly else float(f"{value:.4g}")]))[0]
+
+
+def _to_learn_from(run: Summary) -> Metrics:
+    """A run's metrics, without the levels of segments that it held back."""
+    held = {each["segment"] for each in run["incidents"] if each["action"] == "quarantine"}
+    metrics = run["batch"]["metrics"]
+    levels = {label: each for label, each in metrics["segment_level"].items() if label not in held}
+    return {**metrics, "period": run["batch"]["period"], "segment_level": levels, "from_run": True}
+
+
+def share_limit(usual: float, rows: int, floor: float) -> float:
+    """A share counts when it is both beyond chance, and `floor` of the way from the usual one to all rows."""
+    chance = _SURE * np.sqrt((usual * (1 - usual) + 1 / rows) / rows)
+    return min(1.0, usual + max(floor * (1 - usual), float(chance)))
+
+
+def is_outside(ordered: Floats, band: Band) -> bool:
+    """Whether the median is outside the band, by more than so few values could be by chance."""
+    beyond = max(
+        np.searchsorted(ordered, band.lower), len(ordered) - np.searchsorted(ordered, band.upper, "right")
+    )
+    return bool(beyond > len(ordered) / 2 + np.sqrt(len(ordered)))
+
+
+def factor_of(value: float, usual: float) -> float | None:
+    """Their ratio to two digits, or the power of ten that it is near."""
+    if value * usual <= 0:
+        return None
+    power = round(np.log10(ratio := value / usual))
+    return (
+        10.0**power if power and abs(np.log10(ratio) - power) < _NEAR_POWER_OF_TEN else float(f"{ratio:.2g}")
+    )
+
+
+def times_text(factor: float) -> str:
+    return f"about {number_text(np.array([factor]))[0]} times"

@@ -1,0 +1,115 @@
+"""The checks of single segments: sources, such as stores, that can break or fall silent alone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.rounding import counted
+from outlier_checks.engine.batch_checks.batch_stats import SegmentStats, median
+from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, is_outside, times_text
+from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES, Band, Tolerance, gross_band, weekdays
+from outlier_checks.engine.batch_checks.incidents import Reading
+from outlier_checks.engine.batch_checks.periods import seconds_of
+from outlier_checks.engine.batch_checks.whole_batch import Checked, with_column_spread
+from outlier_checks.engine.prepare.groups import comparable
+
+# Wider than for the whole batch, since each of many segments is one more chance of a false alarm.
+SEGMENT_LEVEL = Tolerance(spreads=7, factor=1.8)
+_FEWEST_REMOVED = 10
+_FEWEST_TO_MISS = 8  # a segment that usually has fewer rows may have none by chance
+_MOST_HOLIDAYS = 1
+_RECENT = 28  # batches in which a segment must have delivered
+
+
+def silent(expected: Expectations) -> Iterator[Checked]:
+    stats, earlier = expected.stats, expected.earlier[-_RECENT:]
+    if len(earlier) < FEWEST_BATCHES or not stats.rows:
+        return
+    days = weekdays(expected.earlier_times[-_RECENT:])
+    is_today = days == weekdays(seconds_of([str(expected.period)]))[0]
+    followed = tuple(f"{name}=" for name, each in stats.segments.items() if not each.too_many)
+    delivered = {label for each in earlier for label in each["segment_rows"] if label.startswith(followed)}
+    for label in sorted(delivered - set(_as_known(expected, delivered).values())):
+        counts = np.array([each["segment_rows"].get(label, 0) for each in earlier])
+        # A store that is closed on Sundays still always delivers on the other days.
+        is_open = np.isin(days, days[counts > 0]) | is_today
+        usual = float(np.median(counts[is_today if is_today.any() else is_open]))
+        is_regular = counts[is_open].min() == counts.max()  # such as one reading a day
+        is_large = usual >= _FEWEST_TO_MISS and np.count_nonzero(counts[is_open] == 0) <= _MOST_HOLIDAYS
+        if is_large or (is_regular and len(earlier) == _RECENT):
+            reason = f"{label} has no rows, where it usually has about {round(usual):,}"
+            yield Checked(Reading("silent", None, label, 0, 1), reason)
+
+
+def segment(expected: Expectations) -> Iterator[Checked]:
+    """Only where at least half of the segments look normal: otherwise the whole batch has changed."""
+    recent = expected.earlier[-1]["segment_level"] if expected.earlier else {}
+    known = _as_known(expected, {*expected.feed.get("segments", {}), *recent})
+    for segments in expected.stats.segments.values():
+        found = {
+            label: list(_of_segment(expected, segments, label, known[label]))
+            for label in sorted(segments.rows)
+        }
+        odd = [label for label, checked in found.items() if checked]
+        normal = len(found) - len(odd)
+        if len(odd) <= normal:
+            others = f"the other {normal:,} look normal" if normal > 1 else "the other one looks normal"
+            yield from (
+                each._replace(reason=f"{each.reason}; {others}") for label in odd for each in found[label]
+            )
+
+
+def _of_segment(expected: Expectations, segments: SegmentStats, label: str, known: str) -> Iterator[Checked]:
+    rows, removed = segments.rows[label], segments.removed[label]
+    is_mostly_removed = removed >= _FEWEST_REMOVED and 2 * removed > rows
+    has_moved = False
+    for name, values in (
+        expected.stats.segment_values[label] if expected.has_history or is_mostly_removed else {}
+    ).items():
+        band = _level_band(expected, known, name, median(values))
+        if not band and is_mostly_removed:
+            band = _band_of_others(expected, segments, label, name)
+        if band and is_outside(values, band):
+            has_moved, factor = True, factor_of(median(values), band.usual)
+            change = f"{times_text(factor)} its usual level" if factor else "far from its usual level"
+            reason = (
+                f"{label}: {name} is {change} in its {counted(rows, 'row')} "
+                f"(median {expected.show(name, median(values))}, usually {expected.show(name, band.usual)})"
+            )
+            yield Checked(
+                Reading("segment", name, label, median(values), band.lower, band.upper), reason, factor
+            )
+    if is_mostly_removed and not has_moved:
+        reason = f"{label}: {removed:,} of its {counted(rows, 'row')} are flagged"
+        yield Checked(Reading("segment", None, label, removed / rows, None, 0.5), reason)
+
+
+def _level_band(expected: Expectations, label: str, column: str, now: float) -> Band | None:
+    quantiles = expected.feed.get("segments", {}).get(label, {}).get(column)
+    last = expected.earlier[-1]["segment_level"].get(label, {}).get(column) if expected.earlier else None
+    if last and 0.8 < now / last < 1.25 and (not quantiles or gross_band(quantiles).holds(now)):
+        return None  # plainly normal, which spares a forecast for most segments
+    band = expected.band(lambda each: each["segment_level"].get(label, {}).get(column), SEGMENT_LEVEL)
+    return with_column_spread(band, quantiles) if band else quantiles and gross_band(quantiles)
+
+
+def _band_of_others(expected: Expectations, segments: SegmentStats, label: str, column: str) -> Band | None:
+    """For a segment with no history, the levels of the other segments stand in."""
+    columns = (expected.stats.segment_values[other] for other in segments.rows if other != label)
+    if not (levels := [median(each[column]) for each in columns if column in each]):
+        return None
+    return gross_band(np.quantile(levels, [0, 0.1, 0.5, 0.9, 1]))
+
+
+def _as_known(expected: Expectations, known: set[str]) -> dict[str, str]:
+    """Each segment of this batch, with its label as the history spells it."""
+    labels = [label for each in expected.stats.segments.values() for label in each.rows]
+    spelling = {label: label for label in labels}
+    if (new := [label for label in labels if label not in known]) and known:
+        by_form = dict(zip(comparable(pl.Series(sorted(known))), sorted(known), strict=True))
+        spelling |= {
+            label: by_form.get(form, label)
+            for label, form in zip(new, comparable(pl.Series(new)), strict=True)
+        }
+    return spelling

@@ -1,0 +1,55 @@
+"""What earlier runs left behind: their summaries are the history that the batch checks follow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from outlier_checks.common.locations import Location
+from outlier_checks.config.config import Config
+from outlier_checks.engine.batch_checks.incidents import Past, Summary
+from outlier_checks.store.run_folder import list_runs
+
+
+def is_of(summary: Summary, config: Config) -> bool:
+    """Whether a run was made with these rules: by their name, or where one has none, by the rules' names."""
+    then = summary["rules"]
+    if config.name and then.get("name"):
+        return then["name"] == config.name
+    return then["rules"].keys() == config.rules.keys()
+
+
+def read_past(config: Config, acceptances: Sequence[Summary], own_folder: Location | None = None) -> Past:
+    """`own_folder` is where this run will be written, if that is known."""
+    acceptances = [each for each in acceptances if each["batch"]["rules"] == config.identity]
+    if not (history := config.batches.history):
+        return Past(acceptances=acceptances)
+    accepted = {each["run_id"] for each in acceptances}
+    runs, problems = list_runs(history)
+    by_period: dict[str, Summary] = {}
+    failed: dict[str, Summary] = {}
+    folders: dict[str, list[str]] = {}
+    for run in sorted(runs, key=lambda run: run.summary["time"]):
+        folder, summary = run.location, run.summary
+        if "batch" not in summary or not is_of(summary, config):
+            continue
+        if period := summary["batch"]["period"]:
+            (by_period if summary["passed"] or summary["run_id"] in accepted else failed)[period] = summary
+        if (
+            summary["passed"]
+            and own_folder
+            and _is_within(own_folder, history)
+            and not _is_within(folder, own_folder)
+        ):
+            folders.setdefault(summary["batch"]["fingerprint"], []).append(str(run))
+    notes = [f"Left out of the history: {problem}" for problem in problems.values()]
+    return Past(
+        [by_period[period] for period in sorted(by_period)],
+        acceptances,
+        folders,
+        failed.keys() - by_period.keys(),
+        notes,
+    )
+
+
+def _is_within(place: Location, folder: Location) -> bool:
+    inner, outer = (each.resolve() if isinstance(each, Path) else Path(each) for each in (place, folder))
+    return inner.is_relative_to(outer)
