@@ -65,8 +65,9 @@ class FileSource:
                     "Check them separately, or name the files with a pattern such as '*.csv'."
                 )
         self.files = self._open(family, found)
-        hints = {part.decimal_hint for part in self.files}
-        self.parser = TextParser(options, decimal_hint=hints.pop() if len(hints) == 1 else None)
+        hint = self.files[0].decimal_hint
+        self.parser = TextParser(options, decimal_hint=hint, all_chunks=self._all_chunks)
+        self._is_split = False  # into several chunks
         self._kept: list[tuple[FileChunk, float]] | None = None
         self._progress = 0.0
 
@@ -110,8 +111,15 @@ class FileSource:
         small = sum(size for size, _ in self._stamps) <= _KEPT_CHUNKS * self._chunk_bytes
         chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted, to_judge)))
         for chunk, self._progress in chunks:
+            self._is_split |= self._progress < 1
             yield chunk
         self._progress = 1.0
+
+    def _all_chunks(self, name: str) -> Iterator[pl.Series]:
+        """One column from its start, apart from the current pass. Nothing for a batch of one chunk."""
+        if self._is_split and name in self._wanted:
+            for chunk, _ in self._kept or self._read(only_wanted=True, to_judge=False):
+                yield chunk.select([name]).to_series()
 
     def _read_and_keep(self) -> Iterator[tuple[FileChunk, float]]:
         kept, cells = [], 0

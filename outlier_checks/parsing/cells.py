@@ -1,4 +1,4 @@
-"""What numbers, timestamps and durations share: missing cells, samples and the two-speed read."""
+"""Helpers for every column parser: missing values, normalized text, samples, and the slow fallback."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ MISSING = frozenset(
     {"", "n/a", "n.a.", "na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "#n/a", "#na", "\\n"}
     | {"-", "–", "—"}
 )
-"""Spellings of a missing value, in lower case and without spaces around them."""
+"""The ways to write a missing value, in lower case and without spaces around them."""
 
 SAMPLE_SIZE = 64
 CELL = pl.col("cell")
@@ -45,28 +45,28 @@ def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
     return cells.to_frame("cell").select(expression).to_series()
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def normalize(cells: pl.Series) -> pl.Series:
     """With ASCII digits and punctuation, and no spaces around; null where missing."""
     text = evaluate(cells, CELL.str.replace_many(_PLAIN_FORMS).str.strip_chars())
     return evaluate(text, pl.when(~CELL.str.to_lowercase().is_in(list(MISSING))).then(CELL))
 
 
-def tidy_cell(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     return (cell if cell.isascii() else cell.translate(_TRANSLATION)).strip()
 
 
 def take_sample(cells: pl.Series) -> list[str]:
-    """Tidy cells that are not missing, from all over the column; all of them if it is short."""
+    """Normalized cells that are not missing, from all over the column; all of them if it is short."""
 
     def spread(cells: pl.Series) -> list[str]:
         # One by one, since a gather first joins all the chunks of a column.
         rows = (_PLACES * len(cells)).astype(int).tolist() if len(cells) > SAMPLE_SIZE else range(len(cells))
-        tidied = (tidy_cell(cell)[:_LONGEST] for cell in map(cells.item, rows) if cell)
-        return [cell for cell in tidied if cell.lower() not in MISSING]
+        normalized = (normalize_cell(cell)[:_LONGEST] for cell in map(cells.item, rows) if cell)
+        return [cell for cell in normalized if cell.lower() not in MISSING]
 
     sample = spread(cells)
     if len(sample) < SAMPLE_SIZE // 4 and len(cells) > SAMPLE_SIZE:
-        return spread(tidy(cells.drop_nulls()).drop_nulls())
+        return spread(normalize(cells.drop_nulls()).drop_nulls())
     return sample
 
 
@@ -78,16 +78,18 @@ def matching(cells: list[str] | pl.Series, pattern: str) -> np.ndarray:
     return np.array([search(cell) is not None for cell in cells], dtype=bool)
 
 
-def complete(cells: pl.Series, quick: pl.Series, thorough: Callable[[pl.Series], pl.Series]) -> Parsed:
-    """Give `thorough` the tidy text of the cells that `quick` has no value for."""
+def fill_unparsed(
+    cells: pl.Series, quick: pl.Series, parse_slowly: Callable[[pl.Series], pl.Series]
+) -> Parsed:
+    """Fill the nulls of `quick`, a fast parse of `cells`, by giving their normalized text to `parse_slowly`."""
     if quick.null_count() == cells.null_count():
         return Parsed(quick, None)
     rows = (quick.is_null() & cells.is_not_null()).arg_true()
-    text = tidy(cells.gather(rows))
+    text = normalize(cells.gather(rows))
     rows, text = rows.filter(text.is_not_null()), text.drop_nulls()
     if text.is_empty():
         return Parsed(quick, None)
-    found = thorough(text)
+    found = parse_slowly(text)
     values = found if len(found) == len(cells) else quick.scatter(rows, found)
     if not found.has_nulls():
         return Parsed(values, None)
@@ -96,5 +98,5 @@ def complete(cells: pl.Series, quick: pl.Series, thorough: Callable[[pl.Series],
     return Parsed(values, pl.Series(unreadable))
 
 
-def nothing(cells: pl.Series, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+def nulls(cells: pl.Series, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     return pl.Series(dtype=dtype).clear(len(cells))

@@ -1,12 +1,12 @@
-"""A column of durations: which format it has, and its values."""
+"""Durations in text: their layouts, the parser of a column, and writing values in its style."""
 
 import re
 from collections import Counter
 
 import polars as pl
 
-from outlier_checks.parsing.cells import CELL, SAMPLE_SIZE, Parsed, complete, evaluate, nothing
-from outlier_checks.parsing.format_inference import Poll
+from outlier_checks.parsing.cells import CELL, SAMPLE_SIZE, Parsed, evaluate, fill_unparsed, nulls
+from outlier_checks.parsing.format_inference import MajorityVote
 
 _MICROS = {"weeks": 604_800e6, "days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6, "ms": 1e3}
 _AMOUNT = "[0-9]{1,12}(?:[.,][0-9]+)?"
@@ -35,9 +35,9 @@ _LAYOUTS = {
 _PATTERNS = {name: re.compile(f"^{pattern}$") for name, pattern in _LAYOUTS.items()}
 
 
-class Durations:
+class DurationParser:
     def __init__(self) -> None:
-        self._layouts: Poll[str] = Poll()
+        self._layouts: MajorityVote[str] = MajorityVote()
         self._examples: list[str] = []
 
     @staticmethod
@@ -51,7 +51,7 @@ class Durations:
     def parse(self, cells: pl.Series, sample: list[str]) -> Parsed:
         self._layouts.add(_layouts_of(sample), len(sample))
         self._examples += sample[: SAMPLE_SIZE - len(self._examples)]
-        micros, unreadable = complete(cells, nothing(cells, pl.Int64), self._read)
+        micros, unreadable = fill_unparsed(cells, nulls(cells, pl.Int64), self._read)
         return Parsed(micros.cast(pl.Duration("us")), unreadable)
 
     def resolution(self) -> float | None:

@@ -1,4 +1,4 @@
-"""How a column's cells decide its format, so that a few strays never do."""
+"""Infers a column's format by counting its cells, so that a few odd cells do not decide it."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -14,11 +14,11 @@ _AMBIGUOUS_CELLS_PER_VOTE_AGAINST_HINT = 3
 
 
 class AmbiguousFormat(DataError):
-    """Cells can be read in two ways, and nothing says which."""
+    """Cells can be read in two ways, and neither the data nor a setting says which."""
 
 
-class Poll(Generic[Choice]):
-    """One aspect of a format. The majority leads, and once it is more than a few strays it is final."""
+class MajorityVote(Generic[Choice]):
+    """Chooses one aspect of a format, such as the decimal mark. A clear majority of enough cells is final."""
 
     def __init__(self, given: Choice | None = None) -> None:
         self.choice = given
@@ -41,14 +41,16 @@ class Poll(Generic[Choice]):
 
 
 class FormatVotes(NamedTuple):
-    """What cells say about a choice between two readings."""
+    """Counts of cells for a choice between two readings, such as day first and month first."""
 
     votes: dict[str, int]  # cells that fit only one reading
     ambiguous: int  # cells that fit both, with different values
     example: str  # one of those
-    alike: set[str]  # readings backed by a cell that looks like the ambiguous ones, so is hardly a stray
+    alike: set[
+        str
+    ]  # readings backed by a cell that resembles the ambiguous ones, so is unlikely to be a typo
 
-    def opinion(self, among: int) -> str | None:
+    def clear_reading(self, among: int) -> str | None:
         """The reading that a sample of `among` cells clearly has."""
         leader = max(self.votes, key=self.votes.__getitem__)
         count = self.votes[leader]
@@ -56,23 +58,26 @@ class FormatVotes(NamedTuple):
 
 
 def decide(
-    poll: Poll[str],
-    evidence: FormatVotes,
+    vote: MajorityVote[str],
+    counted: FormatVotes,
     among: int,
     neighbours: Callable[[], set[str]],
     hint: str | None = None,
 ) -> bool:
-    """Whether the cells can now be read. Where they say too little, all other evidence must agree."""
-    if not evidence.ambiguous:
-        poll.add(evidence.votes, among)
+    """Update `vote`, and return whether the cells can now be read.
+
+    If the column's own cells are not enough, the other columns and the file's `hint` must all agree.
+    """
+    if not counted.ambiguous:
+        vote.add(counted.votes, among)
         return True
-    votes = poll.votes + Counter(evidence.votes)
+    votes = vote.votes + Counter(counted.votes)
     (leader, count), *_ = votes.most_common(1) or [("", 0)]
-    convincing = 2 * count > votes.total() and count * _AMBIGUOUS_CELLS_PER_VOTE >= evidence.ambiguous
-    readings = {leader} if convincing else evidence.alike | neighbours()
-    if hint and not (convincing and count * _AMBIGUOUS_CELLS_PER_VOTE_AGAINST_HINT >= evidence.ambiguous):
+    convincing = 2 * count > votes.total() and count * _AMBIGUOUS_CELLS_PER_VOTE >= counted.ambiguous
+    readings = {leader} if convincing else counted.alike | neighbours()
+    if hint and not (convincing and count * _AMBIGUOUS_CELLS_PER_VOTE_AGAINST_HINT >= counted.ambiguous):
         readings.add(hint)
     if len(readings) != 1:
         return False
-    poll.votes, poll.choice, poll.settled = votes, readings.pop(), True
+    vote.votes, vote.choice, vote.settled = votes, readings.pop(), True
     return True

@@ -1,154 +1,276 @@
-"""Numbers, dates and durations as people write them."""
+"""Parses the text columns of one batch as numbers, timestamps or durations."""
 
 from collections import defaultdict
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import polars as pl
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.value_types import Kind
-from outlier_checks.parsing.cells import MISSING, Parsed, complete, matching, nothing, take_sample
-from outlier_checks.parsing.durations import Durations
-from outlier_checks.parsing.format_inference import AmbiguousFormat, Poll
-from outlier_checks.parsing.number_grammar import PLAIN
-from outlier_checks.parsing.numbers import Numbers
-from outlier_checks.parsing.timestamps import Timestamps
+from outlier_checks.parsing.cells import MISSING, Parsed, fill_unparsed, matching, nulls, take_sample
+from outlier_checks.parsing.durations import DurationParser
+from outlier_checks.parsing.format_inference import AmbiguousFormat, MajorityVote
+from outlier_checks.parsing.numbers import PLAIN, NumberParser
+from outlier_checks.parsing.timestamps import TimestampParser
 
-__all__ = ["MISSING", "Parsed", "TextParser"]
+__all__ = ["MISSING", "AmbiguousFormat", "Parsed", "TextParser"]
 
-Reader = Numbers | Timestamps | Durations
+ColumnParser = NumberParser | TimestampParser | DurationParser
 
 # In a tie the earlier wins: "3 days" is how pandas writes a duration.
-_READERS: dict[Kind, type[Reader]] = {"timestamp": Timestamps, "duration": Durations, "number": Numbers}
+_PARSERS: dict[Kind, type[ColumnParser]] = {
+    "timestamp": TimestampParser,
+    "duration": DurationParser,
+    "number": NumberParser,
+}
+_SAMPLED_PER_CHUNK = 5_000
+_NUMBER_OR_DATE = r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"
+# A few unreadable cells are typos. From these counts on, the whole column is refused.
+_FEWEST_UNREADABLE, _FEWEST_UNREADABLE_IN_A_PART = 2, 1000
+_FEWEST_OF_A_FORMAT, _SHARE_OF_A_FORMAT = 3, 0.05
+
+
+class _CellCounts(NamedTuple):
+    rows: int
+    values: int
+    unreadable: int
+    in_another_format: int  # unreadable, but they look like numbers or dates
+
+    @classmethod
+    def of(cls, cells: pl.Series, parsed: Parsed) -> "_CellCounts":
+        bad = cells.clear() if parsed.unreadable is None else cells.filter(parsed.unreadable)
+        return cls(len(cells), parsed.values.count(), len(bad), int(bad.str.contains(_NUMBER_OR_DATE).sum()))
+
+    def is_mostly_unreadable(self, fewest: int) -> bool:
+        return self.unreadable >= fewest and self.unreadable > self.values
+
+    def mixes_formats(self, fewest: int) -> bool:
+        return self.in_another_format >= max(fewest, _SHARE_OF_A_FORMAT * self.rows)
 
 
 class TextParser:
-    """Reads the text columns of one batch. It remembers each column's format from piece to piece.
+    """It remembers each column's format from chunk to chunk.
+
+    A source that comes in several chunks gives `all_chunks`, which reads one column again from its start. It
+    is called only where one chunk is not enough to decide, so that the answer is that of the whole column.
 
     Threads may parse different columns at once: columns learn of each other only through `survey`.
     """
 
-    def __init__(self, options: ReadOptions, *, decimal_hint: Literal[".", ","] | None = None) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        *,
+        decimal_hint: Literal[".", ","] | None = None,
+        all_chunks: Callable[[str], Iterable[pl.Series]] | None = None,
+    ) -> None:
         self.options = options
         self.decimal_hint = decimal_hint
+        self.all_chunks = all_chunks
         self.known_units: dict[str, str] = {}  # of a baseline: a cell may then have its unit or none
-        self._kinds: defaultdict[str, Poll[Kind]] = defaultdict(Poll)
-        self._readers: dict[tuple[str, Kind], Reader] = {}
-        self._latest: dict[str, Reader] = {}
-        self._piece = pl.DataFrame()
-        self._earlier: dict[Kind, set[str]] = {}
-        self._opinions: dict[Kind, set[str]] = {}
+        self._kinds: defaultdict[str, MajorityVote[Kind]] = defaultdict(MajorityVote)
+        self._parsers: dict[tuple[str, Kind], ColumnParser] = {}
+        self._last_kind: dict[str, Kind] = {}
+        self._expected: dict[str, Kind | None] = {}
+        self._declared_missing: dict[str, Sequence[str]] = {}
+        self._column_counts: dict[str, _CellCounts | None] = {}
+        self._chunk = pl.DataFrame()
+        self._earlier_readings: dict[Kind, set[str]] = {}
+        self._clear_readings: dict[Kind, set[str]] = {}
 
-    def survey(self, piece: pl.DataFrame) -> None:
+    def survey(self, chunk: pl.DataFrame) -> None:
         """Show the columns that are about to be parsed, so that they can settle each other's ambiguity."""
-        self._piece, self._opinions, self._earlier = piece, {}, {}
-        for (_, kind), reader in self._readers.items():
-            if isinstance(reader, Durations):
+        self._chunk, self._clear_readings, self._earlier_readings = chunk, {}, {}
+        for (_, kind), parser in self._parsers.items():
+            if isinstance(parser, DurationParser):
                 continue
-            poll = reader.reading
-            if poll.settled and poll.is_clear and poll.choice:
-                self._earlier.setdefault(kind, set()).add(poll.choice)
+            vote = parser.reading
+            if vote.settled and vote.is_clear and vote.choice:
+                self._earlier_readings.setdefault(kind, set()).add(vote.choice)
 
     def parse(self, cells: pl.Series, expect: Kind | None = None) -> Parsed:
         """Parse the String column `cells.name`, as `expect` or else as whatever it mostly holds.
 
-        Raises DataError only where the format is ambiguous. The caller decides about unreadable cells.
+        Raises only where the format is ambiguous. The caller decides about unreadable cells.
         """
-        name, cells = cells.name, cells.alias("")  # Polars takes a name such as ^a$ for a pattern
-        sample = take_sample(cells)
-        kind = expect or self._kind(name, sample)
-        if (name, kind) not in self._readers:
-            self._readers[name, kind] = self._new_reader(kind, self.known_units.get(name, ""))
-        reader = self._latest[name] = self._readers[name, kind]
         try:
-            values, unreadable = reader.parse(cells, sample)
-        except AmbiguousFormat as ambiguity:
-            if expect or 2 * reader.recognised(sample) >= len(sample) or self._kinds[name].settled:
-                raise DataError(f"Column {name!r} {ambiguity}") from None
-            # Mostly words, which no setting would turn into values.
-            values, unreadable = complete(
-                cells, nothing(cells, pl.Float64), lambda text: nothing(text, pl.Float64)
+            return self._parse(cells, expect)
+        except AmbiguousFormat:
+            chunks = self._chunks_of(cells.name)
+            samples = [chunk.gather_every(1 + len(chunk) // _SAMPLED_PER_CHUNK) for chunk in chunks]
+            if not samples:
+                raise
+        self._parse(pl.concat(samples).alias(cells.name), expect)
+        return self._parse(cells, expect)
+
+    def parse_checked(
+        self, cells: pl.Series, expect: Kind | None, missing: Sequence[str] = (), is_part: bool = False
+    ) -> tuple[pl.Series, pl.Series | None]:
+        """The values, and the text of any unreadable cells. Refuses a column that has too many of those.
+
+        `missing` are the column's declared missing values, which `cells` no longer holds. `is_part` says that
+        the batch has other rows.
+        """
+        name = cells.name
+        self._expected[name], self._declared_missing[name] = expect, missing
+        parsed, cells = self.parse(cells, expect), cells.alias("")
+        values = parsed.values.alias("")
+        if parsed.unreadable is None:
+            return values, None
+        counts, bad = _CellCounts.of(cells, parsed), cells.filter(parsed.unreadable)
+        fewest = _FEWEST_UNREADABLE_IN_A_PART if is_part else _FEWEST_UNREADABLE
+        is_suspect = counts.is_mostly_unreadable(1) or counts.mixes_formats(1)
+        if is_suspect and (whole := self._count_all_chunks(name)):
+            counts, fewest = whole, _FEWEST_UNREADABLE
+        if counts.is_mostly_unreadable(fewest):
+            examples = ", ".join(f"{cell!r:.40}" for cell in bad.unique(maintain_order=True).head(3))
+            unit = self.unit(name)
+            raise DataError(
+                f"Column {name!r} is mostly not {expect or 'number'}s{f' in {unit}' * bool(unit)}: "
+                f"at least {counts.unreadable:,} of its cells are like {examples}. "
+                "Check that the rule names the right column, and the read: settings."
             )
-        return Parsed(values.alias(name), None if unreadable is None else unreadable.alias(name))
+        # Cells that fit both formats would be misread, so flagging the others is not enough.
+        if counts.mixes_formats(_FEWEST_OF_A_FORMAT) and len(
+            odd := bad.filter(bad.str.contains(_NUMBER_OR_DATE))
+        ):
+            usual = cells.filter(values.is_not_null()).first()
+            raise DataError(
+                f"Column {name!r} mixes two formats: {odd[0]!r} is not written like "
+                f"{'the other cells' if usual is None else repr(usual)}. Export the column in one format."
+            )
+        return values, pl.select(pl.when(parsed.unreadable).then(cells)).to_series()
+
+    def holds_values(self, cells: pl.Series, strictly: bool) -> bool:
+        """Whether a text column is mostly values; or, `strictly`, has no words and no codes such as 007."""
+        parsed, cells = self.parse(cells), cells.alias("")
+        if strictly:
+            return parsed.unreadable is None and not cells.str.contains(r"^\s*0\d+\s*$").any()
+        return not _CellCounts.of(cells, parsed).is_mostly_unreadable(1)
+
+    def utc_offsets(self, cells: pl.Series) -> pl.Series:
+        """The offset that each cell is written with, for a column that was parsed as timestamps in UTC."""
+        parser = self._parsers[cells.name, "timestamp"]
+        assert isinstance(parser, TimestampParser)
+        return parser.utc_offsets(cells.alias(""))
 
     def format(self, values: pl.Series) -> pl.Series:
-        """Write repaired values the way that the parsed column `values.name` writes its own. Never rounds."""
+        """Write values the way that the parsed column `values.name` writes its own. Never rounds."""
         name, values = values.name, values.alias("")
         if values.dtype.is_float():
             values = values.fill_nan(None)
         if values.null_count() == len(values):
-            return nothing(values, pl.String).alias(name)
-        kind: Kind = (
-            "duration"
-            if values.dtype == pl.Duration
-            else "timestamp"
-            if values.dtype.is_temporal()
-            else "number"
-        )
-        reader = self._readers.get((name, kind)) or self._new_reader(kind)
-        return reader.format(values.cast(pl.Int8) if values.dtype == pl.Boolean else values).alias(name)
+            return nulls(values, pl.String).alias(name)
+        kind: Kind = "timestamp" if values.dtype.is_temporal() else "number"
+        if values.dtype == pl.Duration:
+            kind = "duration"
+        parser = self._parsers.get((name, kind)) or self._new_parser(kind)
+        return parser.format(values.cast(pl.Int8) if values.dtype == pl.Boolean else values).alias(name)
 
     def resolution(self, name: str) -> float | None:
         """The step that a parsed column is written in, in seconds for times; None if unknown or very fine."""
-        return self._latest[name].resolution() if name in self._latest else None
+        if name not in self._last_kind:
+            return None
+        self._count_all_chunks(name)  # a later chunk may have more decimals
+        return self._parsers[name, self._last_kind[name]].resolution()
+
+    def kind(self, name: str) -> Kind | None:
+        """What a column was last parsed as."""
+        return self._last_kind.get(name)
 
     def unit(self, name: str) -> str:
         """What a parsed column's numbers are written with, such as kg or $; empty where they are plain."""
-        return reader.unit if isinstance(reader := self._latest.get(name), Numbers) else ""
+        parser = self._parsers[name, "number"] if self.kind(name) == "number" else None
+        return parser.unit if isinstance(parser, NumberParser) else ""
 
     def units(self) -> dict[str, str]:
-        return {name: unit for name in self._latest if (unit := self.unit(name))}
+        return {name: unit for name in self._last_kind if (unit := self.unit(name))}
 
     def readings(self) -> set[tuple[str, Kind, str]]:
         """The decimal mark or the date order that each column was read with."""
         return {
-            (name, kind, reader.reading.choice)
-            for (name, kind), reader in self._readers.items()
-            if not isinstance(reader, Durations) and reader.reading.choice
+            (name, kind, parser.reading.choice)
+            for (name, kind), parser in self._parsers.items()
+            if not isinstance(parser, DurationParser) and parser.reading.choice
         }
 
-    def _kind(self, name: str, sample: list[str]) -> Kind:
-        poll = self._kinds[name]
-        if not poll.settled:
+    def _parse(self, cells: pl.Series, expect: Kind | None) -> Parsed:
+        name, cells = cells.name, cells.alias("")  # Polars takes a name such as ^a$ for a pattern
+        sample = take_sample(cells)
+        kind = expect or self._infer_kind(name, sample)
+        if (name, kind) not in self._parsers:
+            self._parsers[name, kind] = self._new_parser(kind, self.known_units.get(name, ""))
+        parser, self._last_kind[name] = self._parsers[name, kind], kind
+        try:
+            values, unreadable = parser.parse(cells, sample)
+        except AmbiguousFormat as ambiguity:
+            if expect or 2 * parser.recognised(sample) >= len(sample) or self._kinds[name].settled:
+                raise AmbiguousFormat(f"Column {name!r} {ambiguity}") from None
+            # Mostly words, which no setting would turn into values.
+            values, unreadable = fill_unparsed(
+                cells, nulls(cells, pl.Float64), lambda text: nulls(text, pl.Float64)
+            )
+        return Parsed(values.alias(name), None if unreadable is None else unreadable.alias(name))
+
+    def _chunks_of(self, name: str) -> Iterator[pl.Series]:
+        missing = list(self._declared_missing.get(name, ()))
+        for chunk in self.all_chunks(name) if self.all_chunks else ():
+            cells = chunk.alias("").cast(pl.String)
+            if missing:
+                cells = pl.select(pl.when(~cells.str.strip_chars().is_in(missing)).then(cells)).to_series()
+            yield cells.alias("")
+
+    def _count_all_chunks(self, name: str) -> _CellCounts | None:
+        """Parses the whole column, once. None if there are no other chunks to read."""
+        if name not in self._column_counts:
+            expect = self._expected.get(name)
+            each = [_CellCounts.of(c, self.parse(c.alias(name), expect)) for c in self._chunks_of(name)]
+            self._column_counts[name] = _CellCounts(*map(sum, zip(*each, strict=True))) if each else None
+        return self._column_counts[name]
+
+    def _infer_kind(self, name: str, sample: list[str]) -> Kind:
+        vote = self._kinds[name]
+        if not vote.settled:
             votes = _kinds_of(sample)
             kind = max(votes, key=votes.__getitem__)
             if 2 * votes[kind] >= len(sample):
-                poll.add({kind: votes[kind]}, len(sample))
-            elif votes[kind] and poll.choice is None:
+                vote.add({kind: votes[kind]}, len(sample))
+            elif votes[kind] and vote.choice is None:
                 return kind
-        return poll.choice or "number"
+        return vote.choice or "number"
 
-    def _new_reader(self, kind: Kind, known_unit: str = "") -> Reader:
+    def _new_parser(self, kind: Kind, known_unit: str = "") -> ColumnParser:
         if kind == "number":
-            return Numbers(
-                self.options.decimal, self.decimal_hint, lambda: self._neighbours(kind), known_unit
+            return NumberParser(
+                self.options.decimal, self.decimal_hint, lambda: self._other_columns(kind), known_unit
             )
         if kind == "timestamp":
-            return Timestamps(self.options.date_order, lambda: self._neighbours(kind))
-        return Durations()
+            return TimestampParser(self.options.date_order, lambda: self._other_columns(kind))
+        return DurationParser()
 
-    def _neighbours(self, kind: Kind) -> set[str]:
+    def _other_columns(self, kind: Kind) -> set[str]:
         """The readings that columns clearly have. It depends on the surveyed cells alone, not on timing."""
-        if kind not in self._opinions:
-            opinions = set(self._earlier.get(kind, ()))
-            for column in self._piece.get_columns():
-                reader = self._new_reader(kind)
-                if column.dtype != pl.String or isinstance(reader, Durations):
+        if kind not in self._clear_readings:
+            readings = set(self._earlier_readings.get(kind, ()))
+            for column in self._chunk.get_columns():
+                parser = self._new_parser(kind)
+                if column.dtype != pl.String or isinstance(parser, DurationParser):
                     continue
                 sample = take_sample(column.alias(""))
-                if 2 * reader.recognised(sample) > len(sample) and (opinion := reader.opinion(sample)):
-                    opinions.add(opinion)
-            self._opinions[kind] = opinions
-        return self._opinions[kind]
+                if 2 * parser.recognised(sample) > len(sample) and (reading := parser.clear_reading(sample)):
+                    readings.add(reading)
+            self._clear_readings[kind] = readings
+        return self._clear_readings[kind]
 
 
 def _kinds_of(sample: list[str]) -> dict[Kind, int]:
     if matching(sample, PLAIN).all():
         return {"number": len(sample)}
     votes: dict[Kind, int] = {}
-    for kind, reader in _READERS.items():
-        votes[kind] = reader.recognised(sample)
+    for kind, parser in _PARSERS.items():
+        votes[kind] = parser.recognised(sample)
         if votes[kind] == len(sample):
             break
     return votes

@@ -1,6 +1,7 @@
-"""A column of dates or timestamps: which format it has, and its values."""
+"""Dates and times in text: their layouts, the parser of a column, and writing values in its style."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -10,40 +11,140 @@ from outlier_checks.parsing.cells import (
     CELL,
     SAMPLE_SIZE,
     Parsed,
-    complete,
     evaluate,
-    nothing,
+    fill_unparsed,
+    normalize,
+    nulls,
     take_sample,
-    tidy,
 )
-from outlier_checks.parsing.format_inference import ENOUGH_VOTES, AmbiguousFormat, FormatVotes, Poll, decide
-from outlier_checks.parsing.timestamp_grammar import DAY, LAYOUTS, SECOND, YEAR_LAST, instants, layouts_of
-from outlier_checks.parsing.timestamp_style import TimestampStyle
+from outlier_checks.parsing.format_inference import (
+    ENOUGH_VOTES,
+    AmbiguousFormat,
+    FormatVotes,
+    MajorityVote,
+    decide,
+)
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(MONTHS, 1) for size in (3, 9)} | {"sept": 9}
+
+_YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
+_DAY = "(?P<day>[0-9]{1,2})(?P<ordinal>st|nd|rd|th)?"
+_NAME = f"(?P<name>{'|'.join(_MONTH_NUMBERS)})"
+_WEEKDAY = r"(?:(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)\.?,? +)?"
+_FRACTION = "(?P<fraction>[.,][0-9]+)?"
+_ZONE = "(?: ?(?P<zone>z|(?:utc|gmt)?[-+][0-9]{1,2}(?::?[0-5][0-9])?|utc|gmt))?"
+_TIME = (
+    "(?P<time>(?:t|,? +|:| at )(?P<hour>[0-9]{1,2})[:.](?P<minute>[0-5][0-9])"
+    rf"(?P<seconds>[:.](?P<second>[0-5][0-9]|60){_FRACTION})?(?: *(?P<half>[ap]\.?m\.?))?{_ZONE})?"
+)
+_COMPACT_TIME = (
+    "(?P<time>[t _]?(?P<hour>[0-9]{2}):?(?P<minute>[0-5][0-9])"
+    f"(?P<seconds>:?(?P<second>[0-5][0-9]){_FRACTION})?{_ZONE})?"
+)
+_LAYOUTS = {
+    "year first": "(?P<year>[0-9]{4})[-/.年년] ?(?P<month>[0-9]{1,2})[-/.月월] ?(?P<day>[0-9]{1,2})[.日일]?"
+    + _TIME,
+    # `day` and `month` trade places in a month-first column.
+    **{
+        mark: f"(?P<day>[0-9]{{1,2}})[{mark}] ?(?P<month>[0-9]{{1,2}})[{mark}] ?{_YEAR}{_TIME}"
+        for mark in "/.-"
+    },
+    "day, name": f"{_WEEKDAY}{_DAY}[-/. ]*{_NAME}[-/., ]*{_YEAR}{_TIME}",
+    "name, day": f"{_WEEKDAY}{_NAME}[-/. ]+{_DAY}[-/, ]+{_YEAR}{_TIME}",
+    "year, name": f"(?P<year>[0-9]{{4}})[-/ ]{_NAME}[-/ ]{_DAY}{_TIME}",
+    "compact": "(?P<year>[0-9]{4})(?P<month>[01][0-9])(?P<day>[0-3][0-9])" + _COMPACT_TIME,
+    "serial": f"(?P<serial>[0-9]{{5}}{_FRACTION})",
+}
+LAYOUTS = {name: f"(?i)^{pattern}$" for name, pattern in _LAYOUTS.items()}
+YEAR_LAST = ("/", ".", "-")
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+SERIAL_OF_1970 = 25_569
+_FIELDS = ("month", "name", "half", "zone")
+
+
+def layouts_of(sample: list[str]) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for name, pattern in LAYOUTS.items():
+        found[name] = sum(1 for _ in filter(re.compile(pattern).search, sample))
+        if found.total() == len(sample):
+            break
+    return +found
+
+
+def offset_of(zone: str) -> int:
+    """Microseconds ahead of UTC."""
+    parts = re.search("([-+])([0-9]{1,2}?):?([0-9]{2})?$", zone)
+    return int(parts[1] + "60") * (int(parts[2]) * 60 + int(parts[3] or 0)) * SECOND if parts else 0
+
+
+def fields_of(text: pl.Series, layout: str) -> pl.DataFrame:
+    fields = evaluate(text, CELL.str.extract_groups(LAYOUTS[layout])).struct.unnest()
+    return fields.with_columns(pl.lit(None, pl.String).alias(name) for name in _FIELDS if name not in fields)
+
+
+def instants(text: pl.Series, layout: str, month_first: bool, usual_offset: int | None) -> pl.Series:
+    """Microseconds since 1970; null for what is no such time, or differs from the column in having a zone."""
+    if layout == "serial":
+        days = CELL.str.extract(LAYOUTS[layout]).str.replace(",", ".").cast(pl.Float64) - SERIAL_OF_1970
+        return evaluate(text, (days * (DAY // 1000)).round().cast(pl.Int64) * 1000)
+    fields = fields_of(text, layout)
+    year, month, day, hour, minute, second = (
+        pl.col(name).cast(pl.Int64, strict=False)
+        for name in ("year", "month", "day", "hour", "minute", "second")
+    )
+    if month_first:
+        month, day = day, month
+    if "name" in layout:
+        month = pl.col("name").str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None)
+    year = pl.when(pl.col("year").str.len_bytes() == 4).then(year).otherwise((year + 31) % 100 + 1969)
+    written = (year * 10_000 + month * 100 + day).cast(pl.String).str.zfill(8)
+    date = pl.when(year > 0).then(written).str.to_date("%Y%m%d", strict=False).cast(pl.Int64) * DAY
+
+    half = pl.col("half").str.head(1).str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + (half == "p") * 12)
+    micros = pl.col("fraction").str.slice(1, 6).str.pad_end(6, "0").cast(pl.Int64, strict=False).fill_null(0)
+    clock = (hour * 3600 + minute * 60 + second.fill_null(0)) * SECOND + micros
+    offsets = {zone: offset_of(zone) for zone in fields["zone"].drop_nulls().unique()}
+    offsets = {zone: offset for zone, offset in offsets.items() if abs(offset) < DAY}
+    offset = (
+        pl.when(pl.col("zone").is_null()).then(0)
+        if usual_offset is None
+        else pl.col("zone").replace_strict(offsets, default=None, return_dtype=pl.Int64)
+    )
+    since_midnight = (
+        pl.when(pl.col("time").is_null()).then(-(usual_offset or 0)).when(clock <= DAY).then(clock - offset)
+    )
+    return fields.select(date + since_midnight).to_series()
+
 
 _YEAR_1000, _YEAR_10000 = -354_285 * DAY, 2_932_897 * DAY
 _SETTINGS = "`read: {date_order: day_first}` or `read: {date_order: month_first}`"
 
 
-class Timestamps:
+class TimestampParser:
     def __init__(self, date_order: str | None, neighbours: Callable[[], set[str]]) -> None:
-        self.reading = Poll(date_order)  # whether the day or the month is first
+        self.reading = MajorityVote(date_order)  # whether the day or the month is first
         self._neighbours = neighbours
-        self._layouts: Poll[str] = Poll()
+        self._layouts: MajorityVote[str] = MajorityVote()
         self._examples: list[str] = []
         self._style = TimestampStyle([], self._layout, False, None)
         self._zoned: bool | None = None  # fixed by the first time of day, since values go on its clock
         self._has_times = False
+        self._finest_step = DAY
 
     @staticmethod
     def recognised(sample: list[str]) -> int:
         """Cells of digits alone are numbers unless a timestamp is expected."""
         return layouts_of([cell for cell in sample if not re.fullmatch("[0-9]*[.,]?[0-9]*", cell)]).total()
 
-    def opinion(self, sample: list[str]) -> str | None:
+    def clear_reading(self, sample: list[str]) -> str | None:
         self._layouts.add(layouts_of(sample), len(sample))
         if self._layout not in YEAR_LAST:
             return None
-        return _evidence(self._dates(pl.Series(sample))).opinion(len(sample))
+        return _count_votes(self._dates(pl.Series(sample))).clear_reading(len(sample))
 
     def parse(self, cells: pl.Series, sample: list[str]) -> Parsed:
         if not self._layouts.settled:
@@ -51,7 +152,8 @@ class Timestamps:
         if self._layout in YEAR_LAST and not self.reading.settled:
             self._learn_order(cells, sample)
         self._learn_style(cells, sample)
-        micros, unreadable = complete(cells, self._quick(cells), self._thorough)
+        self._finest_step = min([self._finest_step, self._style.finest_step, *_steps(sample, self._layout)])
+        micros, unreadable = fill_unparsed(cells, self._parse_quickly(cells), self._parse_slowly)
         self._has_times = (
             self._has_times or self._style.finest_step < DAY or bool(((micros % DAY) != 0).any())
         )
@@ -66,7 +168,14 @@ class Timestamps:
         return self._style.write(moments.dt.epoch("us") + self._style.offset)
 
     def resolution(self) -> float | None:
-        return self._style.finest_step / SECOND if self._layouts.choice else None
+        return self._finest_step / SECOND if self._layouts.choice else None
+
+    def utc_offsets(self, cells: pl.Series) -> pl.Series:
+        """The offset that each cell is written with; the column's usual one for a date with no time."""
+        zones = fields_of(normalize(cells), self._layout)["zone"]
+        offsets = {zone: offset_of(zone) for zone in zones.drop_nulls().unique()}
+        micros = zones.replace_strict(offsets, default=self._style.offset, return_dtype=pl.Int64)
+        return micros.cast(pl.Duration("us"))
 
     @property
     def _layout(self) -> str:
@@ -78,18 +187,18 @@ class Timestamps:
 
     def _learn_order(self, cells: pl.Series, sample: list[str]) -> None:
         dates = self._dates(pl.Series(sample, dtype=pl.String))
-        evidence = _evidence(dates)
-        if len(cells) > SAMPLE_SIZE and max(evidence.votes.values()) < ENOUGH_VOTES:
-            dates = self._dates(tidy(cells))
-            evidence = _evidence(dates)
+        counted = _count_votes(dates)
+        if len(cells) > SAMPLE_SIZE and max(counted.votes.values()) < ENOUGH_VOTES:
+            dates = self._dates(normalize(cells))
+            counted = _count_votes(dates)
         if _may_start_with_year(dates):
             raise AmbiguousFormat(
                 f"has dates such as {dates['cell'][0]!r}, which may start with the year or the day. Write "
                 "the year with four digits, or add `read: {date_order: day_first}` to the rules."
             )
-        if not decide(self.reading, evidence, dates.height, self._neighbours):
+        if not decide(self.reading, counted, dates.height, self._neighbours):
             raise AmbiguousFormat(
-                f"has dates such as {evidence.example!r}, which may have the day or the month first. "
+                f"has dates such as {counted.example!r}, which may have the day or the month first. "
                 f"Add {_SETTINGS} to the rules."
             )
 
@@ -110,10 +219,10 @@ class Timestamps:
         if self._style.zones and self._zoned is None:
             self._zoned = bool(self._style.zone)
 
-    def _quick(self, cells: pl.Series) -> pl.Series:
+    def _parse_quickly(self, cells: pl.Series) -> pl.Series:
         pattern = self._style.quick_pattern()
         if pattern is None:
-            return nothing(cells, pl.Int64)
+            return nulls(cells, pl.Int64)
         micros = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).to_physical()
         array = micros.drop_nulls().to_numpy()
         if len(array) and not _YEAR_1000 <= array.min() <= array.max() < _YEAR_10000:
@@ -121,11 +230,11 @@ class Timestamps:
             micros = evaluate(micros, pl.when(CELL.is_between(_YEAR_1000, _YEAR_10000, "left")).then(CELL))
         return micros - self._style.offset if self._style.offset and not self._style.varies else micros
 
-    def _thorough(self, text: pl.Series) -> pl.Series:
+    def _parse_slowly(self, text: pl.Series) -> pl.Series:
         return instants(text, self._layout, self._month_first, self._style.offset if self._zoned else None)
 
 
-def _evidence(dates: pl.DataFrame) -> FormatVotes:
+def _count_votes(dates: pl.DataFrame) -> FormatVotes:
     first, second = dates["a"].to_numpy(), dates["b"].to_numpy()
     possible = (first >= 1) & (first <= 31) & (second >= 1) & (second <= 31)
     ambiguous = possible & (first <= 12) & (second <= 12) & (first != second)
@@ -144,3 +253,133 @@ def _may_start_with_year(dates: pl.DataFrame) -> bool:
     first, last = dates["a"].to_numpy(), dates["c"].to_numpy()
     days = len(np.unique(last[(last >= 1) & (last <= 31)]))
     return days >= 7 and days > 2 * len(np.unique(first)) and first.min() > 12 and bool(np.median(last) <= 31)
+
+
+_MINUTE = 60 * SECOND
+_ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
+
+
+class TimestampStyle:
+    def __init__(self, examples: list[str], layout: str, month_first: bool, zoned: bool | None) -> None:
+        self._layout, self._month_first = layout, month_first
+        self._examples = [parts for cell in examples if (parts := re.search(LAYOUTS[layout], cell))]
+        self._fields = [parts.groupdict() for parts in self._examples]
+        timed = [parts for parts in self._examples if parts.groupdict().get("time")]
+        if zoned is None:
+            zoned = 2 * sum(bool(parts["zone"]) for parts in timed) > len(timed)
+        self.zones = Counter(parts["zone"] or "" for parts in timed if bool(parts["zone"]) == zoned)
+        self.zone = max(self.zones, key=self.zones.__getitem__, default="")
+        candidates = [parts for parts in timed if (parts["zone"] or "") == self.zone] or self._examples
+        steps = Counter(map(_step, candidates))
+        self._step = max(steps, key=steps.__getitem__, default=DAY)
+        self._model = next((parts for parts in candidates if _step(parts) == self._step), None)
+        self.finest_step = min(map(_step, self._examples), default=DAY)
+
+    def quick_pattern(self) -> str | None:
+        """For strptime, where that reads nothing wrongly. A zone that never varies is plain text in it."""
+        fields = self._model.groupdict() if self._model else {}
+        if len(fields.get("year") or "") != 4 or self._layout == "compact" or "name" in fields:
+            return None
+        fraction = fields["fraction"] or ""
+        if fields["half"] or fraction.startswith(","):
+            return None
+        pattern = self._pattern(self._step, "%#z" if self.varies else self.zone).replace("%-", "%")
+        lengths = {len(parts["fraction"] or "") for parts in self._examples}
+        fixed_width = len(lengths) == 1 and len(fraction) in (0, 4, 7, 10)
+        return pattern if fixed_width else re.sub(r"%S(\.%.f)?", "%S%.f", pattern)
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.zone) and len(self.zones) > 1
+
+    def write(self, micros: pl.Series) -> pl.Series:
+        """From microseconds since 1970 on the column's own clock. A finer value gets a longer pattern."""
+        if self._layout == "serial":
+            days = (micros / DAY + SERIAL_OF_1970).cast(pl.String).str.strip_suffix(".0")
+            return days.str.replace(r"\.", ",") if any("," in parts[0] for parts in self._examples) else days
+        moments = CELL.cast(pl.Datetime("us"))
+        written = pl.lit(None, pl.String)
+        for step in sorted({self._step, *(step for step in (1, 1000, SECOND, _MINUTE) if step < self._step)}):
+            pattern = self._pattern(step, self.zone)
+            text = (
+                pl.when(moments.dt.year().is_between(1969, 2068))  # what two digits can stand for
+                .then(moments.dt.strftime(pattern))
+                .otherwise(moments.dt.strftime(pattern.replace("%y", "%Y")))
+            )
+            if (surplus := _digits(step) % 3) and step < SECOND:  # strftime writes 3, 6 or 9 digits
+                text = text.str.replace(
+                    f"(:[0-9]{{2}}[.,][0-9]{{{_digits(step)}}})0{{{3 - surplus}}}", "${1}"
+                )
+            written = pl.when(CELL % step == 0).then(text).otherwise(written)
+        model = self._model.groupdict() if self._model else {}
+        if model.get("ordinal"):
+            ending = moments.dt.day().replace_strict(_ORDINALS, default="th")
+            written = written.str.split("~").list.join(ending)
+        if (model.get("name") or "").isupper():
+            written = written.str.to_uppercase()
+        return evaluate(micros, written)
+
+    @property
+    def offset(self) -> int:
+        return offset_of(self.zone)
+
+    def _pattern(self, step: int, zone: str) -> str:
+        fraction = "" if step >= SECOND else f"%{9 if self._is_nano else 6 if step < 1000 else 3}f"
+        if self._model is None:
+            return "%Y-%m-%d" + (" %H:%M:%S" + (fraction and "." + fraction)) * (step < DAY)
+        model = self._model.groupdict()
+        colon = "" if self._layout == "compact" and ":" not in self._model[0] else ":"
+        fraction = fraction and (model["fraction"] or ".")[0] + fraction
+        seconds = ((model["seconds"] or "")[: -2 - len(model["fraction"] or "")] or colon) + "%S" + fraction
+        day, month = ("m", "d") if self._month_first else ("d", "m")
+        directives = {
+            "year": "%Y" if len(model["year"]) == 4 else "%y",
+            "month": self._padded("month", month),
+            "day": self._padded("day", day),
+            "ordinal": "~",
+            "name": "%B" if self._has_full_names else "%b",
+            "weekday": "%a" if len(model.get("weekday") or "") < 6 else "%A",
+            "hour": self._padded("hour", "I" if model.get("half") else "H"),
+            "minute": "%M" + seconds * (step < _MINUTE),
+            "seconds": "",
+            "half": "%p" if (model.get("half") or "").isupper() else "%P",
+            "zone": zone,
+        }
+        pattern = self._model[0]
+        for name in sorted(
+            (name for name in directives if model.get(name)), key=self._model.start, reverse=True
+        ):
+            pattern = pattern[: self._model.start(name)] + directives[name] + pattern[self._model.end(name) :]
+        return pattern + f" %H{colon}%M{seconds}" * (step < DAY and not model["time"])
+
+    def _padded(self, field: str, letter: str) -> str:
+        """Where no example has a small value in this field, its partner in the date decides."""
+        for name in [field] if field == "hour" else [field, "day", "month"]:
+            small = [text for fields in self._fields if (text := fields.get(name)) and int(text) < 10]
+            if small:
+                return f"%{letter}" if len(small[0]) == 2 else f"%-{letter}"
+        return f"%{letter}"
+
+    @property
+    def _is_nano(self) -> bool:
+        return self._model is not None and len(self._model["fraction"] or "") == 10
+
+    @property
+    def _has_full_names(self) -> bool:
+        return any((fields.get("name") or "").lower() in set(MONTHS) - {"may"} for fields in self._fields)
+
+
+def _step(parts: re.Match[str]) -> int:
+    """The microseconds that the last digit of an example stands for."""
+    fields = parts.groupdict()
+    if fields["fraction"]:
+        return SECOND if "serial" in fields else 10 ** max(0, 7 - len(fields["fraction"]))
+    return SECOND if fields.get("seconds") else _MINUTE if fields.get("time") else DAY
+
+
+def _steps(sample: list[str], layout: str) -> list[int]:
+    return [_step(parts) for cell in sample if (parts := re.search(LAYOUTS[layout], cell))]
+
+
+def _digits(step: int) -> int:
+    return 7 - len(str(step))

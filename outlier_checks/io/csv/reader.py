@@ -12,8 +12,7 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.csv.chunk import CsvChunk
 from outlier_checks.io.csv.layout import find_layout, named_width
-from outlier_checks.io.csv.records import by_line, by_quotes, count_in_each, lengths_of
-from outlier_checks.io.csv.syntax import unquote
+from outlier_checks.io.csv.syntax import by_line, by_quotes, count_in_each, lengths_of, unquote
 from outlier_checks.io.header import Columns, above_header_note
 from outlier_checks.io.text_files import MAX_RECORD_BYTES, TextFile
 from outlier_checks.io.totals_rows import TotalsRows
