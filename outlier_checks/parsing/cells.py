@@ -81,7 +81,7 @@ def matching(cells: list[str] | pl.Series, pattern: str) -> np.ndarray:
 def fill_unparsed(
     cells: pl.Series, quick: pl.Series, parse_slowly: Callable[[pl.Series], pl.Series]
 ) -> Parsed:
-    """Fill the nulls of `quick`, a fast parse of `cells`, by giving their normalized text to `parse_slowly`."""
+    """Fill the nulls of `quick`, a fast parse, by giving their normalized text to `parse_slowly`."""
     if quick.null_count() == cells.null_count():
         return Parsed(quick, None)
     rows = (quick.is_null() & cells.is_not_null()).arg_true()
