@@ -172,10 +172,11 @@ class TimestampParser:
 
     def utc_offsets(self, cells: pl.Series) -> pl.Series:
         """The offset that each cell is written with; the column's usual one for a date with no time."""
-        zones = fields_of(normalize(cells), self._layout)["zone"]
+        text = normalize(cells)
+        zones = fields_of(text, self._layout)["zone"]
         offsets = {zone: offset_of(zone) for zone in zones.drop_nulls().unique()}
         micros = zones.replace_strict(offsets, default=self._style.offset, return_dtype=pl.Int64)
-        return micros.cast(pl.Duration("us"))
+        return pl.select(pl.when(text.is_not_null()).then(micros)).to_series().cast(pl.Duration("us"))
 
     @property
     def _layout(self) -> str:
