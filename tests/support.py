@@ -15,6 +15,19 @@ import outlier_checks as oc
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 
+_BATCH_CHECKS = (
+    "rows",
+    "missing",
+    "constant",
+    "level",
+    "duplicates",
+    "new_groups",
+    "stale",
+    "silent",
+    "segment",
+)
+OPEN_GATE = {"max_removed": "100%", "batches": {"checks": dict.fromkeys([*_BATCH_CHECKS, "relation"], "off")}}
+
 
 def require(present, reason):
     """Skip where something outside the repository is absent. CI provides it all, so there it is a failure."""
@@ -34,7 +47,7 @@ def shared_path(name):
 
 def run(rules, data, history=None, **settings):
     """Check a dict of columns, or any other input, with the gate open."""
-    checks = oc.load({"rules": rules, "max_removed": "100%", **settings})
+    checks = oc.load({"rules": rules, **OPEN_GATE, **settings})
     baseline = None if history is None else checks.fit(_framed(history))
     return checks.run(_framed(data), baseline)
 

@@ -94,6 +94,10 @@ class Fence(Method):
         """For a fence that is not fitted: the fixed values that `bounds` takes in place of statistics."""
         return {}
 
+    def usual_range(self, **statistics: pl.Expr) -> tuple[pl.Expr, pl.Expr] | None:
+        """How far values usually reach. Where a fence can say, its reasons give this in place of `basis`."""
+        return None
+
     # Each fence takes its own statistics as keywords, so the signatures differ.
     bounds: ClassVar[Callable[..., Bounds]]
     basis: ClassVar[Callable[..., Basis]]

@@ -14,7 +14,7 @@ from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.io import Source, output_extension
+from outlier_checks.io import Source, open_writer, output_extension
 from outlier_checks.report import ReportData, render_report
 from outlier_checks.store.manifest import (
     BASELINE,
@@ -104,7 +104,7 @@ class _TableWriter(ExitStack):
         self.manifest, self.report_data = manifest, ReportData(config) if report else None
         self._key = config.key
         self._writer = cache(
-            lambda name: self.enter_context(source.writer(folder / f"{name}.{extension}", extension))
+            lambda name: self.enter_context(open_writer(source, folder / f"{name}.{extension}", extension))
         )
         self._findings, self._kept_rows = _Parts(folder / FINDINGS), _Parts(folder / KEPT_ROWS)
         self._background = ThreadPoolExecutor(1)

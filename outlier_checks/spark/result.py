@@ -44,6 +44,12 @@ class SparkResult(Result):
         """One row for each unusual value, with its bounds, its reason and its row's `key`."""
         return self._cache.select(functions.inline("findings"))
 
+    def findings_with(self, *names: str) -> DataFrame:
+        """The findings, each with a struct `cells` of these columns of its row, as c0, c1 and so on."""
+        own = dict(zip(self._data.columns, numbered(len(self._data.columns)), strict=True))
+        cells = functions.struct(*(functions.col(own[name]).alias(f"c{at}") for at, name in enumerate(names)))
+        return self._cache.select(cells.alias("cells"), functions.inline("findings"))
+
     def write(self, folder: str | PathLike[str], *, format: str | None = None, report: bool = True) -> Path:
         """Write the run folder, with Parquet from the executors. It appears whole or not at all."""
         stats = self._verdict.stats

@@ -94,7 +94,7 @@ def _judge_partition(
         piece = ChunkResult(
             starts.get(part, 0) + offset, table, RowOutcomes.of(batch, rule_results), batch, rule_results, 0
         )
-        outcome.stats += RunStats.of(piece)
+        outcome.stats += RunStats.of(piece, reader.engine)
         outcome.sizes[part] += len(table)
         if outcome.evidence:
             outcome.evidence.add(piece)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats
+from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.common.value_types import Kind
 from outlier_checks.methods.base import State
 
@@ -35,6 +36,12 @@ class RuleFit:
         default_factory=dict
     )  # JSON data, for methods with neither groups nor models
     small_groups: list[str] | None = None  # that the history had, but too small to fit; None if not known
+
+    def never_saw(self, labels: pl.Series) -> Mask:
+        """Which of these groups the history did not have. All False where that is not known."""
+        if self.small_groups is None:
+            return np.zeros(len(labels), bool)
+        return ~labels.is_in([*self.group_labels(), *self.small_groups]).to_numpy()
 
     def group_labels(self) -> pl.Series:
         """The groups that have a fit of their own, in the first column."""

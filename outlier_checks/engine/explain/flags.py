@@ -36,6 +36,7 @@ def compared_with(is_grouped: bool, source: str) -> tuple[pl.Expr, pl.Expr]:
 
 
 FELL_BACK = "; its own group has too few"
+NEVER_SEEN = "; its own group was never seen"
 
 
 class Causes(NamedTuple):
