@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
@@ -18,6 +18,7 @@ from outlier_checks.engine.prepare.batch import Batch, both, count
 from outlier_checks.engine.prepare.groups import Level, comparable
 
 MOST_SEGMENTS = 1_000
+LEVEL_SHARES = (0.1, 0.5, 0.9)
 _SAMPLED_ROWS, _SAMPLED_IN_SEGMENT = 4096, 64
 _FEWEST_FOR_A_LEVEL = 5
 
@@ -176,13 +177,13 @@ class BatchStats:
 
     @cached_property
     def metrics(self) -> Metrics:
-        """`rows`; by column the share `missing`, the top value's share `constant` and the median `level`;
-        `new_groups` by `by`; `segment_rows` by segment; and `segment_level` by segment and column."""
+        """`rows`; by column the share `missing`, the top value's share `constant` and `level` at LEVEL_SHARES;
+        `new_groups` by `by`; `segment_rows` by segment; and the median `segment_level` by segment and column."""
         return {
             "rows": self.rows,
             "missing": {name: 1 - self.present[name] / rows for name, rows in (+self.in_scope).items()},
             "constant": {name: most_common(values)[1] for name, values in self.values.items()},
-            "level": {name: median(values) for name, values in self.values.items()},
+            "level": {name: quantiles(values, LEVEL_SHARES) for name, values in self.values.items()},
             "new_groups": {by: rows / self.rows for by, rows in (+self.unseen).items()},
             "segment_rows": {
                 label: n for each in self.segments.values() for label, n in sorted(each.rows.items())
@@ -195,8 +196,12 @@ class BatchStats:
         }
 
 
+def quantiles(ordered: Floats, shares: Sequence[float]) -> list[float]:
+    return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
+
+
 def median(ordered: Floats) -> float:
-    return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)
+    return quantiles(ordered, [0.5])[0]
 
 
 def most_common(ordered: Floats) -> tuple[float, float]:

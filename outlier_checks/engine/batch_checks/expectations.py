@@ -11,12 +11,13 @@ from outlier_checks.common.number_format import number_text
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.batch_stats import BatchStats, Metrics
 from outlier_checks.engine.batch_checks.feed import HIGH_QUANTILE, Feed, feed_settings
-from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES, Band, Tolerance, forecast
+from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES, Band, Tolerance, forecast, gross_band
 from outlier_checks.engine.batch_checks.incidents import Past, Summary
 from outlier_checks.engine.batch_checks.periods import period_of, period_starts, period_text, seconds_of
 from outlier_checks.engine.prepare.units import Unit
 
 _FEWEST_ROWS = 20  # of a history to compare with
+MARGIN = 1
 _SURE = 3.3  # standard errors: once in 2,000
 _NEAR_POWER_OF_TEN = 0.2  # in powers of ten
 
@@ -62,14 +63,33 @@ class Expectations:
     def earlier_times(self) -> Floats:
         return seconds_of([each["period"] for each in self.earlier])
 
-    def band(self, metric: Callable[[Metrics], float | None], tolerance: Tolerance) -> Band | None:
+    def band(
+        self, metric: Callable[[Metrics], float | None], tolerance: Tolerance, as_ratios: bool = True
+    ) -> Band | None:
         """The forecast of a metric for this batch."""
         if not self.earlier:
             return None
         values = np.array([metric(each) for each in self.earlier], float)
         known = ~np.isnan(values)
         return forecast(
-            self.earlier_times[known], values[known], seconds_of([str(self.period)])[0], tolerance
+            self.earlier_times[known], values[known], seconds_of([str(self.period)])[0], tolerance, as_ratios
+        )
+
+    def level_band(
+        self, metric: Callable[[Metrics], float | None], tolerance: Tolerance, history: list[float] | None
+    ) -> Band | None:
+        """For a median: its forecast, or failing that the gross band of the `history`'s quantiles."""
+        if not history:
+            return self.band(metric, tolerance)
+        _, low, usual, high, _ = history
+        if not (band := self.band(metric, tolerance, as_ratios=low > 0)):
+            return gross_band(history)
+        if low > 0:
+            return band
+        # Around zero a ratio says nothing, so the median may go as far as single values commonly do.
+        return band._replace(
+            lower=min(band.lower, band.usual - (usual - low)),
+            upper=max(band.upper, band.usual + (high - usual)),
         )
 
     def usual_top(self, check: str, column: str) -> float | None:
@@ -99,12 +119,16 @@ def share_limit(usual: float, rows: int, floor: float) -> float:
     return min(1.0, usual + max(floor * (1 - usual), float(chance)))
 
 
-def is_outside(ordered: Floats, band: Band) -> bool:
-    """Whether the median is outside the band, by more than so few values could be by chance."""
-    beyond = max(
-        np.searchsorted(ordered, band.lower), len(ordered) - np.searchsorted(ordered, band.upper, "right")
-    )
-    return bool(beyond > len(ordered) / 2 + np.sqrt(len(ordered)))
+def is_outside(ordered: Floats, band: Band, share: float = 0.5) -> bool:
+    """Whether the quantile at `share` is clearly outside the band.
+
+    Clearly, since chance moves it in a small batch, and since among counts it jumps from 1 to 2 when the
+    share of ones goes from 51% to 49%.
+    """
+    size, spread = len(ordered), np.sqrt(share * (1 - share))
+    margin = spread * max(MARGIN / np.sqrt(size), 0.15)
+    below, within = np.searchsorted(ordered, band.lower), np.searchsorted(ordered, band.upper, "right")
+    return bool(below / size > share + margin or within / size < share - margin)
 
 
 def factor_of(value: float, usual: float) -> float | None:

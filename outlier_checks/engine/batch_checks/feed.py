@@ -8,10 +8,10 @@ import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, order_of
 from outlier_checks.config.config import Config
-from outlier_checks.engine.batch_checks.batch_stats import BatchStats, wall_clock
+from outlier_checks.engine.batch_checks.batch_stats import BatchStats, quantiles, wall_clock
 from outlier_checks.engine.batch_checks.forecast import GROSS_SHARES, MOST_BATCHES
 from outlier_checks.engine.batch_checks.periods import period_starts, period_text
-from outlier_checks.engine.batch_checks.samples import HashSample
+from outlier_checks.engine.batch_checks.samples import HashSample, repeated_share
 from outlier_checks.engine.prepare.batch import Batch
 
 Feed = dict[str, Any]
@@ -71,7 +71,7 @@ def learn_feed(
     period: tuple[str, str] | None,
     duplicates: dict[str, Any] | None,
 ) -> Feed:
-    """`duplicates` has the hashed `columns`, and the `share` of rows with a copy in their own batch."""
+    """`duplicates` has the hashed `columns`, and the `share` of distinct rows that repeat in a batch."""
     metrics = [{"period": name, **batches[name].metrics} for name in sorted(batches)]
     is_daily_or_longer = all(len(each["period"]) == len("2024-01-31") for each in metrics)
 
@@ -86,14 +86,14 @@ def learn_feed(
         "settings": feed_settings(config),
         "rows": whole.rows,
         "period": period and list(period),
-        "quantiles": {name: _quantiles(values) for name, values in whole.values.items()},
+        "quantiles": {name: quantiles(values, GROSS_SHARES) for name, values in whole.values.items()},
         "common": {name: _common(values) for name, values in whole.values.items()},
         "gaps": whole.metrics["missing"],
         "missing": high("missing"),
         "constant": high("constant"),
         "duplicates": duplicates,
         "segments": {
-            label: {name: _quantiles(values) for name, values in columns.items()}
+            label: {name: quantiles(values, GROSS_SHARES) for name, values in columns.items()}
             for label, columns in sorted(whole.segment_values.items())
         },
         "recent": recent if config.batches.time else [],
@@ -114,7 +114,7 @@ def feed_of(config: Config, batch: Batch, hashed: Sequence[str], hashes: HashSam
     """Of a history in memory. `hashes` are of its `hashed` columns."""
     names, codes = cut_history(config, batch, 0, max(batch.rows, 1))
     is_dated = bool(config.batches.time and names)
-    share = hashes.repeated_share(codes[hashes.numbers] if is_dated else None)
+    share = repeated_share(hashes.copies(codes[hashes.numbers] if is_dated else None))
     feed = learn_feed(
         config,
         BatchStats.of(config, batch, 0),
@@ -123,10 +123,6 @@ def feed_of(config: Config, batch: Batch, hashed: Sequence[str], hashes: HashSam
         {"columns": list(hashed), "share": share} if hashed else None,
     )
     return feed | {"new_groups": small_group_shares(config, batch)}
-
-
-def _quantiles(ordered: Floats) -> list[float]:
-    return ordered[np.rint(np.array(GROSS_SHARES) * (len(ordered) - 1)).astype(int)].tolist()
 
 
 def _common(ordered: Floats) -> list[float]:

@@ -1,5 +1,6 @@
 """The range that a metric of the next batch should lie in, from its values in earlier batches."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,10 @@ class Band(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """A change counts only if it is past both."""
+    """A change counts only if it is both unusual and large."""
 
-    spreads: float  # robust standard deviations of the forecast's past errors
+    below: float  # in robust standard deviations of the forecast's past errors
+    above: float
     factor: float  # the ratio to the usual value
 
 
@@ -36,16 +38,17 @@ def weekdays(seconds: Floats) -> Ints:
     return ((seconds // _DAY + 3) % 7).astype(np.intp)
 
 
-def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance) -> Band | None:
+def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance, as_ratios: bool) -> Band | None:
     """The band at time `at`, from earlier values in order of time. None if there are too few.
 
     The usual value is the median of the last batches, plus the weekday's effect and the trend. The width
-    comes from the errors that this forecast made in the past, when it looked as far ahead.
+    comes from the errors that this forecast made in the past, when it looked as far ahead. With `as_ratios`,
+    positive values are compared on a log scale.
     """
     times, values = times[-MOST_BATCHES:], values[-MOST_BATCHES:]
     if len(values) < FEWEST_BATCHES:
         return None
-    is_log = bool(values.min() > 0)
+    is_log = as_ratios and bool(values.min() > 0)
     values = np.log(values) if is_log else values
     ahead = max(1, round((at - times[-1]) / np.median(np.diff(times))))
     usual, spread = _level_and_spread(values, ahead)
@@ -54,13 +57,9 @@ def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance) -> 
         level, narrower = _level_and_spread(values - effects[weekdays(times)], ahead)
         if by_weekday := narrower < _WEEKDAY_GAIN * spread:
             usual, spread = level + effects[weekdays(np.array([at]))[0]], narrower
-    reach = tolerance.spreads * spread
-    if is_log:
-        reach = max(reach, np.log(tolerance.factor))
-        lower, usual, upper = np.exp([usual - reach, usual, usual + reach])
-    else:
-        reach = max(reach, abs(usual) * (tolerance.factor - 1))
-        lower, upper = usual - reach, usual + reach
+    floor = np.log(tolerance.factor) if is_log else abs(usual) * (tolerance.factor - 1)
+    band = usual - max(tolerance.below * spread, floor), usual, usual + max(tolerance.above * spread, floor)
+    lower, usual, upper = np.exp(band) if is_log else band
     return Band(float(lower), float(usual), float(upper), by_weekday)
 
 
@@ -85,14 +84,14 @@ def _weekday_effects(days: Ints, values: Floats) -> Floats | None:
     return np.array([np.median(own) if len(own := offsets[days == day]) > 1 else 0 for day in range(7)])
 
 
-def gross_band(quantiles: Floats) -> Band:
+def gross_band(quantiles: Sequence[float]) -> Band:
     """Where a median may lie when nothing is known of earlier batches, from the history's quantiles at 1%,
     10%, 50%, 90% and 99%. It is wide enough for the seasons."""
     lowest, low, usual, high, highest = map(float, quantiles)
     lower = usual - max(4 * (usual - lowest), abs(usual) / 3)
     upper = usual + max(4 * (highest - usual), abs(usual) / 2)
     if low > 0:  # a slipped unit shows as a ratio long before it leaves a long tail
-        lower, upper = max(lower, min(usual / 5, low / 2)), min(upper, max(usual * 5, high))
+        lower, upper = max(lower, min(usual / 5, low / 2)), min(upper, max(usual * 5, high * 2))
     return Band(lower, usual, upper)
 
 

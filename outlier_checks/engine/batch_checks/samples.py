@@ -106,11 +106,15 @@ class HashSample:
         numbers = np.cumsum(keep)[self.numbers[kept]] - 1
         return HashSample(int(np.count_nonzero(keep)), numbers, self.hashes[kept])
 
-    def repeated_share(self, batch_of_row: Ints | None = None) -> float:
-        """The share of rows that have a copy. Given each sampled row's batch, a copy in that same batch."""
+    def copies(self, batch_of_row: Ints | None = None) -> Ints:
+        """How often each distinct row comes. Given each sampled row's batch, how often in one batch."""
         hashes = self.hashes if batch_of_row is None else self.hashes + batch_of_row.astype(np.uint64)
-        counts = np.unique(hashes, return_counts=True)[1]
-        return float(counts[counts > 1].sum() / max(len(hashes), 1))
+        return np.unique(hashes, return_counts=True)[1]
+
+
+def repeated_share(copies: Ints) -> float:
+    """Of the distinct rows, so that one large group of equal rows counts once."""
+    return np.count_nonzero(copies > 1) / max(len(copies), 1)
 
 
 def _with_low_hash(hashes: NDArray[np.uint64], rows: int) -> Ints:

@@ -11,11 +11,11 @@ from outlier_checks.engine.batch_checks.expectations import Expectations, factor
 from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES, Band, Tolerance, gross_band, weekdays
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import seconds_of
-from outlier_checks.engine.batch_checks.whole_batch import Checked, with_column_spread
+from outlier_checks.engine.batch_checks.whole_batch import Checked
 from outlier_checks.engine.prepare.groups import comparable
 
 # Wider than for the whole batch, since each of many segments is one more chance of a false alarm.
-SEGMENT_LEVEL = Tolerance(spreads=7, factor=1.8)
+SEGMENT_LEVEL = Tolerance(below=8, above=6, factor=1.8)
 _FEWEST_REMOVED = 10
 _FEWEST_TO_MISS = 8  # a segment that usually has fewer rows may have none by chance
 _MOST_HOLIDAYS = 1
@@ -90,8 +90,9 @@ def _level_band(expected: Expectations, label: str, column: str, now: float) -> 
     last = expected.earlier[-1]["segment_level"].get(label, {}).get(column) if expected.earlier else None
     if last and 0.8 < now / last < 1.25 and (not quantiles or gross_band(quantiles).holds(now)):
         return None  # plainly normal, which spares a forecast for most segments
-    band = expected.band(lambda each: each["segment_level"].get(label, {}).get(column), SEGMENT_LEVEL)
-    return with_column_spread(band, quantiles) if band else quantiles and gross_band(quantiles)
+    return expected.level_band(
+        lambda each: each["segment_level"].get(label, {}).get(column), SEGMENT_LEVEL, quantiles
+    )
 
 
 def _band_of_others(expected: Expectations, segments: SegmentStats, label: str, column: str) -> Band | None:
@@ -99,7 +100,7 @@ def _band_of_others(expected: Expectations, segments: SegmentStats, label: str, 
     columns = (expected.stats.segment_values[other] for other in segments.rows if other != label)
     if not (levels := [median(each[column]) for each in columns if column in each]):
         return None
-    return gross_band(np.quantile(levels, [0, 0.1, 0.5, 0.9, 1]))
+    return gross_band(np.quantile(levels, [0, 0.1, 0.5, 0.9, 1]).tolist())
 
 
 def _as_known(expected: Expectations, known: set[str]) -> dict[str, str]:

@@ -1,15 +1,15 @@
 """The checks of a batch as a whole. Each yields its readings, with a reason where one is an incident."""
 
-import math
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from outlier_checks.common.number_format import percent_text
 from outlier_checks.common.rounding import counted
-from outlier_checks.engine.batch_checks.batch_stats import most_common
+from outlier_checks.engine.batch_checks.batch_stats import LEVEL_SHARES, Metrics, most_common
 from outlier_checks.engine.batch_checks.expectations import (
     Expectations,
     factor_of,
@@ -17,14 +17,19 @@ from outlier_checks.engine.batch_checks.expectations import (
     share_limit,
     times_text,
 )
-from outlier_checks.engine.batch_checks.forecast import Band, Tolerance, gross_band
+from outlier_checks.engine.batch_checks.forecast import Tolerance
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import period_starts
+from outlier_checks.engine.batch_checks.samples import repeated_share
 
 # Chosen on the five feeds of the nightly replay that docs/batch-checks.md describes.
-ROWS = Tolerance(spreads=5, factor=1.5)
-LEVEL = Tolerance(spreads=5, factor=1.4)
-FLOORS = {"missing": 0.2, "constant": 0.3, "duplicates": 0.1, "new_groups": 0.2}
+ROWS = Tolerance(below=2.6, above=6.5, factor=1.7)
+LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall toward zero looks large
+TAIL = Tolerance(below=4.5, above=4, factor=1.7)
+FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
+_NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.5
+_FEW_ROWS = 5  # more or less never count
+_FEWEST_DISTINCT = 12  # rows, to call it no accident that each comes twice
 _FEWEST_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 
@@ -41,10 +46,9 @@ def rows(expected: Expectations) -> Iterator[Checked]:
     upper: float | None = None
     by_weekday = False
     if band := expected.band(lambda each: each["rows"] or None, ROWS):
-        chance = 4 * math.sqrt(band.usual)  # counts vary by about their square root
         lower, upper = (
-            max(1, int(min(band.lower, band.usual - chance))),
-            int(max(band.upper, band.usual + chance)),
+            max(1, int(min(band.lower, band.usual - _FEW_ROWS))),
+            int(max(band.upper, band.usual + _FEW_ROWS)),
         )
         by_weekday = band.by_weekday
     lower, upper = (lower if fixed.min is None else fixed.min), (upper if fixed.max is None else fixed.max)
@@ -74,7 +78,7 @@ def missing(expected: Expectations) -> Iterator[Checked]:
             if is_unusual and not is_normal:
                 reason = f"{name} has no value in any of {counted(count, 'row')}"
         elif upper is not None and share > upper:
-            reason = f"{name} is missing in {_against(share, count, usual, upper, is_fixed)}"
+            reason = f"{name} is missing in {_share_of(share, count)}, {_against(usual, upper, is_fixed)}"
         yield Checked(Reading("missing", name, None, share, None, upper), reason)
 
 
@@ -84,10 +88,10 @@ def constant(expected: Expectations) -> Iterator[Checked]:
         usual, (value, share) = expected.usual_top("constant", name), most_common(values)
         upper, reason = _upper(expected, "constant", usual, len(values)), None
         if upper is not None and share > upper:
-            against = _against(share, stats.present[name], usual, upper, is_fixed)
+            against = f"{_share_of(share, stats.present[name])}, {_against(usual, upper, is_fixed)}"
             reason = f"{name} is {expected.show(name, value, exactly=True)} in {against}"
         elif usual is not None and not is_fixed and name in expected.feed.get("common", {}):
-            limit = share_limit(usual / 2, len(values), FLOORS["constant"] / 2)
+            limit = share_limit(usual * (1 - usual), len(values), _NEW_VALUE_FLOOR)
             if share > limit and len(new := values[~np.isin(values, expected.feed["common"][name])]):
                 value, new_share = most_common(new)
                 if (new_share := new_share * len(new) / len(values)) > limit:
@@ -103,51 +107,71 @@ def level(expected: Expectations) -> Iterator[Checked]:
     stats, fixed = expected.stats, expected.config.batches.checks.level
     is_fixed = fixed.min is not None or fixed.max is not None
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
-        median, quantiles = stats.metrics["level"][name], expected.feed.get("quantiles", {}).get(name)
-        band = expected.band(lambda each, name=name: each["level"].get(name), LEVEL)  # type: ignore[misc]
-        band = with_column_spread(band, quantiles) if band else quantiles and gross_band(quantiles)
-        lower = fixed.min if fixed.min is not None else band and band.lower
-        upper = fixed.max if fixed.max is not None else band and band.upper
-        reason = factor = None
+        median, history = stats.metrics["level"][name][1], expected.feed.get("quantiles", {}).get(name)
+        band = expected.level_band(partial(_level_in, name, 1), LEVEL, history)
+        lower = fixed.min if fixed.min is not None else band.lower if band else None
+        upper = fixed.max if fixed.max is not None else band.upper if band else None
+        reading = Reading("level", name, None, median, lower, upper)
         start = f"the median of {name} is {expected.show(name, median)}"
         if fixed.min is not None and median < fixed.min:
-            reason = f"{start}, below the minimum of {fixed.min:,}"
+            yield Checked(reading, f"{start}, below the minimum of {fixed.min:,}")
         elif fixed.max is not None and median > fixed.max:
-            reason = f"{start}, above the maximum of {fixed.max:,}"
-        elif band and is_outside(values, band._replace(lower=lower, upper=upper)):
+            yield Checked(reading, f"{start}, above the maximum of {fixed.max:,}")
+        elif band and is_outside(values, band._replace(lower=lower, upper=upper)):  # type: ignore[arg-type]
             factor = factor_of(median, band.usual)
-            usual = expected.show(name, band.usual)
-            reason = (
-                f"{start}, {times_text(factor)} the usual {usual}"
-                if factor
-                else f"{start}, not the usual {usual}"
-            )
-        yield Checked(Reading("level", name, None, median, lower, upper), reason, factor)
+            change = times_text(factor) if factor else "far from"
+            yield Checked(reading, f"{start}, {change} the usual {expected.show(name, band.usual)}", factor)
+        else:
+            yield Checked(reading, None if is_fixed else _stretched_tail(expected, name))
 
 
-def with_column_spread(band: Band, quantiles: list[float] | None) -> Band:
-    """A median of counts or prices moves in steps, so it may go as far as the values commonly do."""
-    if not quantiles:
-        return band
-    _, low, usual, high, highest = quantiles
-    step = min((each for each in (usual - low, high - usual, highest - usual) if each > 0), default=0)
-    return band._replace(lower=min(band.lower, band.usual - step), upper=max(band.upper, band.usual + step))
+def _level_in(name: str, position: int, metrics: Metrics) -> float | None:
+    return metrics["level"][name][position] if name in metrics["level"] else None
+
+
+def _stretched_tail(expected: Expectations, name: str) -> str | None:
+    """A change of unit shows first far from zero, where values often vary less than at the median."""
+    for position, sign, words in (
+        (2, 1, "highest tenth of {} is above"),
+        (0, -1, "lowest tenth of {} is below"),
+    ):
+        now = expected.stats.metrics["level"][name][position]
+        band = expected.band(partial(_level_in, name, position), TAIL) if sign * now > 0 else None
+        if (
+            band
+            and sign * band.usual > 0
+            and abs(now) > abs(band.usual)
+            and is_outside(expected.stats.values[name], band, LEVEL_SHARES[position])
+        ):
+            return f"the {words.format(name)} {expected.show(name, now)}, not the usual {expected.show(name, band.usual)}"
+    return None
 
 
 def duplicates(expected: Expectations) -> Iterator[Checked]:
     sample, known = expected.stats.hashes, expected.feed.get("duplicates")
-    if not known or not len(sample.hashes) or not expected.has_history:
+    if not known or not len(sample.hashes):
         return
-    is_key, usual = known["columns"] == list(expected.config.key), known["share"]
-    if not is_key:  # whole rows also repeat by chance, and more so in a larger batch
+    copies, usual, is_key = sample.copies(), known["share"], known["columns"] == list(expected.config.key)
+    share, upper = repeated_share(copies), expected.config.batches.checks.duplicates.max
+    is_fixed, what = upper is not None, f"keys ({', '.join(known['columns'])})" if is_key else "distinct rows"
+    if upper is None and is_key:
+        upper = share_limit(usual, len(copies), FLOORS["duplicates"])
+    elif upper is None:  # whole rows also repeat by chance: in bursts, and more in a larger batch
         size = np.median([each["rows"] for each in expected.feed["recent"]] or [expected.feed["rows"]])
-        usual = 1 - (1 - min(1, usual + 1 / expected.feed["rows"])) ** max(1, sample.rows / size)
-    share, is_fixed = sample.repeated_share(), expected.config.batches.checks.duplicates.max is not None
-    upper, reason = _upper(expected, "duplicates", usual, len(sample.hashes) // 2 + 1), None
-    if upper is not None and share > upper:
-        what = f"the key ({', '.join(known['columns'])}) repeats" if is_key else "the whole row repeats"
-        reason = f"{what} in {_against(share, sample.rows, known['share'], upper, is_fixed)}"
-    yield Checked(Reading("duplicates", None, None, share, None, upper), reason)
+        by_chance = 1 - (1 - min(1, usual + 1 / expected.feed["rows"])) ** max(1, sample.rows / size)
+        upper = share_limit(
+            by_chance, len(copies), _CHANCE_REPEATS_FLOOR if usual > 0.002 else FLOORS["duplicates"]
+        )
+    reading, times = Reading("duplicates", None, None, share, None, upper), int(np.gcd.reduce(copies))
+    if times > 1 and len(copies) >= _FEWEST_DISTINCT and usual < 1 and not is_fixed:
+        how_often = "twice" if times == 2 else f"{times} times"
+        yield Checked(reading, f"every {'key' if is_key else 'row'} of the {sample.rows:,} comes {how_often}")
+    elif share > upper:
+        yield Checked(
+            reading, f"{percent_text(share)} of the {what} repeat, {_against(usual, upper, is_fixed)}"
+        )
+    else:
+        yield Checked(reading)
 
 
 def new_groups(expected: Expectations) -> Iterator[Checked]:
@@ -156,8 +180,8 @@ def new_groups(expected: Expectations) -> Iterator[Checked]:
         share, usual = stats.unseen[by] / stats.rows, expected.usual_top("new_groups", by)
         upper, reason = _upper(expected, "new_groups", usual, stats.rows), None
         if upper is not None and share > upper:
-            reason = (
-                f"the history never had the {by} of {_against(share, stats.rows, usual, upper, is_fixed)}"
+            reason = f"the history never had the {by} of {_share_of(share, stats.rows)}, " + _against(
+                usual, upper, is_fixed
             )
         yield Checked(Reading("new_groups", by, None, share, None, upper), reason)
 
@@ -187,9 +211,11 @@ def _upper(expected: Expectations, check: str, usual: float | None, count: int) 
     return None if usual is None else share_limit(usual, count, FLOORS[check])
 
 
-def _against(share: float, count: int, usual: float | None, upper: float, is_fixed: bool) -> str:
-    """Such as "60% of 3,100 rows, where up to 2% is usual"."""
-    start = f"{percent_text(share)} of {counted(count, 'row')}"
+def _against(usual: float | None, upper: float, is_fixed: bool) -> str:
     if is_fixed:
-        return f"{start}, above the maximum of {percent_text(upper)}"
-    return f"{start}, where {'up to ' * bool(usual)}{percent_text(usual or 0)} is usual"
+        return f"above the maximum of {percent_text(upper)}"
+    return f"where {'up to ' * bool(usual)}{percent_text(usual or 0)} is usual"
+
+
+def _share_of(share: float, count: int) -> str:
+    return f"{percent_text(share)} of {counted(count, 'row')}"
