@@ -1,6 +1,6 @@
 """Raw columns -> a Batch: parses text, computes derived columns and evaluates `where`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 
 import polars as pl
@@ -14,13 +14,9 @@ from outlier_checks.engine.prepare.missing_values import blank_text, blank_value
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import Evaluator
 from outlier_checks.expressions.parse import Node, parse_expression
-from outlier_checks.parsing.parser import Parsed, TextParser
+from outlier_checks.parsing.parser import TextParser
 
 _NO_ZONE = ""
-_FEWEST_OF_A_FORMAT = 3
-# How many unreadable cells it takes to call a column "mostly not numbers". A later piece of a batch may
-# be tiny, and a few stray cells in it prove nothing.
-_TOO_MANY_UNREADABLE, _TOO_MANY_IN_LATER_PIECE = 2, 1000
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -52,7 +48,7 @@ def prepare(
     parser.survey(frame)
     if config.timezone:
         zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
-    columns = _Columns(frame, parser, zones, _TOO_MANY_IN_LATER_PIECE if is_part else _TOO_MANY_UNREADABLE)
+    columns = _Columns(frame, parser, zones, is_part)
     rules = config.rules.values()
     ordered = [name for rule in rules for name in [*rule.columns, rule.order_column]]
     judged = list(dict.fromkeys(filter(None, [*ordered, config.batches.time])))
@@ -89,7 +85,7 @@ class _Columns:
     """The scope that expressions are evaluated in. Each text column is parsed at most once."""
 
     def __init__(
-        self, frame: pl.DataFrame, parser: TextParser, zones: Mapping[str, str], too_many: int
+        self, frame: pl.DataFrame, parser: TextParser, zones: Mapping[str, str], is_part: bool
     ) -> None:
         # Unnamed, since many methods of a Series take a name such as ^a$ for a pattern.
         self.raw = {series.name: series.alias("") for series in frame.get_columns()}
@@ -97,7 +93,9 @@ class _Columns:
         self.unreadable: dict[str, pl.Series] = {}
         self.missing: Mapping[str, Sequence[str]] = {}  # declared values, by column
         self.zones = dict(zones)
-        self._rows, self._notation, self._too_many = frame.height, parser, too_many
+        self._rows, self._parser, self._is_part = frame.height, parser, is_part
+        # For times that are read on the clock they were written in: the text columns that hold their offsets.
+        self._offset_texts: dict[str, list[pl.Series]] = {}
         self._values: dict[str, pl.Series] = {}
         self._parsed_here: list[str] = []
 
@@ -115,21 +113,29 @@ class _Columns:
         if name not in self._values:
             series = self.raw[name]
             if is_text(series.dtype) or (expect == "timestamp" and _holds_compact_dates(series)):
-                series = self._parsed(name, series.cast(pl.String), expect)
+                text, missing = series.cast(pl.String).alias(name), self.missing.get(name, ())
+                series, unreadable = self._parser.parse_checked(text, expect, missing, self._is_part)
+                if unreadable is not None:
+                    self.unreadable[name] = unreadable
+                if getattr(series.dtype, "time_zone", None) and name not in self.zones:
+                    self._offset_texts[name] = [text]
             values = self._on_one_clock(name, standard(series.alias(name)).alias(""))
             self._values[name] = blank_values(values, self.missing.get(name, ()))
         return self._values[name]
 
     def holds_values(self, name: str, strictly: bool) -> bool:
-        text = self.raw[name].cast(pl.String)
-        parsed = self._notation.parse(text.alias(name))
-        if strictly:
-            return parsed.unreadable is None and not text.str.contains(r"^\s*0\d+\s*$").any()
-        return not self._is_mostly_unreadable(parsed, 1)
+        return self._parser.holds_values(self.raw[name].cast(pl.String).alias(name), strictly)
+
+    def wall_clock(self, times: pl.Series, columns: Iterable[str]) -> pl.Series:
+        texts = [text for name in columns for text in self._offset_texts.get(name, [])]
+        if not texts or not getattr(times.dtype, "time_zone", None):
+            return times
+        offsets = pl.select(pl.coalesce(map(self._parser.utc_offsets, texts))).to_series()
+        return times.dt.convert_time_zone("UTC").dt.replace_time_zone(None) + offsets
 
     def standard(self, series: pl.Series, expect: Kind | None) -> pl.Series:
         if series.dtype == pl.String:
-            parsed = TextParser(self._notation.options, decimal_hint=".").parse(series, expect)
+            parsed = TextParser(self._parser.options, decimal_hint=".").parse(series, expect)
             if parsed.unreadable is not None and len(series) == 1 < self._rows:
                 raise DataError(f"{series[0]!r} is not a {expect or 'number'}.")
             series = parsed.values
@@ -139,6 +145,9 @@ class _Columns:
         self._parsed_here = []
         self.raw[name] = self._evaluated(f"derive {name!r}", text, Evaluator(self).evaluate).alias("")
         self._values.pop(name, None)
+        self._offset_texts[name] = [
+            text for used in dict.fromkeys(self._parsed_here) for text in self._offset_texts.get(used, [])
+        ]
         # A value that could not be computed because of stray text must not pass as merely missing.
         strays = [self.unreadable[used] for used in self._parsed_here if used in self.unreadable]
         self.unreadable.pop(name, None)
@@ -165,7 +174,7 @@ class _Columns:
     def _on_one_clock(self, name: str, values: pl.Series) -> pl.Series:
         """Zoned times go by the baseline's zone, so that an hour means the same in every format."""
         zone = getattr(values.dtype, "time_zone", None)
-        if values.dtype != pl.Datetime:
+        if values.dtype != pl.Datetime or self._offset_texts.get(name):
             return values
         clock = self.zones.setdefault(name, zone or _NO_ZONE) if values.count() else self.zones.get(name)
         if zone and clock == _NO_ZONE and is_text(self.raw[name].dtype):
@@ -174,34 +183,3 @@ class _Columns:
                 "differ. Name the history's zone with 'timezone:' in the rules, and fit again."
             )
         return values.dt.convert_time_zone(clock) if zone and clock else values
-
-    def _parsed(self, name: str, text: pl.Series, expect: Kind | None) -> pl.Series:
-        parsed = self._notation.parse(text.alias(name), expect)
-        if parsed.unreadable is None:
-            return parsed.values
-        strays = pl.select(pl.when(parsed.unreadable).then(text)).to_series()
-        if self._is_mostly_unreadable(parsed, self._too_many):
-            examples = ", ".join(
-                f"{cell!r:.40}" for cell in strays.drop_nulls().unique(maintain_order=True).head(3)
-            )
-            unit = self._notation.unit(name)
-            raise DataError(
-                f"Column {name!r} is mostly not {expect or 'number'}s{f' in {unit}' * bool(unit)}: "
-                f"at least {parsed.unreadable.sum():,} of its cells are like {examples}. "
-                "Check that the rule names the right column, and the read: settings."
-            )
-        # A few are typing slips. Many are rows in a second format, of which others could be misread.
-        figures = strays.filter(strays.str.contains(r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"))
-        if len(figures) >= max(_FEWEST_OF_A_FORMAT, 0.05 * len(text)):
-            usual = text.filter(parsed.values.is_not_null()).first()
-            raise DataError(
-                f"Column {name!r} mixes two formats, as in {usual!r} and {figures[0]!r}. "
-                "Check files that differ separately, or export them alike."
-            )
-        self.unreadable[name] = strays
-        return parsed.values
-
-    @staticmethod
-    def _is_mostly_unreadable(parsed: Parsed, too_many: int) -> bool:
-        unreadable = 0 if parsed.unreadable is None else int(parsed.unreadable.sum())
-        return unreadable >= too_many and unreadable > parsed.values.count()
