@@ -12,6 +12,7 @@ NeighbourCount = Annotated[Count, Field(le=500)]  # well under the rows that a b
 
 _TREE_COLUMNS = 7  # a k-d tree beats comparing all pairs up to this width,
 _TREE_COLUMNS_WHEN_LONG, _LONG = 15, 20_000  # or up to this one among many rows
+_WORTH_THREADS = 2_000  # points in one query
 _BLOCK_CELLS = 1 << 19
 _BLOCK_ROWS = 32  # fewer would leave a matrix product waiting for memory
 _ROUNDING = 1e-13  # of a squared distance from a matrix product, relative to the squared lengths
@@ -44,17 +45,19 @@ class Neighbours:
         self._tree = None
         rows, columns = reference.shape
         if columns <= (_TREE_COLUMNS_WHEN_LONG if rows > _LONG else _TREE_COLUMNS):
-            from pykdtree.kdtree import KDTree  # a third faster than SciPy's, and far quicker to import
+            from scipy.spatial import KDTree
 
-            self._tree = KDTree(np.ascontiguousarray(reference), leafsize=24)
+            self._tree = KDTree(reference, leafsize=24, balanced_tree=False)
 
     def of(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         if count > len(self._reference):
             raise ValueError("it holds fewer reference rows than neighbours")
         if self._tree is None or not len(points):
             return self._among_all_pairs(points, count)
-        distances, positions = self._tree.query(np.ascontiguousarray(points), count)
-        return distances.reshape(-1, count), positions.reshape(-1, count).astype(np.intp)
+        distances, positions = self._tree.query(
+            points, count, workers=-1 if len(points) > _WORTH_THREADS else 1
+        )
+        return distances.reshape(-1, count), positions.reshape(-1, count)
 
     def of_reference(self, count: int) -> tuple[Floats, Ints]:
         """The neighbours of the reference rows themselves: none is its own."""
