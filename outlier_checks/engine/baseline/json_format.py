@@ -90,6 +90,8 @@ def decode(
             f"this one reads up to {FORMAT_VERSION}. Upgrade outlier-checks, or fit the baseline again."
         )
     rules = document["rules"]
+    if document["format_version"] == 1:
+        rules = {name: _from_version_1(rule) for name, rule in rules.items()}
     fits = {
         name: RuleFit(
             {column: _column_fit(**each) for column, each in rule["columns"].items()},
@@ -102,6 +104,17 @@ def decode(
     settings = {name: dict(rule["settings"]) for name, rule in rules.items()}
     units = {name: str(unit) for name, unit in document.get("units", {}).items()}
     return settings, fits, dict(document["zones"]), units, _batches(document.get("batches"))
+
+
+def _from_version_1(rule: dict[str, Any]) -> dict[str, Any]:
+    """`auto` has gained two statistics since. At 0 they leave its bounds as they were."""
+    if rule["settings"]["method"] != "auto":
+        return rule
+    columns = {
+        name: column | {"groups": [group | {"low_run": 0, "high_run": 0} for group in column["groups"]]}
+        for name, column in rule["columns"].items()
+    }
+    return rule | {"columns": columns}
 
 
 def _batches(stored: Any) -> dict[str, Any] | None:

@@ -7,20 +7,12 @@ import polars as pl
 
 from outlier_checks.common.value_types import Positive
 from outlier_checks.methods.base import Basis, Bounds, Fence, Formatter
-from outlier_checks.methods.fences.tails import (
-    ENOUGH_TO_SHOW_A_SIGN,
-    BeyondTailEnd,
-    Middle,
-    Side,
-    Size,
-    TailEnd,
-    tail_length,
-)
+from outlier_checks.methods.fences.tails import ENOUGH_TO_SHOW_A_SIGN, Side, Tails, TailStatistic, tail_length
 from outlier_checks.methods.statistics.basic import Statistic
 
 
 class _Margin(NamedTuple):
-    """Two ways past a tail's end: by a distance, or toward zero by a ratio. The nearer one holds."""
+    """A bound is a distance past its tail's end or, toward zero, the end over a ratio if that is nearer."""
 
     side: Side
     end: pl.Expr
@@ -56,34 +48,28 @@ class Auto(Fence):
     threshold: Positive = 1.0
 
     def statistics(self) -> Mapping[str, Statistic]:
-        return {
-            "low": TailEnd(-1),
-            "median": Middle(),
-            "high": TailEnd(1),
-            "below": BeyondTailEnd(-1),
-            "above": BeyondTailEnd(1),
-            "size": Size(),
-        }
+        return {field: TailStatistic(field) for field in Tails._fields}
 
-    def _margins(
-        self, low: pl.Expr, median: pl.Expr, high: pl.Expr, below: pl.Expr, above: pl.Expr, size: pl.Expr
-    ) -> tuple[_Margin, _Margin]:
+    def _margin(self, side: Side, statistics: Mapping[str, pl.Expr]) -> _Margin:
+        names = ("low", "high", "below", "low_run") if side < 0 else ("high", "low", "above", "high_run")
+        end, other_end, beyond, run, median, size = (statistics[name] for name in (*names, "median", "size"))
+        # The more of the tail lies past its end, or is unseen in a small sample, the more room it needs.
+        lengths = 0.12 + 40 * (beyond + 4) / size
+        distance = self.threshold * lengths * tail_length((end - median).abs(), (other_end - median).abs())
         # The smallest of n values from a tail that runs down to zero is undercut by this ratio once in 1,500.
-        ratio = 1 + self.threshold * (0.1 + 1500 / size)
-
-        def margin(side: Side, end: pl.Expr, other_end: pl.Expr, beyond: pl.Expr) -> _Margin:
-            # The more of the tail lies past its end, or is unseen in a small sample, the more room it needs.
-            lengths = self.threshold * (0.12 + 40 * (beyond + 4) / size)
-            distance = lengths * tail_length((end - median).abs(), (other_end - median).abs())
-            keeps_sign = (side * end <= 0) & (size >= ENOUGH_TO_SHOW_A_SIGN)
-            return _Margin(side, end, distance, ratio, keeps_sign)
-
-        return margin(-1, low, high, below), margin(1, high, low, above)
+        ratio = 1 + self.threshold * (
+            0.1 + 1500 / size + pl.when(end != 0).then(run / end.abs()).otherwise(0)
+        )
+        keeps_sign = (side * end <= 0) & (size >= ENOUGH_TO_SHOW_A_SIGN)
+        return _Margin(side, end, distance + self.threshold * run, ratio, keeps_sign)
 
     def bounds(self, **statistics: pl.Expr) -> Bounds:
-        lower, upper = self._margins(**statistics)
+        lower, upper = self._margin(-1, statistics), self._margin(1, statistics)
         return Bounds(lower.bound, upper.bound, statistics["median"])
 
+    def usual_range(self, **statistics: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        return statistics["low"], statistics["high"]
+
     def basis(self, fmt: Formatter, **statistics: pl.Expr) -> Basis:
-        lower, upper = self._margins(**statistics)
+        lower, upper = self._margin(-1, statistics), self._margin(1, statistics)
         return Basis(lower.words(fmt), upper.words(fmt))

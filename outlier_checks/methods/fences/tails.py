@@ -1,128 +1,146 @@
-"""Where each tail of a sample ends: walk outward over a few ranks, and stop at the first gap.
-
-Everything here follows from the sample's size and the order statistics in `LADDER`.
-"""
+"""Finds where each tail of a sample ends: steps outward over a few ranks, and stops at the first gap."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask
-from outlier_checks.methods.statistics.basic import MEDIAN, OrderStatistic, Statistic, compute_all
+from outlier_checks.methods.fences.bulk_errors import error_limits, may_hold_errors
+from outlier_checks.methods.statistics.basic import Statistic
 from outlier_checks.methods.statistics.samples import Samples
 
 Side = Literal[-1, 1]
-Figures = TypeVar("Figures", Floats, pl.Expr)
+Numbers = TypeVar("Numbers", Floats, pl.Expr)
 
-# For each rung, the share of the sample that lies beyond it, and how many values more.
-_DEPTHS = ((0.1, 4), (0.025, 2), (0.01, 1), (0.0018, 1), (0.0003, 0))
-_SHOULDER, _START, _LAST = 0, 1, len(_DEPTHS) - 1
-# The longest step onto each rung that is no gap, in tail lengths. The last few values get little trust.
-_TRUST = {2: 0.9, 3: 0.9, 4: 0.1}
-_SMALL_SAMPLE_TRUST = 8  # divided by the sample size, since ranks of a small sample lie far apart
+# The probes of a tail, from the inside out: the share of the sample beyond each, and how many values more.
+_PROBES = ((0.1, 4), (0.025, 2), (0.01, 1), (0.0018, 1), *((0.0003 / 6**step, 0) for step in range(8)))
+_SHOULDER, _START, _OUTER = 0, 1, 3
+# The longest step that is no gap, in tail lengths: up to the outer probe, and past it.
+_INNER_STEP, _OUTER_STEP = 0.9, 0.1
+_SMALL_SAMPLE_STEP = 8  # divided by the sample size, since ranks of a small sample lie far apart
 _MOST_SKEW = 30  # a tail so many times as long as the other may take steps so many times as long
 _MOST_RATIO = 5  # of a step toward zero, in a tail that was level until then
+_MOST_GROWTH = 2.5  # of a step in a tail that runs on, over the two steps before it
+_FEWEST_TO_RUN_ON = 16  # values beyond the outer probe
+_FEWEST_IN_FLAT_TAIL = 4
+_FEWEST_FOR_A_SPREAD, _TINY_SAMPLE_STEP = 5, 10  # among fewer values, a step is judged by the median's size
 
 ENOUGH_TO_SHOW_A_SIGN = 20
 """Fewer values may all have one sign by chance."""
 
 
-def tail_length(own: Figures, other: Figures) -> Figures:
+class Tails(NamedTuple):
+    """What `auto` learns from each sample, once its placeholders and values in a wrong unit are left out."""
+
+    low: Floats  # the end of the lower tail
+    median: Floats
+    high: Floats
+    below: Floats  # how many values lie past the low end
+    above: Floats
+    size: Floats
+    low_run: Floats  # how far the lower tail runs on past its outer probe
+    high_run: Floats
+
+
+@dataclass(frozen=True)
+class TailStatistic(Statistic):
+    """One field of `Tails`. All are computed together."""
+
+    field: str
+
+    def compute(self, samples: Samples) -> Floats:
+        if Tails not in samples.known:
+            samples.known[Tails] = _tails_of(samples)
+        return getattr(samples.known[Tails], self.field)
+
+
+def tail_length(own: Numbers, other: Numbers) -> Numbers:
     """From each tail's distance to the median. A little of the other gives room to a tail of ties."""
     return own + other / 20
 
 
-def _depth(rung: int, counts: Ints) -> Floats:
-    share, more = _DEPTHS[rung]
-    return np.minimum(np.floor(share * counts) + more, (counts - 1) // (2 if rung == _SHOULDER else 4))
+class _Probes(NamedTuple):
+    """Order statistics, with one row for each probe and one column for each sample."""
+
+    counts: Ints
+    depths: Ints  # how many values lie beyond each probe
+    median: Floats
+    lower: Floats
+    upper: Floats
+
+    @property
+    def are_large(self) -> Mask:
+        """Whether a sample has enough values to show how fast its tail grows."""
+        return self.depths[_OUTER] >= _FEWEST_TO_RUN_ON
+
+    @classmethod
+    def of(cls, samples: Samples, first: Ints | int, counts: Ints) -> "_Probes":
+        """Of `counts` values from the rank `first` on. A probe is one of the values, never a blend."""
+        needed = _OUTER + 2 + sum(share * counts.max() >= 1 for share, _ in _PROBES[_OUTER + 1 : -1])
+        deepest = np.maximum((counts - 1) // 4, counts > 2)
+        depths = np.array([(share * counts).astype(np.intp) + more for share, more in _PROBES[:needed]])
+        depths[_SHOULDER] = np.minimum(depths[_SHOULDER], (counts - 1) // 2)
+        depths[_START:] = np.minimum(depths[_START:], deepest)
+        ranks = np.vstack([(counts - 1) // 2, counts // 2, depths, counts - 1 - depths])
+        values = samples.ordered(first + ranks)
+        return cls(counts, depths, values[0] + (values[1] - values[0]) / 2, *np.split(values[2:], 2))
 
 
-@dataclass(frozen=True)
-class Rung(OrderStatistic):
-    """Always one of the values: a point between a good value and an error would be neither."""
-
-    side: Side
-    rung: int
-
-    def rank(self, counts: Ints) -> Floats:
-        depth = _depth(self.rung, counts)
-        return depth if self.side < 0 else counts - 1 - depth
-
-
-LADDER = (MEDIAN, *(Rung(side, rung) for side in (-1, 1) for rung in range(len(_DEPTHS))))
-
-
-def _outward(samples: Samples, side: Side) -> tuple[Floats, list[Floats], list[Floats]]:
-    """The median, this side's rungs and the other's, mirrored so that this side's tail points up."""
-    median, *rungs = (side * each for each in compute_all(LADDER, samples))
-    lower, upper = rungs[: len(_DEPTHS)], rungs[len(_DEPTHS) :]
-    return (median, lower, upper) if side < 0 else (median, upper, lower)
+@np.errstate(all="ignore")
+def _tails_of(samples: Samples) -> Tails:
+    probes = _Probes.of(samples, 0, samples.counts)
+    tails = _follow_tails(probes)
+    inner = np.vstack([probes.lower[_OUTER::-1], probes.median, probes.upper[: _OUTER + 1]])
+    if not (is_suspect := may_hold_errors(inner)).any():
+        return tails
+    suspects, numbers = samples.narrowed_to(is_suspect)
+    lower, upper = error_limits(suspects)
+    if (has_errors := is_suspect[numbers] & (np.isfinite(lower) | np.isfinite(upper))).any():
+        first = suspects.count_below(np.where(has_errors, lower, -np.inf))
+        counts = suspects.count_below(np.where(has_errors, upper, np.inf)) - first
+        for field, cleaned in zip(tails, _follow_tails(_Probes.of(suspects, first, counts)), strict=True):
+            field[numbers] = cleaned
+    return tails
 
 
-def _joins(rung: int, counts: Ints, median: Floats, own: list[Floats], other: list[Floats]) -> Mask:
-    """Whether the step onto a rung from the one before is no gap."""
-    shoulder, here, there = own[_SHOULDER], own[rung - 1], own[rung]
-    length, opposite = here - median, median - other[rung - 1]
-    trust = _TRUST[rung] + _SMALL_SAMPLE_TRUST / counts
+def _follow_tails(probes: _Probes) -> Tails:
+    mirrored = probes._replace(median=-probes.median, lower=-probes.upper, upper=-probes.lower)
+    (low, below, low_run), (high, above, high_run) = _upper_tail(mirrored), _upper_tail(probes)
+    return Tails(0 - low, probes.median, high, below, above, probes.counts.astype(float), low_run, high_run)
+
+
+def _upper_tail(probes: _Probes) -> tuple[Floats, Floats, Floats]:
+    """The outermost probe that no gap parts from the median, the values beyond it, and the tail's run."""
+    steps = [_is_no_gap(probe, probes) for probe in range(_START + 1, len(probes.depths))]
+    reached = _START + np.logical_and.accumulate(steps).sum(axis=0), np.arange(len(probes.counts))
+    end = probes.upper[reached]
+    run = np.where(probes.are_large, np.maximum(end - probes.upper[_OUTER], 0), 0)
+    return end, probes.depths[reached].astype(float), run
+
+
+def _is_no_gap(probe: int, probes: _Probes) -> Mask:
+    """Whether the step onto a probe of the upper tail, from the one before, is short enough."""
+    counts, depths, median, other, own = probes
+    shoulder, here, there = own[_SHOULDER], own[probe - 1], own[probe]
+    step, length, opposite = there - here, here - median, median - other[probe - 1]
+    allowed = (_INNER_STEP if probe <= _OUTER else _OUTER_STEP) + _SMALL_SAMPLE_STEP / counts
     skew = np.fmin(np.fmax(length / opposite, 1), _MOST_SKEW)
-    stride, pace = trust * skew * tail_length(length, opposite), trust * (here - shoulder)
+    by_length, by_pace = allowed * skew * tail_length(length, opposite), allowed * (here - shoulder)
 
-    # A tail that heads for zero may end on it, but crosses it only at its own pace, and not on the last
+    # A tail that heads for zero may end on it, but crosses it only at its own pace, and not on an outer
     # step. Short of zero a gap is also a ratio: 0.5 is far from 50, however wide the column.
     nears_zero = (here <= 0) & (counts >= ENOUGH_TO_SHOW_A_SIGN)
-    in_reach = there - here <= pace + np.where(nears_zero, np.minimum(stride, -here), stride)
+    is_short = step <= by_pace + np.where(nears_zero, np.minimum(by_length, -here), by_length)
     plunges = (there < 0) & (there / here < (here / shoulder) ** 2 / _MOST_RATIO)
-    strays_across = (there > 0) & (rung == _LAST)
+    is_short &= ~(nears_zero & (plunges | ((there > 0) & (probe > _OUTER))))
 
-    # A bulk of one value gives no scale to measure a gap by. Then only a lone value is no tail.
-    no_scale = (own[rung - 2] == other[rung - 2]) & (_depth(rung, counts) > 0)
-    return no_scale | (in_reach & ~(nears_zero & (plunges | strays_across)))
+    if probe > _OUTER:
+        runs_on = step <= _MOST_GROWTH * (here - own[probe - 3])
+        is_short |= runs_on & probes.are_large & ~(nears_zero & plunges)
+    is_short |= (counts < _FEWEST_FOR_A_SPREAD) & (step <= _TINY_SAMPLE_STEP * np.abs(median))
 
-
-@dataclass(frozen=True)
-class _LastRung(Statistic):
-    """The number of the outermost rung that no gap parts from the bulk."""
-
-    side: Side
-
-    def compute(self, samples: Samples) -> Floats:
-        ladder = _outward(samples, self.side)
-        with np.errstate(all="ignore"):
-            steps = [_joins(rung, samples.counts, *ladder) for rung in _TRUST]
-        return _START + np.logical_and.accumulate(steps).sum(axis=0, dtype=np.float64)
-
-
-@dataclass(frozen=True)
-class TailEnd(Statistic):
-    side: Side
-
-    def compute(self, samples: Samples) -> Floats:
-        reached = _LastRung(self.side).of(samples).astype(np.intp)
-        return np.choose(reached, [Rung(self.side, rung).of(samples) for rung in range(len(_DEPTHS))])
-
-
-@dataclass(frozen=True)
-class BeyondTailEnd(Statistic):
-    """How many values are ranked further out than the tail's end."""
-
-    side: Side
-
-    def compute(self, samples: Samples) -> Floats:
-        reached = _LastRung(self.side).of(samples).astype(np.intp)
-        return np.choose(reached, [_depth(rung, samples.counts) for rung in range(len(_DEPTHS))])
-
-
-@dataclass(frozen=True)
-class Middle(Statistic):
-    """The median, selected in the same pass as the rungs."""
-
-    def compute(self, samples: Samples) -> Floats:
-        return compute_all(LADDER, samples)[0]
-
-
-@dataclass(frozen=True)
-class Size(Statistic):
-    def compute(self, samples: Samples) -> Floats:
-        return samples.counts.astype(np.float64)
+    # Where nearly all values are equal there is no length to judge by: several others make a tail.
+    is_flat = own[probe - 2] == other[probe - 2]
+    return is_short | (is_flat & (depths[probe] + 1 >= _FEWEST_IN_FLAT_TAIL))

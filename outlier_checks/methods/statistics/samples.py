@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from outlier_checks.common.arrays import Floats, Ints, blocks, order_of
+from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, order_of
 from outlier_checks.methods.statistics.group_selection import (
     is_worth_padding,
     select_by_group,
@@ -24,7 +25,7 @@ class Samples(ABC):
     def __init__(self, values: Floats, counts: Ints) -> None:
         self.values = values
         self.counts = counts
-        self.known: dict[Hashable, Floats] = {}
+        self.known: dict[Hashable, Any] = {}  # results, so that rules share them
 
     @abstractmethod
     def ordered(self, ranks: Ints) -> Floats:
@@ -44,6 +45,18 @@ class Samples(ABC):
     @abstractmethod
     def each_sorted(self) -> Iterator[Floats]:
         """For the few statistics that cannot be computed for all samples at once."""
+
+    def count_below(self, limits: Floats) -> Ints:
+        """How many values of each sample are less than its limit."""
+        return self.relative_to(limits, _is_negative).total().astype(np.intp)
+
+    def narrowed_to(self, wanted: Mask) -> tuple["Samples", Ints]:
+        """Samples that include the wanted ones, and their numbers here. It only saves work."""
+        return self, np.arange(len(self.counts))
+
+
+def _is_negative(values: Floats) -> Floats:
+    return np.less(values, 0, out=values)
 
 
 class OneSample(Samples):
@@ -118,12 +131,32 @@ class GroupSamples(Samples):
     def each_sorted(self) -> Iterator[Floats]:
         return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))
 
+    def narrowed_to(self, wanted: Mask) -> tuple[Samples, Ints]:
+        rows = np.flatnonzero(wanted.take(self.codes))
+        codes = (np.cumsum(wanted) - 1).take(self.codes.take(rows))
+        values = sort_by_group(self.values.take(rows), codes)
+        return SortedSamples(values, self.counts[wanted]), np.flatnonzero(wanted)
+
+
+class SortedSamples(GroupSamples):
+    """Sorted samples, one after another, for a statistic that asks for many ranks."""
+
+    def __init__(self, values: Floats, counts: Ints) -> None:
+        super().__init__(values, Grouping(np.repeat(np.arange(len(counts)), counts), counts))
+
+    def ordered(self, ranks: Ints) -> Floats:
+        return self.values.take(ranks + (np.cumsum(self.counts) - self.counts))
+
 
 class WindowSamples(Samples):
     """One sample in each row of a matrix, padded on the right with NaN."""
 
     def ordered(self, ranks: Ints) -> Floats:
-        return np.take_along_axis(np.sort(self.values, axis=1), ranks.T, axis=1).T
+        return np.take_along_axis(self._sorted, ranks.T, axis=1).T
+
+    @cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(self.values, axis=1)
 
     def total(self) -> Floats:
         return np.nansum(self.values, axis=1)
@@ -135,4 +168,7 @@ class WindowSamples(Samples):
         return WindowSamples(change(self.values - centres[:, None]), self.counts)
 
     def each_sorted(self) -> Iterator[Floats]:
-        return (row[:count] for row, count in zip(np.sort(self.values, axis=1), self.counts, strict=True))
+        return (row[:count] for row, count in zip(self._sorted, self.counts, strict=True))
+
+    def narrowed_to(self, wanted: Mask) -> tuple[Samples, Ints]:
+        return WindowSamples(self._sorted[wanted], self.counts[wanted]), np.flatnonzero(wanted)

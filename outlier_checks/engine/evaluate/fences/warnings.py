@@ -31,12 +31,12 @@ def cannot_fire(rule: Rule, comparisons: Sequence[Comparison]) -> str | None:
 
 
 def learnt_placeholder(comparison: Comparison, fit: ColumnFit) -> str | None:
-    """So common a value is no outlier, but it stretches the bounds until real errors pass."""
+    """A placeholder that is inside the bounds has stretched them, so that real errors pass too."""
     limits, name = comparison.limits, comparison.measure.name
     for value in [] if fit.origin else common_placeholders(fit.profile):
         if (limits.lower <= value if value < 0 else limits.upper >= value).any():
             return (
                 f"took {value:.15g} for an ordinary value of {name}, since it is so common. "
-                "If it stands for a missing value, leave it out with the rule's where"
+                f"If it stands for no value, give the rule missing: [{value:.15g}]"
             )
     return None

@@ -11,7 +11,7 @@ import polars as pl
 from outlier_checks.common.arrays import Floats, Ints, Mask, order_of, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
-from outlier_checks.engine.baseline.profile import column_profile, sample_of
+from outlier_checks.engine.baseline.profile import column_profile
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import (
     RuleEvaluator,
@@ -20,7 +20,7 @@ from outlier_checks.engine.evaluate.evaluator import (
     fit_rows,
     on_rule_scale,
 )
-from outlier_checks.engine.evaluate.models.messages import JointFindings, joint_flags
+from outlier_checks.engine.evaluate.models.messages import ModelFindings, model_flags
 from outlier_checks.engine.explain.causes import likely_causes
 from outlier_checks.engine.explain.flags import Flags, invalid_flags
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
@@ -82,7 +82,7 @@ class ModelEvaluator(RuleEvaluator):
         points = self._points(batch)
         groups = {} if self.stored else dict(self._groups(points))
         labels = pl.Series(list(self.stored.models if self.stored else groups), dtype=pl.String)
-        group_slots, is_wider = slots_by_group(points.levels, labels, self.stored is not None)
+        group_slots, is_wider = slots_by_group(points.levels, labels)
         codes = (
             points.levels[-1].codes.take(points.rows)
             if points.levels
@@ -106,15 +106,17 @@ class ModelEvaluator(RuleEvaluator):
 
         fit = self.stored or RuleFit(self._column_fits(points), models)
         odd = np.flatnonzero(scores > cutoffs)
-        found = JointFindings(
+        never_seen = fit.never_saw(points.levels[-1].labels) if is_wider.any() else is_wider
+        found = ModelFindings(
             points.rows[odd],
             points.matrix[odd],
             scores[odd],
             cutoffs[odd],
             labels.gather(slots[odd]),
             fell_back[odd],
+            never_seen.take(codes[odd]),
         )
-        flags = joint_flags(self.rule, self.model, points.measures, fit, found, self.rows_name)
+        flags = model_flags(self.rule, self.model, points.measures, fit, found, self.rows_name)
         invalid = list(self._invalid(points))
         for each in [*flags, *invalid]:
             profile = fit.columns[each.measure.name].profile
@@ -133,9 +135,6 @@ class ModelEvaluator(RuleEvaluator):
             unfitted=unfitted,
             fell_back=int(np.count_nonzero(fell_back)),
             note=f"{self.model.method} needs at least {self.fewest_rows} complete rows" if unfitted else None,
-            samples={each.name: sample_of(each, points.scope) for each in points.measures}
-            if self.from_history
-            else {},
         )
         details = {measure.name: partial(_details, measure, by_row, labels) for measure in points.measures}
         return RuleResult([*flags, *invalid], coverage, fit, lambda: by_row[0], details)

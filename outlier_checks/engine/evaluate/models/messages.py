@@ -1,4 +1,4 @@
-"""Words a model's findings: which column made the row odd, and what is typical near it."""
+"""Builds the reasons of a model's findings: the column to blame, and the value expected in it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,37 +11,38 @@ from outlier_checks.common.arrays import Floats, Ints, Mask
 from outlier_checks.common.number_format import number_text
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.explain.flags import FELL_BACK, Flags, Messages, compared_with
+from outlier_checks.engine.explain.flags import FELL_BACK, NEVER_SEEN, Flags, Messages, compared_with
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.methods import Model
 from outlier_checks.methods.models.attribution import contrast
 
 
-class JointFindings(NamedTuple):
+class ModelFindings(NamedTuple):
     rows: Ints
     points: Floats
     scores: Floats
     cutoffs: Floats
     groups: pl.Series
     fell_back: Mask
+    never_seen: Mask
 
 
-def joint_flags(
+def model_flags(
     rule: Rule,
     model: Model,
     measures: Sequence[NumericColumn],
     fit: RuleFit,
-    found: JointFindings,
+    found: ModelFindings,
     source: str,
 ) -> list[Flags]:
-    """One finding for each row, filed under its oddest column."""
+    """One finding for each row, under the column to blame."""
     if not len(found.rows):
         return []
-    (oddest, given, sizes), typical = np.empty((3, len(found.rows)), np.intp), np.empty(len(found.rows))
+    (blamed, given, sizes), typical = np.empty((3, len(found.rows)), np.intp), np.empty(len(found.rows))
     for label, members in (
         found.groups.to_frame("group").with_row_index().group_by("group").agg("index").iter_rows()
     ):
-        oddest[members], given[members], typical[members] = contrast(
+        blamed[members], given[members], typical[members] = contrast(
             fit.models[label].ordinary, found.points[members]
         )
         sizes[members] = fit.models[label].rows
@@ -57,21 +58,26 @@ def joint_flags(
         pl.col("score") + " is above " + pl.col("cutoff"),
         place,
         " (" + sample,
-        pl.when("fell_back").then(pl.lit(f"{FELL_BACK})")).otherwise(pl.lit(")")),
+        pl.when("never_seen")
+        .then(pl.lit(f"{NEVER_SEEN})"))
+        .when("fell_back")
+        .then(pl.lit(f"{FELL_BACK})"))
+        .otherwise(pl.lit(")")),
     )
     words = pl.DataFrame(
         {
             "group": found.groups,
             "rows": number_text(sizes.astype(float)),
             "fell_back": found.fell_back,
+            "never_seen": found.never_seen,
             "given": _given_text(measures, given, found.rows),
             "score": _brief(found.scores, np.ceil),
             "cutoff": _brief(found.cutoffs, rounding.down),
         }
     )
     flags = []
-    for index in np.unique(oddest):
-        measure, at = measures[index], np.flatnonzero(oddest == index)
+    for index in np.unique(blamed):
+        measure, at = measures[index], np.flatnonzero(blamed == index)
         rows, usual = found.rows[at], typical[at]
         values = measure.values[rows]
         # An estimate deserves few digits: those that tell it from the value.
