@@ -1,4 +1,4 @@
-"""The `read:` section: only what a file cannot tell about itself."""
+"""The `read:` section: settings for what cannot be detected from a file."""
 
 import codecs
 from typing import Annotated, Any, Literal
@@ -40,6 +40,15 @@ class ReadOptions(Settings):
     )
     header_line: Count | None = Field(
         None, description="The line or worksheet row, from 1, that holds the column names."
+    )
+    columns: tuple[str, ...] | None = Field(
+        None, min_length=1, description="The column names of separated text that has no header."
+    )
+    short_rows: Literal["pad"] | None = Field(
+        None, description="Accept rows of separated text that leave off their empty last cells."
+    )
+    multiline: bool | None = Field(
+        None, description="Whether a quoted cell may hold line breaks. If false, an unclosed quote is text."
     )
     sheet: str | None = Field(None, description="The name of the worksheet that holds the table.")
     repeated_header: Literal["first", "last"] | None = Field(

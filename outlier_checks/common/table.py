@@ -1,4 +1,4 @@
-"""What the run needs from rows of data, whether they are a caller's frame or a piece of a file."""
+"""What the run needs from rows of data, whether they are a caller's frame or a chunk of a file."""
 
 from collections.abc import Sequence
 from typing import Protocol, Self
@@ -28,7 +28,7 @@ class Table(Protocol):
         """Set cells of one column. `values` has the type that `select` gives it; null blanks a cell."""
 
     def append(self, ours: pl.DataFrame) -> Self:
-        """Add our own columns on the right. Their names are free."""
+        """Add our own columns, such as `_reason`, on the right. The table has none of their names."""
 
     def names(self) -> list[str]:
         """The table's own column names."""

@@ -1,4 +1,4 @@
-"""What the chunks of all formats share. A format adds how it holds its cells."""
+"""The base classes of the file formats: a chunk of a file's rows, and an open file."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ CHUNK_ROWS = 400_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileChunk(ABC):
-    """A `Chunk`. Our own columns stay apart from the user's, since writers treat them differently."""
+    """A `Table`. Our own columns stay apart from the user's, since writers treat them differently."""
 
     path: Path
     columns: Columns
@@ -40,6 +40,11 @@ class FileChunk(ABC):
     @abstractmethod
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self: ...
 
+    @property
+    def separator(self) -> str | None:
+        """Of separated text. Files with different separators were probably not written by one program."""
+        return None
+
     def room_for(self, other: Any) -> float:
         """The share of a full chunk that rows of another file take up here; infinite if they cannot join."""
         return math.inf
@@ -48,14 +53,20 @@ class FileChunk(ABC):
         raise NotImplementedError
 
     def extended(self, others: list["FileChunk"]) -> Self:
-        """With rows that there is room for, all as they were read."""
+        """With the rows of other chunks appended. `room_for` must have allowed each."""
         if not others:
             return self
         chunks: list[FileChunk] = [self, *others]
-        names = pl.Series([printable(chunk.path) for chunk in chunks])
-        files = names.gather(np.repeat(np.arange(len(chunks)), [len(chunk) for chunk in chunks]))
+        files = pl.concat([chunk._row_files() for chunk in chunks], rechunk=True)
         lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
         return replace(self._extended(others), files=files, lines=np.concatenate(lines) if lines else None)
+
+    def _row_files(self) -> pl.Series:
+        return (
+            pl.Series([printable(self.path)]).new_from_index(0, len(self))
+            if self.files is None
+            else self.files
+        )
 
     def names(self) -> list[str]:
         return self.columns.names + self.ours.columns

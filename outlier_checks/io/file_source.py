@@ -1,9 +1,11 @@
 """Several files as one source of rows."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,9 +15,10 @@ import polars as pl
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table import Table
-from outlier_checks.io.csv.reader import CsvFile
+from outlier_checks.io.csv.small_files import open_csv_files
 from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
 from outlier_checks.io.formats import Family, identify
+from outlier_checks.io.mixed_formats import FormatUnifier
 from outlier_checks.io.paths import InputPath, find_files
 from outlier_checks.io.source import Source, Writer
 from outlier_checks.io.text_files import BLOCK_BYTES
@@ -46,7 +49,7 @@ def concat(chunks: Iterable[Table]) -> pl.DataFrame:
 
 
 class FileSource:
-    """A `Source`."""
+    """A `Source` of one or more files in one format."""
 
     def __init__(
         self, paths: Sequence[str | Path], wanted: list[str], options: ReadOptions, chunk_bytes: int
@@ -85,9 +88,9 @@ class FileSource:
         elif family == "jsonl":
             from outlier_checks.io.jsonl.reader import open_json_lines
 
-            parts = open_json_lines(self.paths, self._wanted, self._options, self._chunk_bytes)
+            parts = open_json_lines(found, self._wanted, self._options, self._chunk_bytes)
         else:
-            parts = [CsvFile(path, *settings, self._chunk_bytes) for path in self.paths]
+            parts = open_csv_files(found, *settings, self._chunk_bytes)
             join_parts(parts, self._wanted)
         if short := [part for part in parts if len(part.columns.positions) < len(part.columns.written)]:
             name = next(name for name in short[0].columns.names if name not in short[0].columns.positions)
@@ -109,7 +112,9 @@ class FileSource:
     def _pass(self, only_wanted: bool, to_judge: bool) -> Iterator[FileChunk]:
         self._progress = 0.0
         small = sum(size for size, _ in self._stamps) <= _KEPT_CHUNKS * self._chunk_bytes
-        chunks = self._kept or (self._read_and_keep() if small else _ahead(self._read(only_wanted, to_judge)))
+        chunks = self._kept or (
+            self._read_and_keep() if small else _read_ahead(self._read(only_wanted, to_judge))
+        )
         for chunk, self._progress in chunks:
             self._is_split |= self._progress < 1
             yield chunk
@@ -133,17 +138,26 @@ class FileSource:
 
     def _read(self, only_wanted: bool, to_judge: bool) -> Iterator[tuple[FileChunk, float]]:
         chunks = self._read_each(only_wanted)
-        for chunk, share in _gathered(chunks) if len(self.files) > 1 else chunks:
-            yield chunk.ready_to_select(self._wanted if to_judge else []), share
+        if len(self.paths) == 1:
+            yield from ((chunk.ready_to_select(self._wanted if to_judge else []), at) for chunk, at in chunks)
+            return
+        formats = FormatUnifier(self._wanted, self._options, self.parser.decimal_hint, self.notes)
+        for chunk, share in _joined(chunks):
+            yield formats.unify(chunk.ready_to_select(self._wanted)), share
 
     def _read_each(self, only_wanted: bool) -> Iterator[tuple[FileChunk, float]]:
+        """An `InputFile` may stand for the paths after its own too, up to the next one's."""
         total, done = sum(size for size, _ in self._stamps), 0
+        index = {path: at for at, path in enumerate(self.paths)}
+        spans = starmap(slice, pairwise([*(index[file.path] for file in self.files), None]))
         with _reading():
-            for part, (size, modified) in zip(self.files, self._stamps, strict=True):
-                for chunk, share in part.read(only_wanted):
+            for file, span in zip(self.files, spans, strict=True):
+                size = sum(size for size, _ in self._stamps[span])
+                for chunk, share in file.read(only_wanted):
                     yield chunk, (done + share * size) / total
                 done += size
-                _check_unchanged(part.path, (size, modified))
+                for path, stamp in zip(self.paths[span], self._stamps[span], strict=True):
+                    _check_unchanged(path, stamp)
 
     def digest(self) -> str:
         with _reading():
@@ -169,9 +183,10 @@ def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
 
 
 def file_digest(path: Path) -> str:
-    """In large blocks, since beside a busy thread each one waits for the GIL."""
-    digest, block = hashlib.sha256(), np.empty(_DIGESTED_BYTES, np.uint8).data
-    with path.open("rb") as file:
+    """SHA-256, read in large blocks, since beside a busy thread each one waits for the GIL."""
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        block = np.empty(min(_DIGESTED_BYTES, os.fstat(file.fileno()).st_size + 1), np.uint8).data
         while size := file.readinto(block):
             digest.update(block[:size])
     return digest.hexdigest()
@@ -185,7 +200,7 @@ def _reading() -> Iterator[None]:
         raise DataError(f"Cannot read {error.filename or 'the input'}: {error.strerror or error}.") from error
 
 
-def _gathered(chunks: Iterator[tuple[FileChunk, float]]) -> Iterator[tuple[FileChunk, float]]:
+def _joined(chunks: Iterator[tuple[FileChunk, float]]) -> Iterator[tuple[FileChunk, float]]:
     """Small files share a chunk, since every chunk has a fixed cost in the run."""
     first, done = next(chunks)
     others: list[FileChunk] = []
@@ -201,7 +216,7 @@ def _gathered(chunks: Iterator[tuple[FileChunk, float]]) -> Iterator[tuple[FileC
     yield first.extended(others), done
 
 
-def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+def _read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
     """Read the next item on another thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -5,25 +5,29 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import median_high
 from typing import NamedTuple, Self
 
 from outlier_checks.common.errors import DataError, missing_columns
 from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.parsing.cells import MISSING
 
 HEAD_ROWS = 200  # the header is looked for among this many rows that are not blank
 _NUMBER_LIKE = re.compile(r"[-+(]?[\d.,:/ -]*\d(?:[eE][-+]?\d+)?\)?")
+_VALUE = re.compile(r"\W{0,3}\d[\d.,:/ TZ+-]*(?:[eE][-+]?\d+)?\W{0,3}")  # a number, an amount or a time
+_DATE_OR_TIME = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 
+@lru_cache(1 << 14)
 def fold(name: str) -> str:
     """A name without its letter case, stray spaces and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).casefold().split())
 
 
 def is_quarantine_header(last_name: str) -> bool:
-    """Our own file has its header on top and no totals, whatever `read:` says of the input."""
+    """Whether a last column is our `_reason`. Such a file has its header on line 1 and no totals row."""
     return re.fullmatch(r"_+reason(_?\d*|_+)", last_name) is not None
 
 
@@ -130,6 +134,37 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> HeaderR
         if plausible and matches == len(names):
             break
     return HeaderRow(best[1], best[0][0])
+
+
+def looks_like_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def require_header(rows: Sequence[Sequence[str]], row: int, origin: object) -> None:
+    """Refuse a table whose supposed header, `rows[row]`, has values wherever the rows below it have."""
+    if row and all(map(looks_like_value, rows[0])) and len(rows[0]) == len(rows[row]):
+        row = 0  # `find_header` passed over rows of values, and stopped at a stray word
+    pairs = []
+    for position, name in enumerate(map(str.strip, rows[row])):
+        below = [cells[position] for cells in rows[row + 1 : row + 30] if position < len(cells)]
+        values = list(filter(looks_like_value, below))
+        if name.lower() not in MISSING and 2 * len(values) > sum(bool(cell.strip()) for cell in below):
+            pairs.append((name, values[0]))
+    names = [name for name, _ in pairs]
+    are_alike = all(
+        looks_like_value(name) and bool(_DATE_OR_TIME.search(name)) == bool(_DATE_OR_TIME.search(value))
+        for name, value in pairs
+    )
+    are_years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names)
+    are_positions = len(rows[row]) > 1 and [name for name in rows[row] if name] == [
+        str(position) for position in range(sum(map(bool, rows[row])))
+    ]  # as pandas names columns
+    if are_alike and not are_years and not are_positions:
+        raise DataError(
+            f"{origin} seems to have no header: its first row holds values, such as {names[0]!r}. Add a "
+            "header, or for separated text name the columns with `read: {columns: [first, second, ...]}`. "
+            "If that row is the header, give its line with `read: {header_line: 1}`."
+        )
 
 
 def header_at(lines: Sequence[int], line: int, origin: object) -> int:

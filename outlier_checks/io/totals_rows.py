@@ -1,4 +1,4 @@
-"""Rows at the edges of a table that are not data: units under the header, totals at the end."""
+"""Leaves out the rows of a table that are not data: units under the header, and totals at the end."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,16 +7,19 @@ from typing import Literal, TypeVar
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.arrays import Ints, Mask
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk
-from outlier_checks.parsing.parser import TextParser
+from outlier_checks.parsing.parser import MISSING, TextParser
 
 _Rows = TypeVar("_Rows", bound=FileChunk)
 _Reader = Callable[[], Iterator[tuple[_Rows, float]]]
 
 _SAMPLE_ROWS = 30
+_FEWEST_DISTINCT = 5  # values in a column, above which a last row with no label may be their sum
+_ANY_NUMBER = r"^\W{0,3}\d[\d., ]*\W{0,3}$"
 _TOTALS_WITHIN = 4  # last rows: an average or a footnote may follow the totals
 _SEARCHED_FOR_SUBTOTALS = 100_000
 _TOTAL = (
@@ -29,17 +32,26 @@ _LABEL_WITH_MORE = rf"(?i)^\W*(?:{_TOTAL})\b"  # `Total sales`, but also the fir
 _UNIT = (
     r"[kcmµμndh]?(?:m|g|l|s|Pa|Hz|W|Wh|V|J|mol|bar)[23²³]?|[MG](?:W|Wh|Pa|Hz|B)|kB|t|h|d|K|N|°\s?[CF]?|℃|%|‰"
     r"|(?i:kg|km|ml|kwh|min|sec|hrs?|(?:second|minute|hour|day|year|unit|piece|item)s?|pcs?|ea|count|lbs?|oz"
-    r"|ft|in|mi|mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
+    r"|ft|in|mi|"
+    r"volts?|deg(?:ree)?s?|met(?:er|re)s?|percent|"
+    r"mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
 )
-_UNIT_CELL = re.compile(rf"[(\[][^\d()\[\]][^()\[\]]*[)\]]|(?:{_UNIT})(?:\s?[/·*]\s?(?:{_UNIT}))*")
+_UNITS = rf"(?:{_UNIT})(?:\^?-?[123])?(?:\s?[/·* ]\s?(?:{_UNIT})(?:\^?-?[123])?)*"
+_AGGREGATION = r"TS|RN|Avg|Smp|Max|Min|Tot|Std|WVc|TMx|TMn"  # as data loggers label their columns
+_UNIT_CELL = re.compile(rf"{_UNITS}|[(\[]\s?{_UNITS}\s?[)\]]|{_AGGREGATION}")
+_UNIT_ROWS = 3
+# A sum proves little by itself: a column of flags adds up to 1 or 2 by chance.
+_ADDENDS_FOR_DOUBT, _ADDENDS_FOR_PROOF = 2, 5
 
 
 class TotalsRows:
+    """A row is left out only on proof. In doubt, the file is refused until `read.totals` is set."""
+
     def __init__(self, options: ReadOptions, hint: Literal[".", ","] | None, notes: list[str]) -> None:
         self._options, self._hint, self._notes = options, hint, notes
 
     def trim(self, read: _Reader[_Rows]) -> Iterator[tuple[_Rows, float]]:
-        """The chunks of one file without its margins. Each waits for the next, to know which is the last."""
+        """The chunks of one file without those rows. It reads one chunk ahead, to know which is the last."""
         chunks = read()
         held, held_share = next(chunks)
         held, alone = self._without_units(held), True
@@ -53,19 +65,52 @@ class TotalsRows:
                 self._note_subtotals(held)
         yield held, 1.0
 
+    def may_trim(self, chunk: FileChunk, ends: Ints) -> Mask:
+        """Of the small files whose rows end at `ends` in `chunk`, those that `trim` has to look at.
+
+        It tests all files at once, which is far quicker than trimming each.
+        """
+        cells, sizes = (
+            chunk.own_cells().select(pl.all().name.map(lambda name: f"_{name}")),
+            np.diff(ends, prepend=0),
+        )
+        text = [pl.nth(position).str.strip_chars() for position in range(cells.width)]
+        suspect, filled = np.zeros(len(ends), bool), np.flatnonzero(sizes)
+        starts = (ends - sizes)[filled]
+        is_unit = (cell.str.contains(f"^(?:{_UNIT_CELL.pattern})$") for cell in text)
+        has_value = pl.any_horizontal(cell.str.contains(r"^-?\d") for cell in text)
+        units = cells[starts].select(
+            (pl.any_horizontal(is_unit) & ~has_value.fill_null(False)).fill_null(False)
+        )
+        suspect[filled] = units.to_series().to_numpy()
+        if self._options.totals == "data" or not len(filled):
+            return suspect
+        label = pl.coalesce(cell.replace("", None) for cell in text)
+        is_labelled = label.str.contains(f"(?:{_LABEL})|(?:{_LABEL_WITH_MORE})")
+        suspect[np.searchsorted(ends, cells.select(is_labelled).to_series().arg_true(), "right")] = True
+        # A last row with no label holds totals only if each of its numbers is as large as a sum would be.
+        lasts = ends[filled] - 1
+        may_be_sums, has_number = sizes[filled] > _FEWEST_DISTINCT, np.zeros(len(filled), bool)
+        for column in cells:
+            has_digit = column.gather(lasts).str.contains(r"\d").fill_null(False).to_numpy()
+            if (may_be_sums & has_digit).any():
+                numbers = self._numbers(column).to_numpy()
+                above = np.add.reduceat(np.nan_to_num(numbers), starts) - numbers[lasts]
+                is_number = column.gather(lasts).str.contains(_ANY_NUMBER).fill_null(False).to_numpy()
+                is_unread = is_number & np.isnan(numbers[lasts])  # such as a file in another format
+                may_be_sums &= ~has_digit | is_unread | (np.abs(above - numbers[lasts]) <= 0.5)
+            has_number |= has_digit
+        suspect[filled] |= may_be_sums & has_number
+        return suspect
+
     def _without_units(self, chunk: _Rows) -> _Rows:
-        """A first row of nothing but units, each of them above numbers."""
-        if len(chunk) < 2:
-            return chunk
-        sample = chunk.take(np.arange(min(len(chunk), _SAMPLE_ROWS))).own_cells()
-        first = _filled(sample, 0)
-        if not all(_UNIT_CELL.fullmatch(cell) or cell == "-" for cell in first.values()):
-            return chunk
-        below = [as_text(sample[name]).slice(1) for name, cell in first.items() if cell != "-"]
-        if not below or not all(cells.str.contains(r"\d").any() for cells in below):
-            return chunk  # `m` or `in` may well be a value in a column of words
-        self._note(chunk, 0, "holds units, not data. It is not in the outputs.")
-        return chunk.take(np.arange(1, len(chunk)))
+        count = 0
+        if len(chunk) > 1:
+            sample = chunk.take(np.arange(min(len(chunk), _SAMPLE_ROWS))).own_cells()
+            while count < min(_UNIT_ROWS, len(chunk) - 1) and _holds_units(sample, count):
+                self._note(chunk, count, "holds units, not data. It is not in the outputs.")
+                count += 1
+        return chunk.take(np.arange(count, len(chunk))) if count else chunk
 
     def _without_totals(self, chunk: _Rows, read: _Reader[_Rows]) -> _Rows:
         start = max(0, len(chunk) - _SAMPLE_ROWS)
@@ -79,9 +124,12 @@ class TotalsRows:
             if labelled and as_text(sample[name]).str.strip_chars().eq(label).sum() > 1:
                 continue  # a category
             if labelled or re.match(_LABEL_WITH_MORE, label):
-                sums = any(self._adds_up(read, tail, row, name) for name in cells)
-                proven = sums or (proven and labelled)
-                suspect = labelled or sums
+                addends = [self._addends(read, tail, row, other) for other in cells if other != name]
+                # Each of these is a sign of totals; `Total Wine` with one matching sum is not enough.
+                signs = labelled + all(addends) + (max(addends, default=0) >= _ADDENDS_FOR_PROOF)
+                adds_up = max(addends, default=0) >= _ADDENDS_FOR_DOUBT
+                proven = (adds_up and signs >= 2) or (proven and labelled)
+                suspect = labelled or adds_up
             else:
                 proven, suspect = False, row == len(tail) - 1 and self._is_bare_totals(read, tail, sample)
             if suspect and not proven and self._options.totals != "skip":
@@ -102,23 +150,26 @@ class TotalsRows:
             return False
         for name in names:  # a quick look first, since adding up reads the file again
             numbers = self._numbers(sample[name]).abs()
-            if numbers.n_unique() <= 5 or not numbers.tail(1).gt(2 * numbers.head(-1).median()).any():  # type: ignore[operator]
+            if (
+                numbers.n_unique() <= _FEWEST_DISTINCT
+                or not numbers.tail(1).gt(2 * numbers.head(-1).median()).any()
+            ):  # type: ignore[operator]
                 return False
-        return all(self._adds_up(read, tail, len(tail) - 1, name) for name in names)
+        return all(self._addends(read, tail, len(tail) - 1, name) > 1 for name in names)
 
-    def _adds_up(self, read: _Reader[_Rows], tail: _Rows, row: int, name: str) -> bool:
-        """Whether a cell is the sum of the cells above it, give or take its rounding."""
+    def _addends(self, read: _Reader[_Rows], tail: _Rows, row: int, name: str) -> int:
+        """If a cell is the rounded sum of the cells above it, how many of those are not zero; else 0."""
         if not re.search(r"\d", as_text(tail.own_cells([name])[name])[row] or ""):
-            return False
+            return 0
         assert tail.lines is not None
         line, total, count, stated = tail.lines[row], 0.0, 0, None
         for chunk, _ in read():
             assert chunk.lines is not None
             numbers = self._numbers(chunk.own_cells([name])[name])
             above = numbers.filter(chunk.lines < line)
-            total, count = total + float(above.sum()), count + above.count()
+            total, count = total + float(above.sum()), count + int(above.ne(0).sum())
             stated = next(iter(numbers.filter(chunk.lines == line)), stated)
-        return bool(stated) and count > 1 and abs(total - stated) <= min(0.5, abs(stated) * 1e-4)  # type: ignore[operator, arg-type]
+        return count if stated and abs(total - stated) <= min(0.5, abs(stated) * 1e-4) else 0
 
     def _numbers(self, cells: pl.Series) -> pl.Series:
         try:
@@ -137,6 +188,20 @@ class TotalsRows:
     def _note(self, chunk: FileChunk, row: int, remark: str) -> None:
         if (note := f"{_place(chunk, row)} {remark}") not in self._notes:
             self._notes.append(note)
+
+
+def _holds_units(sample: pl.DataFrame, row: int) -> bool:
+    """Whether a row has no values, mostly units that we know, and only columns of values below them."""
+    cells = {name: cell for name, cell in _filled(sample, row).items() if cell != "-"}
+    known = [name for name, cell in cells.items() if _UNIT_CELL.fullmatch(cell)]
+    if not known or any(re.match(r"-?\d", cell) or cell.lower() in MISSING for cell in cells.values()):
+        return False
+    unknown = [cell for name, cell in cells.items() if name not in known and not cell.startswith(("(", "["))]
+    if unknown and len(known) < max(2, len(unknown)):
+        return False
+    below = (as_text(sample[name]).slice(row + 1) for name, cell in cells.items() if cell != "Smp")
+    # `m` or `in` may well be a value in a column of words.
+    return all(column.str.contains(r"^\W{0,3}\d|^(?i:nan)$").any() for column in below)
 
 
 def _nulls(length: int) -> pl.Series:

@@ -47,13 +47,15 @@ def test_totals_are_added_up_over_every_chunk(tmp_path):
     assert len(lines(source)) == 140
 
 
-@pytest.mark.parametrize("units", [",kg", "-,[widgets]", ",m/s", ",°C", ",(EUR)"])
+@pytest.mark.parametrize("units", [",kg", "-,[kg]", ",m/s", ",°C", ",(EUR)"])
 def test_a_units_row_is_left_out_with_a_note(tmp_path, units):
     source = opened(save(tmp_path / "in.csv", f"{HEADER}{units}\n{ROWS}"))
     assert lines(source) == list(range(3, 10))
     assert "line 2 holds units" in source.notes[0]
 
 
-@pytest.mark.parametrize("first", ["shop,kg", ",oops", ",N/A", ",(12)", "m,", "-,-"])
+@pytest.mark.parametrize(
+    "first", ["shop,kg", ",oops", ",N/A", ",(12)", "(null),(null)", ",[redacted]", "m,", "-,-"]
+)
 def test_an_odd_first_row_is_data(tmp_path, first):
     assert len(cells(save(tmp_path / "in.csv", f"{HEADER}{first}\nf,1\nm,2\n"))) == 3

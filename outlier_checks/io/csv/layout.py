@@ -4,18 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
+
+import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.csv.syntax import Syntax, syntax_for, unquote_one
 from outlier_checks.io.formats import empty_file, plain_extension
-from outlier_checks.io.header import HEAD_ROWS, find_header, header_at, is_quarantine_header
+from outlier_checks.io.header import (
+    HEAD_ROWS,
+    find_header,
+    fold,
+    header_at,
+    is_quarantine_header,
+    require_header,
+)
 from outlier_checks.io.text_files import LINE_END, TextFile
 
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rf"[^\r\n]*(?:{LINE_END})")
 _SEP_LINE = re.compile(rf'"?sep=([\t!#-/:-@\[-`{{-~])"?[,;\t ]*(?:{LINE_END})', re.IGNORECASE)
+# Campbell Scientific loggers write a line about the station, the header, its units and its aggregations.
+_TOA5_LINE = re.compile(r'"?TOA5"?,')
 _LAST_NAME = re.compile(r'_rules\w*"?([^\w" ])"?(\w+)"?[\r\n]*\Z')
 
 
@@ -23,13 +35,13 @@ _LAST_NAME = re.compile(r'_rules\w*"?([^\w" ])"?(\w+)"?[\r\n]*\Z')
 class Layout:
     syntax: Syntax
     raw_header: list[str]
-    header_line: int
+    header_line: int  # 0 where `read.columns` gives the header
     line_end: str
     titled: bool  # there is text above the header
     data_start: int  # in UTF-8 bytes
     data_line: int
     width: int  # cells in each row, counting those that trailing separators make
-    is_ours: bool
+    is_ours: bool  # a quarantine file
 
     @property
     def header(self) -> list[str]:
@@ -53,44 +65,66 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
     header_line, start = options.header_line, 0
     last_name = _LAST_NAME.search(first_line[-60:])
     is_ours = bool(last_name and is_quarantine_header(last_name[2]))
+    is_toa5 = bool(_TOA5_LINE.match(text))
     if last_name and is_ours:
         separators, header_line = last_name[1], 1
+    elif is_toa5:
+        separators, header_line = ",", 2
     elif declared := _SEP_LINE.match(text):
         separators, start = options.separator or declared[1], declared.end()
     else:
-        separators = options.separator or _candidates(file, text, options)
+        separators = options.separator or _separators(file, text, options)
 
-    readings: list[tuple[tuple[int, ...], str, list[_Record], int]] = []
+    multiline = is_ours or options.multiline is not False
+    candidates: list[tuple[tuple[int, ...], str, list[_Record], int]] = []
     for separator in separators:
-        if separator not in text and any(rank[:3] == (len(wanted), True, True) for rank, *_ in readings):
+        if separator not in text and any(rank[:3] == (len(wanted), True, True) for rank, *_ in candidates):
             continue  # one column cannot beat a table that has every name
-        if records := _first_records(text, start, syntax_for(separator), header_line or 0):
+        if records := _first_records(text, start, syntax_for(separator), header_line or 0, multiline):
+            if options.columns and not header_line:
+                records = _with_header(records, options.columns, syntax_for(separator), start)
             skipped = (
                 header_at([record.line for record in records], header_line, file.path) if header_line else 0
             )
-            searched = records[skipped : skipped + 1] if header_line else records
+            searched = records[skipped : skipped + 1] if header_line or not records[0].line else records
             row, matches = find_header([record.cells for record in searched], wanted)
             row += skipped
-            readings.append(((matches, *_regularity(records, row)), separator, records, row))
-    if not readings:
+            candidates.append(((matches, *_regularity(records, row)), separator, records, row))
+    if not candidates:
         raise empty_file(file.path)
-    _, separator, records, row = max(readings, key=lambda reading: reading[0])
+    (matches, *_), separator, records, row = max(candidates, key=lambda candidate: candidate[0])
     header = records[row]
-    file.learn_line_end(header.text)
+    if header.line and not header_line and not matches:
+        require_header([record.cells for record in records], row, file.path)
+    file.learn_line_end(header.text or first_line)
+    data_start, data_line = header.end, header.line + len(re.findall(LINE_END, header.text))
+    if not header.line:
+        data_line = 1 + bool(start)
+    for line in islice(_LINE.finditer(text, data_start), 2 if is_toa5 else 0):
+        data_start, data_line = line.end(), data_line + 1
+    rows = [record.cells for record in records if record.line >= data_line]
+    width = _row_width(header.cells, rows)
     return Layout(
         syntax=syntax_for(separator),
         raw_header=header.raw_cells,
         header_line=header.line,
         line_end=file.style.line_end,
         titled=row > 0,
-        data_start=len(text[: header.end].encode()),
-        data_line=header.line + len(re.findall(LINE_END, header.text)),
-        width=_row_width(header.cells, [record.cells for record in records[row + 1 :]]),
+        data_start=len(text[:data_start].encode()),
+        data_line=data_line,
+        width=max(width, len(header.cells)) if options.short_rows else width,
         is_ours=is_ours,
     )
 
 
-def _candidates(file: TextFile, text: str, options: ReadOptions) -> str:
+def _with_header(records: list[_Record], names: Sequence[str], syntax: Syntax, start: int) -> list[_Record]:
+    """With a header of these names in front, unless the file has it already, as our own outputs do."""
+    if find_header([record.cells for record in records], names).matches == len(set(map(fold, names))):
+        return records
+    return [_Record(0, start, "", syntax.quote(pl.Series(names)).to_list(), list(names)), *records]
+
+
+def _separators(file: TextFile, text: str, options: ReadOptions) -> str:
     """The separators worth trying, the likeliest first. One that is absent stands for a single column."""
     by_name = {"tsv": "\t", "tab": "\t", "psv": "|"}.get(plain_extension(file.path.name))
     order = dict.fromkeys((by_name or (";" if options.decimal == "," else ",")) + _SEPARATORS)
@@ -98,13 +132,15 @@ def _candidates(file: TextFile, text: str, options: ReadOptions) -> str:
     return "".join(separator for separator in order if separator not in absent[1:])
 
 
-def _first_records(text: str, start: int, syntax: Syntax, header_line: int) -> list[_Record]:
+def _first_records(text: str, start: int, syntax: Syntax, header_line: int, multiline: bool) -> list[_Record]:
     """The first records that are not blank."""
     records: list[_Record] = []
     line, counted = 1 + bool(start), 0
     while counted < HEAD_ROWS and (physical := _LINE.match(text, start)):
         # A title may hold a lone quote. In the data it is refused later, with its line.
-        record, raw = syntax.first_record(text, start) or (physical[0], [physical[0].rstrip("\r\n")])
+        found = syntax.first_record(text, start) if multiline else syntax.first_record(physical[0], 0)
+        body = physical[0].rstrip("\r\n")
+        record, raw = found or (physical[0], [body] if multiline else body.split(syntax.separator))
         start += len(record)
         cells = [unquote_one(cell) for cell in raw] if '"' in record else raw
         if any(map(str.strip, cells)):
@@ -115,7 +151,7 @@ def _first_records(text: str, start: int, syntax: Syntax, header_line: int) -> l
 
 
 def _regularity(records: list[_Record], header: int) -> tuple[int, ...]:
-    """Ranks the readings that different separators give."""
+    """Ranks the tables that different separators give: higher is more regular."""
     names, rows = records[header].cells, [record.cells for record in records[header + 1 :]]
     width = _row_width(names, rows)
     fitting = sum(len(row) == width for row in rows)

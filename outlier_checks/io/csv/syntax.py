@@ -60,11 +60,47 @@ class Syntax:
         cells = self.quote(unquote(self.raw_cells(records.gather(odd)).explode()), always=True)
         return records.clone().scatter(odd, cells.reshape((len(odd), -1)).arr.join(self.separator) + "\n")
 
+    def with_open_quotes_as_text(self, lines: pl.Series) -> pl.Series:
+        """Each line as a whole record. One whose quote does not close is split at every separator."""
+        broken = (~lines.str.contains(rf"\A{self.record}\z")).arg_true()
+        fixed = []
+        for line in lines.gather(broken):
+            body = line.rstrip("\r\n")
+            cells = (unquote_one(cell) for cell in body.split(self.separator))
+            quoted = ('"' + cell.replace('"', '""') + '"' if '"' in cell else cell for cell in cells)
+            fixed.append(self.separator.join(quoted) + line[len(body) :])
+        return lines.clone().scatter(broken, fixed) if fixed else lines
+
+    def first_folded(self, records: pl.Series, spans: Ints, width: int) -> int | None:
+        """The first record of several lines that are more likely rows between two stray quotes.
+
+        Most such lines have the table's width, and have numbers in the same column.
+        """
+        rows = np.flatnonzero(spans > 1)
+        if width < 2 or not len(rows):
+            return None
+        text, cell = pl.col("text"), pl.col("cell").str.strip_chars(' "')
+        found = (
+            pl.LazyFrame({"row": rows, "text": records.gather(rows)})
+            .filter(text.str.count_matches(self.separator, literal=True) >= 2 * (width - 1))
+            .with_columns(text.str.extract_all(r"[^\r\n]+"))
+            .with_columns(enough=(0.8 * text.list.len()).clip(2))
+            .explode("text")
+            .with_columns(cell=text.str.split(self.separator), position=pl.lit(list(range(width))))
+            .filter(pl.col("cell").list.len() == width)
+            .explode("cell", "position")
+            .with_columns(is_number=cell.str.contains(r"^\W{0,3}\d[\d.,:/ -]*\W{0,3}$"), is_empty=cell == "")
+            .group_by("row", "position", "enough")
+            .agg(pl.col("is_number", "is_empty").sum())
+            .filter(pl.col("is_number") > 1, pl.col("is_number") + pl.col("is_empty") >= pl.col("enough"))
+        )
+        return found.select(pl.col("row").min()).collect().item()
+
     def _closed(self, records: pl.Series) -> pl.Series:
         return without_line_ends(records) + self.separator
 
     def quote(self, cells: pl.Series, always: pl.Series | bool = False) -> pl.Series:
-        """Cells as a file spells them. Null is an empty cell."""
+        """Cells as they are written in a file, quoted where needed. Null is an empty cell."""
         text = cells.fill_null("")
         needed = text.str.contains(rf'["{self._mark}\r\n]') | always
         if not needed.any():
@@ -121,7 +157,7 @@ def by_line(data: bytes) -> Split:
 
 
 def by_quotes(data: bytes, syntax: Syntax) -> Split:
-    """Patterns are slow, so they see only the records that hold a quote wherever that settles it."""
+    """Split text that holds quotes. The quick methods come first, since the full pattern is slow."""
     split = by_line(data)
     lengths = lengths_of(split.records)
     quotes = count_in_each(data, lengths, '"')

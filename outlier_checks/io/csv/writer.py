@@ -10,8 +10,7 @@ import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.io.cell_types import as_text
-from outlier_checks.io.csv.chunk import CsvChunk
-from outlier_checks.io.csv.reader import CsvFile
+from outlier_checks.io.csv.reader import CsvChunk, CsvFile
 from outlier_checks.io.csv.syntax import Syntax, syntax_for
 from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.formats import plain_extension
@@ -31,9 +30,9 @@ _PLAIN_SIGNS = {"×": "x", "·": "*", "−": "-", "–": "-", "—": "-", "±": 
 
 @contextmanager
 def csv_writer(
-    path: Path, extension: str, own_extension: str, parts: Sequence[InputFile], options: ReadOptions
+    path: Path, extension: str, own_extension: str, inputs: Sequence[InputFile], options: ReadOptions
 ) -> Iterator[Writer]:
-    files = [part for part in parts if isinstance(part, CsvFile)]
+    files = [file for file in inputs if isinstance(file, CsvFile)]
     # A mark lets the output be read back under a `read.encoding` that was meant for the input.
     style = TextStyle(marked=find_encoding(options.encoding).name != "utf-8")
     syntax = syntax_for("\t" if plain_extension(extension) == "tsv" else ",")
@@ -41,24 +40,28 @@ def csv_writer(
         style = shared_style([file.text.style for file in files])
         if plain_extension(extension) == plain_extension(own_extension):
             syntax = files[0].layout.syntax
-    model = files[0] if files and files[0].layout.syntax is syntax else None
+    template = files[0] if files and files[0].layout.syntax is syntax else None
     with text_output(path, extension, style) as output:
-        yield _CsvWriter(output, syntax, style, model)
+        yield _CsvWriter(output, syntax, style, template)
 
 
 class _CsvWriter:
     def __init__(
-        self, output: Callable[[pl.Series], None], syntax: Syntax, style: TextStyle, model: CsvFile | None
+        self, output: Callable[[pl.Series], None], syntax: Syntax, style: TextStyle, template: CsvFile | None
     ) -> None:
         self._output, self._syntax, self._style = output, syntax, style
-        self._model = model  # the file whose dialect is written
+        self._template = template  # the file whose dialect is written
         self._started = False
 
     def write(self, chunk: Any) -> None:
         width, trailing_header = len(chunk.names()), []
-        # The model's trailing separators stay unless columns come or go.
-        if (model := self._model) and chunk.names() == list(model.columns.positions):
-            width, trailing_header = model.layout.width, model.layout.raw_header[width:]
+        # The template's trailing separators stay unless columns come or go.
+        if (
+            (template := self._template)
+            and not template.partition
+            and chunk.names() == list(template.columns.positions)
+        ):
+            width, trailing_header = template.layout.width, template.layout.raw_header[width:]
         if not self._started:
             self._started = True
             header = self._syntax.separator.join(self._header(chunk) + trailing_header)
@@ -69,10 +72,10 @@ class _CsvWriter:
     def _header(self, chunk: FileChunk) -> list[str]:
         names = [*chunk.columns.written.values(), *chunk.ours.columns]
         cells = self._syntax.quote(pl.Series(names, dtype=pl.String)).to_list()
-        if model := self._model:
+        if template := self._template:
             for index, name in enumerate(chunk.columns.names):
-                if name in model.columns.positions:
-                    cells[index] = model.layout.raw_header[model.columns.positions[name]]
+                if (at := template.columns.positions.get(name)) is not None and at < template.layout.width:
+                    cells[index] = template.layout.raw_header[at]
         return cells
 
     def _records(self, chunk: FileChunk, width: int) -> pl.Series:
@@ -94,7 +97,7 @@ class _CsvWriter:
                     cells = [cells[0].replace("", '""')]
         else:
             cells = [self._quoted(column, alone=width == 1) for column in chunk.own_cells()]
-        cells += [self._quoted(column) for column in self._composed(chunk.ours)]
+        cells += [self._quoted(column) for column in self._our_cells(chunk.ours)]
         trailing = separator * (width - own_width - chunk.ours.width)
         return pl.select(pl.concat_str(cells, separator=separator) + trailing + pl.lit(end)).to_series()
 
@@ -104,7 +107,7 @@ class _CsvWriter:
             text, always=text.fill_null("").str.strip_chars().eq("") if alone else False
         )
 
-    def _composed(self, ours: pl.DataFrame) -> list[pl.Series]:
+    def _our_cells(self, ours: pl.DataFrame) -> list[pl.Series]:
         """Our own cells, in characters that the encoding has, and never starting like a formula."""
         stand_ins = {sign: _stand_in(sign) for sign in unwritable(ours, self._style.codec)}
         columns = []

@@ -1,30 +1,32 @@
-"""Reading JSON Lines. Records stay text; one survey finds every key and the type of its values.
+"""Reads JSON Lines. Records stay text; a first pass finds every key and the type of its values.
 
-The standard library parses whatever is not yet familiar: Polars' reader refuses the `NaN` that Python writes,
-and does not tell a column of text from one that mixes text and numbers.
+Arrow parses flat records whose keys and types are already known, and the standard library parses the rest.
+Polars' reader refuses the `NaN` that Python writes, and hides whether a column mixes text and numbers.
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.json
 
 from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.cell_types import ColumnTypes
+from outlier_checks.io.cell_types import EXACT_IN_FLOAT, CellTypes, ColumnTypes
 from outlier_checks.io.file_chunk import FileChunk, join_parts
 from outlier_checks.io.formats import empty_file
 from outlier_checks.io.header import Columns, fold
-from outlier_checks.io.jsonl.columns import familiar_columns
-from outlier_checks.io.jsonl.records import with_member
-from outlier_checks.io.text_files import TextFile, split_lines
+from outlier_checks.io.jsonl.records import with_member, with_members
+from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
+from outlier_checks.io.text_files import TextFile, joined, split_lines
 
 MAX_KEYS = 20_000
 MAX_DEPTH = 200
@@ -43,15 +45,23 @@ class JsonChunk(FileChunk):
         return len(self.records)
 
     def _read(self, positions: list[int]) -> list[pl.Series]:
+        groups = [self.file.positions_of(position) for position in positions]
+        columns = iter(self._read_keys([position for group in groups for position in group]))
+        alike = ([next(columns) for _ in group] for group in groups)
+        return [each[0] if len(each) == 1 else pl.select(pl.coalesce(each)).to_series() for each in alike]
+
+    def _read_keys(self, positions: list[int]) -> list[pl.Series]:
         columns, keys = dict(self.parsed), self.file.keys
         if new := [position for position in positions if position not in columns]:
             types = self.file.types
-            familiar = self.file.familiar(self.records)
-            objects = [] if familiar else _parse(self.records)
+            known_columns = self.file.known_columns(self.records)
+            objects = [] if known_columns else _parse(self.records)
             for position in new:
                 key = keys[position]
                 columns[position] = (
-                    familiar[position] if familiar else types.series(key, [one.get(key) for one in objects])
+                    known_columns[position]
+                    if known_columns
+                    else types.series(key, [one.get(key) for one in objects])
                 )
         return [columns[position] for position in positions]
 
@@ -64,8 +74,10 @@ class JsonChunk(FileChunk):
 
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
         pairs = zip(self.records.gather(rows).to_list(), values.to_list(), strict=True)
-        edited = [with_member(record, self.file.keys[position], value) for record, value in pairs]
-        parsed = {at: column for at, column in self.parsed.items() if at != position}
+        positions = self.file.positions_of(position)
+        key, *aliases = (self.file.keys[at] for at in positions)
+        edited = [with_member(record, key, value, aliases) for record, value in pairs]
+        parsed = {at: column for at, column in self.parsed.items() if at not in positions}
         return replace(self, records=self.records.clone().scatter(rows, pl.Series(edited)), parsed=parsed)
 
 
@@ -73,15 +85,54 @@ class JsonLinesFile:
     decimal_hint: Literal[".", ","] | None = "."
 
     def __init__(
-        self, path: Path, wanted: Sequence[str], options: ReadOptions, types: ColumnTypes, block_bytes: int
+        self,
+        found: InputPath,
+        wanted: Sequence[str],
+        options: ReadOptions,
+        types: ColumnTypes,
+        block_bytes: int,
     ) -> None:
-        self.path, self.types = path, types
+        self.path = path = found.path
+        self.types = types
         self.text = TextFile(path, options, block_bytes)
         self._kept: defaultdict[int, dict[str, pl.Series]] = defaultdict(dict)
         self._wanted = set(map(fold, wanted))
         self.keys: list[str] = []
-        self._survey()
-        self.columns = Columns.of(path, self.keys, options)
+        self._scan()
+        self._aliases = self._find_aliases()
+        self._added_members = self._add_partition(found.partition(wanted))
+        columns = Columns.of(path, self.keys, options)
+        self.columns = columns.without([columns.names[at] for each in self._aliases.values() for at in each])
+
+    def positions_of(self, position: int) -> list[int]:
+        """Of the keys that make up one column."""
+        return [position, *self._aliases.get(position, [])]
+
+    def _find_aliases(self) -> dict[int, list[int]]:
+        """Keys that differ only in letter case or spaces are one column, unless a record has two of them."""
+        by_fold = defaultdict(list)
+        for position, key in enumerate(self.keys):
+            by_fold[fold(key)].append(position)
+        groups = {name: positions for name, positions in by_fold.items() if len(positions) > 1}
+        for records, _, _ in self._blocks() if groups else ():
+            for one in _parse(records):
+                for name, count in Counter(map(fold, one)).items():
+                    if count > 1:
+                        groups.pop(name, None)
+        return {first: others for first, *others in groups.values()}
+
+    def _add_partition(self, partition: dict[str, str | None]) -> str:
+        """Make keys of the `key=value` folders that hold the file. Returns them as JSON members."""
+        stored = set(map(fold, self.keys))
+        values = {
+            key: int(text) if text and WHOLE_NUMBER.fullmatch(text) else text
+            for key, text in partition.items()
+            if fold(key) not in stored
+        }
+        for key, value in values.items():
+            self.keys.append(key)
+            self.types.learn(key, [value])
+        return json.dumps(values, separators=(",", ":"))[1:-1]
 
     def _blocks(self) -> Iterator[tuple[pl.Series, Ints, float]]:
         line = 1
@@ -91,7 +142,7 @@ class JsonLinesFile:
             yield records.filter(filled), line + np.flatnonzero(filled.to_numpy()), block.share
             line += len(records)
 
-    def _survey(self) -> None:
+    def _scan(self) -> None:
         rows = kept_cells = 0
         for index, (records, lines, _) in enumerate(self._blocks()):
             if len(records) and not rows:
@@ -106,14 +157,14 @@ class JsonLinesFile:
         if not rows:
             raise empty_file(self.path)
 
-    def familiar(self, records: pl.Series) -> list[pl.Series] | None:
-        return familiar_columns(records, {key: self.types[key] for key in self.keys})
+    def known_columns(self, records: pl.Series) -> list[pl.Series] | None:
+        return _parse_with_arrow(records, {key: self.types[key] for key in self.keys})
 
     def _recognise(self, records: pl.Series) -> dict[str, pl.Series] | None:
         """The wanted columns, if the records are like the earlier ones."""
-        if (familiar := self.familiar(records)) is None:
+        if (known_columns := self.known_columns(records)) is None:
             return None
-        columns = dict(zip(self.keys, familiar, strict=True))
+        columns = dict(zip(self.keys, known_columns, strict=True))
         for key, column in columns.items():
             if column.dtype == pl.Int64:
                 self.types.learn(key, [column.min(), column.max()])
@@ -186,6 +237,8 @@ class JsonLinesFile:
                 for key, column in self._kept[index].items()
                 if not self.types[key].is_mixed
             }
+            if self._added_members:
+                records = with_members(records, self._added_members)
             rows = JsonChunk(
                 path=self.path, columns=self.columns, lines=lines, records=records, file=self, parsed=parsed
             )
@@ -207,9 +260,50 @@ def _values_by_key(objects: list[dict[str, Any]], keys: list[str], wanted: set[s
 
 
 def open_json_lines(
-    paths: Sequence[Path], wanted: Sequence[str], options: ReadOptions, block_bytes: int
+    found: Sequence[InputPath], wanted: Sequence[str], options: ReadOptions, block_bytes: int
 ) -> list[JsonLinesFile]:
     types = ColumnTypes(options.decimal)
-    files = [JsonLinesFile(path, wanted, options, types, block_bytes) for path in paths]
+    files = [JsonLinesFile(file, wanted, options, types, block_bytes) for file in found]
     join_parts(files, wanted)
     return files
+
+
+_ARROW_TYPES = {
+    frozenset(): pa.null(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([str]): pa.string(),
+}
+_ONE_OBJECT = r"\A[ \t]*\{(?s:.*)\}[ \t\r\n]*\z"
+_ARROW_BLOCK_BYTES = 2 << 20
+
+
+def _parse_with_arrow(records: pl.Series, known: Mapping[str, CellTypes]) -> list[pl.Series] | None:
+    """A column for each known key, or None if the records hold a new key, a new type or nested values."""
+    if not known or any(each.types not in _ARROW_TYPES or each.is_mixed for each in known.values()):
+        return None
+    data = joined(records)
+    is_sparse = len(known) * len(records) >= len(data)
+    if is_sparse or not records.str.contains(_ONE_OBJECT).all():
+        return None
+    try:
+        schema = pa.schema([(key, _ARROW_TYPES[each.types]) for key, each in known.items()])
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(block_size=_ARROW_BLOCK_BYTES),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)  # an escape can spell half of an emoji
+    except (pa.ArrowException, UnicodeError):
+        return None
+    if table.num_rows != len(records):
+        return None
+    columns = [
+        pl.Series(SimpleNamespace(__arrow_c_stream__=column.__arrow_c_stream__)).cast(each.dtype).rechunk()
+        for column, each in zip(table.columns, known.values(), strict=True)
+    ]
+    # Arrow rounds a huge integer among floats, and takes more spellings of NaN than Python does.
+    floats = (column for column in columns if column.dtype == pl.Float64)
+    return columns if all((column.abs() < EXACT_IN_FLOAT).all() for column in floats) else None

@@ -1,4 +1,4 @@
-"""Editing one member of a JSON object, with the rest of its text left as it was typed."""
+"""Edits the members of a JSON object, with the rest of its text left as it was typed."""
 
 import json
 import math
@@ -6,6 +6,8 @@ import re
 from collections.abc import Container
 from decimal import Decimal
 from typing import Any, NamedTuple
+
+import polars as pl
 
 from outlier_checks.io.cell_types import text_of
 
@@ -39,13 +41,21 @@ def _members(record: str) -> list[_Member]:
     return members
 
 
-def with_member(record: str, key: str, value: Any) -> str:
+def with_member(record: str, key: str, value: Any, aliases: Container[str] = ()) -> str:
+    """With this value under `key`, or under whichever of its `aliases` the record uses."""
     members = _members(record)
     for member in reversed(members):  # of a repeated key, the last one counts
-        if member.key == key:
-            return record[: member.value_start] + _spelt(value, member.value) + record[member.end :]
+        if member.key == key or member.key in aliases:
+            return record[: member.value_start] + _as_json(value, member.value) + record[member.end :]
     end = record.rindex("}")
-    return f"{record[:end]}{',' if members else ''}{json.dumps(key)}:{_spelt(value, None)}{record[end:]}"
+    return f"{record[:end]}{',' if members else ''}{json.dumps(key)}:{_as_json(value, None)}{record[end:]}"
+
+
+def with_members(records: pl.Series, members: pl.Series | str) -> pl.Series:
+    """With JSON text such as `"a":1,"b":2` added at the end of each object."""
+    closing = records.str.extract(r"(\s*\}\s*)\z")
+    longer = records.str.strip_suffix(closing) + "," + members + closing
+    return longer.str.replace(r"\A(\s*\{),", "${1}")  # `{}` needs no comma
 
 
 def without_members(record: str, keys: Container[str]) -> str:
@@ -59,7 +69,7 @@ def without_members(record: str, keys: Container[str]) -> str:
     return record[: members[0].start] + inside + record[members[-1].end :]
 
 
-def _spelt(value: Any, old: Any) -> str:
+def _as_json(value: Any, old: Any) -> str:
     if isinstance(value, str) and type(old) in (int, float):  # from a column that mixes numbers and text
         number = value.replace(",", ".")
         if _NUMBER.fullmatch(number):

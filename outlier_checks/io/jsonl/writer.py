@@ -12,7 +12,7 @@ from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.io.cell_types import as_text, text_of
 from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.jsonl.reader import JsonChunk, JsonLinesFile
-from outlier_checks.io.jsonl.records import without_members
+from outlier_checks.io.jsonl.records import with_members, without_members
 from outlier_checks.io.source import Writer
 from outlier_checks.io.text_files import (
     TextStyle,
@@ -51,16 +51,16 @@ class _JsonLinesWriter:
         if not isinstance(chunk, JsonChunk):
             return _objects(chunk.cells()) + self._style.line_end
         records, keys = chunk.records, chunk.file.keys
-        if dropped := set(keys) - {keys[position] for position in chunk.columns.positions.values()}:
+        kept = (
+            at for position in chunk.columns.positions.values() for at in chunk.file.positions_of(position)
+        )
+        if dropped := set(keys) - {keys[at] for at in kept}:
             records = pl.Series([without_members(record, dropped) for record in records])
         if chunk.file.text.style.line_end != self._style.line_end:
             records = without_line_ends(records) + self._style.line_end
         if not chunk.ours.width:
             return records
-        closing = records.str.extract(r"(\s*\}\s*)\z")
-        members = "," + _objects(chunk.ours).str.slice(1).str.strip_suffix("}")
-        longer = records.str.strip_suffix(closing) + members + closing
-        return longer.str.replace(r"\A(\s*\{),", "${1}")  # `{}` needs no comma
+        return with_members(records, _objects(chunk.ours).str.slice(1).str.strip_suffix("}"))
 
 
 def _objects(cells: pl.DataFrame) -> pl.Series:
@@ -75,8 +75,8 @@ def _values(column: pl.Series) -> pl.Series:
     """Each cell as JSON. It has no NaN or infinity, so those become text rather than null."""
     dtype = column.dtype
     if dtype.is_nested():
-        spelt = [json.dumps(value, ensure_ascii=False, default=text_of) for value in column.to_list()]
-        return pl.Series(spelt, dtype=pl.String)
+        texts = [json.dumps(value, ensure_ascii=False, default=text_of) for value in column.to_list()]
+        return pl.Series(texts, dtype=pl.String)
     text = as_text(column)
     if dtype.is_float():
         return text.zip_with(column.is_finite(), '"' + text + '"').fill_null("null")
