@@ -1,4 +1,4 @@
-"""The `report:` section."""
+"""The `report:` section, and which kinds of chart each rule can have."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
@@ -31,19 +31,35 @@ def chart_kind(name: Any) -> str:
     raise ValueError(f"{name!r:.80} is not a kind of chart.{hint} Use one of: {', '.join(KINDS)}.")
 
 
+def has_scores(rule: Rule) -> bool:
+    """Whether the rule gives each row one score, to compare with a cut-off."""
+    return rule.method.evaluator == "model"
+
+
+def compares_neighbours(rule: Rule) -> bool:
+    """Whether the rule compares each row with the rows before and after it."""
+    return bool(rule.window) or rule.method.method == "series"
+
+
+def judges_words(rule: Rule) -> bool:
+    return rule.method.method == "category"
+
+
 def why_impossible(kind: str, rule: Rule) -> str | None:
     """Why the rule cannot have this kind of chart."""
     method = rule.method.method
+    if judges_words(rule) and kind != "heatmap":
+        return f"a {kind} chart needs numbers, but {method} judges words."
     if kind in METHOD_KINDS and kind != method:
         return f"a {kind} chart needs method: {kind}, but the rule uses {method}."
     if kind in ("scatter", "scatter_matrix") and len(rule.columns) < 2:
         return f"a {kind} chart needs two or more columns, but the rule has one."
     if kind == "groups" and not rule.by:
         return "a groups chart needs groups, but the rule has no by."
-    if kind == "window" and not rule.window:
-        return "a window chart needs a rule with a window."
-    if kind == "scores" and rule.method.has_bounds:
-        return f"a scores chart needs a model such as lof, but {method} has bounds."
+    if kind == "window" and not compares_neighbours(rule):
+        return "a window chart needs a rule with a window, or method: series."
+    if kind == "scores" and not has_scores(rule):
+        return f"a scores chart needs a model such as lof, but the rule uses {method}."
     return None
 
 

@@ -1,8 +1,21 @@
-"""The audit report: evidence gathered from a run, the charts drawn from it, and the page."""
+"""The HTML report of a run, the history page of many runs, and their charts."""
 
+from outlier_checks.report.charts.catalog import plot
 from outlier_checks.report.data import ReportData
-from outlier_checks.report.page import render_for_notebook, render_report
-from outlier_checks.report.plotting import plot
+from outlier_checks.report.history import render_history
+from outlier_checks.report.page import Report, build_report, render_for_notebook
 from outlier_checks.report.stored import stored_charts
 
-__all__ = ["ReportData", "plot", "render_for_notebook", "render_report", "stored_charts"]
+__all__ = [
+    "Report",
+    "ReportData",
+    "build_report",
+    "plot",
+    "render_for_notebook",
+    "render_history",
+    "stored_charts",
+]
+
+
+def render_report(data: ReportData, summary: dict) -> str:
+    return build_report(data, summary, summary.get("review", {}).get("folder", "DIR")).html

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 import outlier_checks as oc
+from outlier_checks.report import build_report
+from outlier_checks.store.summary import summarise
 
 
 def measurements(rows=600, seed=0):
@@ -25,8 +27,13 @@ def report_of(rules, data, folder, **settings):
     return (result.write(folder / "run") / "report.html").read_text(encoding="utf-8")
 
 
+def report_and_charts(rules, data, **settings):
+    result = oc.load({"rules": rules, **settings}).run(data)
+    return build_report(result._report_data, summarise(result.verdict, [], None), "run")
+
+
 def visible_text(page):
-    page = re.sub(r"<(style|script)>.*?</\1>", "", page, flags=re.DOTALL)
+    page = re.sub(r"<(style|script)\b.*?</\1>", "", page, flags=re.DOTALL)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 

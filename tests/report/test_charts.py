@@ -12,9 +12,8 @@ from scipy import stats
 
 import outlier_checks as oc
 from outlier_checks.config.report import KINDS, why_impossible
-from outlier_checks.report import stored_charts
 from outlier_checks.report.charts.canvas import FLAGGED
-from tests.report.helpers import measurements, report_of, svg_texts
+from tests.report.helpers import measurements, report_and_charts, svg_texts
 from tests.support import require, shared_path
 
 RULES = {
@@ -141,20 +140,20 @@ def test_a_log_rule_gets_a_log_axis():
 
 
 def test_times_and_durations_are_labelled_as_such(result):
-    assert "at (2024-Jan)" in svg_texts(result.plot("x", "time").to_svg())
+    assert "at (Jan 2024)" in svg_texts(result.plot("x", "time").to_svg())
     minutes = np.arange(5, 65).astype("timedelta64[m]").astype("timedelta64[us]")
     assert "20 min" in svg_texts(plot(minutes, "box").to_svg())
 
 
-def test_plot_gives_the_chart_of_the_report(tmp_path):
+def test_plot_gives_the_chart_of_the_report():
     def drawn(svg):
         return re.findall(r'<path d="([^"]*)"', svg), svg_texts(svg)
 
     rules = {"y": {"method": "iqr", "transform": "log"}, "x": "iqr"}
-    stored = stored_charts(report_of(rules, measurements(), tmp_path))
+    stored = report_and_charts(rules, measurements()).charts
     result = oc.load({"rules": rules}).run(measurements())
-    assert drawn(result.plot("y").to_svg()) == drawn(stored[0][0])
-    assert drawn(result.plot("x").to_svg()) == drawn(stored[1][0])
+    assert drawn(result.plot("y").to_svg()) == drawn(stored["y"][0])
+    assert drawn(result.plot("x").to_svg()) == drawn(stored["x"][0])
 
 
 def test_names_stay_text_and_the_users_style_stays_theirs():

@@ -6,10 +6,17 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.report import stored_charts
-from outlier_checks.report.charts import distribution, drawing
+from outlier_checks.report.charts import distribution
 from outlier_checks.review import open_run
-from tests.report.helpers import kinds_in, measurements, report_of, svg_texts, table_rows, visible_text
+from tests.report.helpers import (
+    kinds_in,
+    measurements,
+    report_and_charts,
+    report_of,
+    svg_texts,
+    table_rows,
+    visible_text,
+)
 from tests.support import shared_path
 
 pytestmark = pytest.mark.filterwarnings("error:Cannot draw")
@@ -20,9 +27,10 @@ def test_the_bike_report_tells_verdict_rules_rows_and_provenance_in_that_order(t
     page = report_of({"count": "iqr"}, path, tmp_path, key="datetime")
     text = visible_text(page)
     parts = [
-        "300 of 10,886 rows (2.8%) were removed, within the limit of 50%.",
+        "300 of 10,886 rows (2.8%) were removed, within the limit of 1,088.",
         "Clean 10,586",
-        "count is more than 1.5 × IQR outside the quartiles",
+        "count is far above or below what is usual for the rows in this batch",
+        "Method iqr, threshold 1.5",
         "Bounds -321 to 647",
         "10,886 rows checked",
         "9345 2012-09-12 18:00:00 9347 quarantined count count 977 is above 647",
@@ -42,7 +50,9 @@ def test_a_failed_run_says_why(tmp_path):
 
 
 def test_an_empty_batch_does_not_look_healthy(tmp_path):
-    page = report_of({"x": "iqr", "y": {"method": "range", "min": 0}}, measurements().clear(), tmp_path)
+    rules = {"x": "iqr", "y": {"method": "range", "min": 0}}
+    assert 'class="verdict failed"' in report_of(rules, measurements().clear(), tmp_path)
+    page = report_of(rules, measurements().clear(), tmp_path, batches={"checks": {"rows": {"min": 0}}})
     assert "The batch has no rows" in page and 'class="verdict noted"' in page
     assert "Bounds at least 0" in visible_text(page)
 
@@ -92,27 +102,29 @@ def test_bounds_of_groups_match_their_quartiles(tmp_path):
         assert int(flagged) == (shop == 0)
 
 
-def test_stored_charts_go_by_position_in_the_rules_and_share_no_id(tmp_path):
+def test_charts_come_beside_the_page_by_rule_and_share_no_id():
     rules = {"y": "iqr", "none": {"column": "x", "where": "x < 0"}, "x": "iqr"}
-    page = report_of(
-        rules, measurements(), tmp_path, report={"title": "Tills", "charts": {"x": ["qq", "histogram"]}}
+    options = {"title": "Tills", "charts": {"x": ["qq", "histogram"]}}
+    page, charts = report_and_charts(rules, measurements(), report=options)
+    assert {name: len(each) for name, each in charts.items()} == {"y": 1, "x": 3}
+    assert "Histogram of y" in svg_texts(charts["y"][0]) and "Normal QQ plot of x" in svg_texts(
+        charts["x"][2]
     )
-    charts = stored_charts(page)
-    assert {index: len(each) for index, each in charts.items()} == {0: 1, 2: 3}
-    assert "Histogram of y" in svg_texts(charts[0][0]) and "Normal QQ plot of x" in svg_texts(charts[2][2])
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))
-    for svg in [*charts[0], *charts[2]]:
+    for svg in [*charts["y"], *charts["x"]]:
         assert set(re.findall(r"url\(#(\w+)\)", svg)) <= set(re.findall(r' id="(\w+)"', svg))
     assert "<h1>Tills</h1>" in page
 
 
 def test_a_chart_that_breaks_costs_only_itself(tmp_path, monkeypatch):
+    histogram = distribution.histogram
+
     def broken(*arguments):
-        distribution.histogram(*arguments)
+        histogram(*arguments)
         raise OverflowError("too large")
 
-    monkeypatch.setitem(drawing._OF_A_COLUMN, "histogram", broken)
+    monkeypatch.setattr(distribution, "histogram", broken)
     with pytest.warns(RuntimeWarning, match="Cannot draw the histogram chart of rule 'x'"):
         page = report_of({"x": "iqr"}, measurements(), tmp_path)
     assert "1 chart could not be drawn" in page and kinds_in(page) == [(0, "box")]

@@ -1,1 +1,1 @@
-"""What each kind of chart shows, as a sketch for `painting`."""
+"""The charts, drawn with matplotlib. Only `catalog` can be imported without loading it."""

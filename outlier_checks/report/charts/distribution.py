@@ -6,35 +6,68 @@ import numpy as np
 
 from outlier_checks.common.arrays import Floats
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SERIES, Canvas
-from outlier_checks.report.charts.column import Column, jitter, marking
-from outlier_checks.report.charts.scale import Scale
-from outlier_checks.report.charts.ticks import ticks
-from outlier_checks.report.text import show
-from outlier_checks.report.view import View
+from outlier_checks.report.charts.axis import Column, Scale, off_scale, round_ticks
+from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SERIES, Canvas, jitter
+from outlier_checks.report.rule_view import RuleView
+from outlier_checks.report.text import sentences, show
 
 _MOST_BARS, _CURVE_POINTS = 48, 160
 _RUG = 0.045  # of the height, under the bars
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
-def histogram(canvas: Canvas, view: View, name: str) -> None:
+def explained(view: RuleView, column: Column) -> str:
+    """For the caption of any chart of one column: what its marks mean, and which flagged rows it lacks."""
+    if column.bounds is not None:
+        bounds = "Dashed lines are the bounds."
+    elif view.rule.method.has_bounds:
+        bounds = f"The bounds vary by {'window' if view.rule.window else 'group'}."
+    else:
+        bounds = "The rule has no fixed bounds for this column."
+    return sentences(
+        bounds, "Red marks are flagged rows." * bool(column.flagged.any()), left_out(view, column)
+    )
+
+
+def left_out(view: RuleView, column: Column) -> str:
+    return sentences(
+        view.not_drawn(~column.flagged, "for other columns"),
+        view.not_drawn(column.flagged & np.isnan(column.values), "whose value cannot be read"),
+    )
+
+
+def histogram(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name)
     draw_bars(canvas, column)
     canvas.bounds("x", column.bounds)
-    canvas.finish(f"Histogram of {name}", marking(view, column), column.note)
+    canvas.finish(f"Histogram of {name}", explained(view, column), note=off_scale(column))
 
 
 def draw_bars(canvas: Canvas, column: Column) -> None:
-    """Flagged rows are stacked on the others, and marked under the bars, where one alone still shows."""
+    """Flagged rows are stacked on the others, and marked under the bars so that a single one shows.
+
+    Rows off the scale get a bar in the margin, with their count.
+    """
     edges, passed, flagged = bins(column)
-    top = 1.2 * max((passed + flagged).max(), 1)
-    canvas.axis("x", column.scale)
-    canvas.labels("y", (-2 * _RUG * top, top), ticks(0, top, Unit(), False, 4, whole=True), "rows")
+    scale, beyond = column.scale, column.scale.beyond(column.values)
+    margins = [
+        [column.weights[(beyond == side) & rows].sum() for side in (-1, 1)]
+        for rows in (~column.flagged, column.flagged)
+    ]
+    passed, flagged = np.append(passed, margins[0]), np.append(flagged, margins[1])
+    left = np.append(edges[:-1], scale.between(np.array([-0.05, 1.02])))
+    right = np.append(edges[1:], scale.between(np.array([-0.02, 1.05])))
+    top = 1.25 * max((passed + flagged).max(), 1)
+    canvas.axis("x", scale)
+    canvas.labels("y", (-2 * _RUG * top, top), round_ticks(0, top, 4, whole=True), "rows")
     for bottom, heights, color in ((0 * passed, passed, PASSED), (passed, flagged, FLAGGED)):
-        at = np.flatnonzero(heights)
-        sides = (edges[at], edges[at + 1]), (bottom[at], (bottom + heights)[at])
-        canvas.bars(*sides, clipped=True, facecolor=color, edgecolor=color, linewidth=0.6)
+        outlines = np.array(
+            [[left, left, right, right], [bottom, bottom + heights, bottom + heights, bottom]]
+        )
+        canvas.shapes(outlines.T[heights > 0], clipped=True, facecolor=color, edgecolor=color, linewidth=0.6)
+    for x, rows, align in zip((left[-2], right[-1]), (passed + flagged)[-2:], ("left", "right"), strict=True):
+        if rows:
+            canvas.label(x, rows, f"{rows:,.0f}", (0, 3), ha=align)
     _rug(canvas, column, -_RUG * top)
 
 
@@ -51,7 +84,7 @@ def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats
     gaps = np.diff(np.unique(values))
     start, end = (values.min(), values.max()) if len(values) else (scale.low, scale.low)
     step = 0.0 if len(gaps) else width
-    # Bars that hold now two steps of a rounded column and now three would look like a comb.
+    # In a column of rounded values, each bar must cover the same number of possible values.
     if len(gaps) and not scale.logarithmic and (usual := np.quantile(gaps, 0.5, method="lower")) > width / 8:
         step = min(usual, width * 3)
         width = step * np.ceil(width / step)
@@ -63,9 +96,9 @@ def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats
     if len(gaps) and not cuts[1] - cuts[0] <= width:
         edges = np.union1d(edges, cuts[(cuts > edges[0]) & (cuts < edges[-1])])
     slots = (np.searchsorted(edges, values, side="right") - 1).clip(0, max(len(edges) - 2, 0))
-    flagged, weights = column.flagged[inside], column.weights[inside]
-    passed, odd = (np.bincount(slots, weights * each, len(edges) - 1) for each in (~flagged, flagged))
-    return scale.back(edges), passed.astype(float), odd.astype(float)
+    hits, weights = column.flagged[inside], column.weights[inside]
+    passed, flagged = (np.bincount(slots, weights * each, len(edges) - 1) for each in (~hits, hits))
+    return scale.back(edges), passed.astype(float), flagged.astype(float)
 
 
 def _smoothed(column: Column) -> tuple[Floats, Floats]:
@@ -92,7 +125,7 @@ def _area(canvas: Canvas, x: Floats, bottom: Floats, top: Floats) -> None:
     canvas.shapes([outline], facecolor=PALE, edgecolor=SERIES[0], linewidth=1)
 
 
-def density(canvas: Canvas, view: View, name: str) -> None:
+def density(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-2.4 * _RUG, 1.2), None, "density")
@@ -100,10 +133,10 @@ def density(canvas: Canvas, view: View, name: str) -> None:
     _area(canvas, x, 0 * heights, heights)
     _rug(canvas, column, -1.2 * _RUG)
     canvas.bounds("x", column.bounds)
-    canvas.finish(f"Density of {name}", marking(view, column), column.note)
+    canvas.finish(f"Density of {name}", explained(view, column), note=off_scale(column))
 
 
-def box(canvas: Canvas, view: View, name: str) -> None:
+def box(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-1, 1.2), None)
@@ -114,15 +147,15 @@ def box(canvas: Canvas, view: View, name: str) -> None:
     canvas.segments((ends, ends), (-0.15, 0.15), color=SERIES[0], linewidth=1.3)
     canvas.bars((q1, q3), (-0.35, 0.35), facecolor=PALE, edgecolor=SERIES[0], linewidth=1.3)
     canvas.segments((median, median), (-0.35, 0.35), color=BOUND, linewidth=2)
-    _beside(canvas, view, column)
+    _outliers_and_bounds(canvas, column)
     how = "Whiskers reach the farthest rows that passed."
     if not np.isnan(median):
         low, middle, high = (show(each, column.scale.unit) for each in (q1, median, q3))
         how = f"The box runs from {low} to {high}, with the median at {middle}. {how}"
-    canvas.finish(f"Box plot of {name}", f"{how} {marking(view, column)}", column.note)
+    canvas.finish(f"Box plot of {name}", how, explained(view, column), note=off_scale(column))
 
 
-def violin(canvas: Canvas, view: View, name: str) -> None:
+def violin(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-1, 1.2), None)
@@ -131,18 +164,18 @@ def violin(canvas: Canvas, view: View, name: str) -> None:
     q1, median, q3 = column.quantiles(_QUARTILES)
     canvas.segments((q1, q3), (0, 0), color=SERIES[0], linewidth=7)
     canvas.marks(median, 0, "o", 4.5, "white")
-    _beside(canvas, view, column)
+    _outliers_and_bounds(canvas, column)
     how = "The bar spans the quartiles and the white dot is the median."
-    canvas.finish(f"Violin plot of {name}", f"{how} {marking(view, column)}", column.note)
+    canvas.finish(f"Violin plot of {name}", how, explained(view, column), note=off_scale(column))
 
 
-def _beside(canvas: Canvas, view: View, column: Column) -> None:
+def _outliers_and_bounds(canvas: Canvas, column: Column) -> None:
     shown = column.flagged | ~column.in_range
-    canvas.points(column.values[shown], 0.22 * jitter(view)[shown], column.flagged[shown])
+    canvas.points(column.values[shown], 0.22 * jitter(len(shown))[shown], column.flagged[shown])
     canvas.bounds("x", column.bounds)
 
 
-def qq(canvas: Canvas, view: View, name: str) -> None:
+def qq(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name, linear=True)
     scale, normal = column.scale, NormalDist()
     order = np.argsort(column.values)[: np.count_nonzero(~np.isnan(column.values))]
@@ -170,4 +203,4 @@ def qq(canvas: Canvas, view: View, name: str) -> None:
     canvas.points(expected, values, flagged, most=len(values))
     canvas.bounds("y", column.bounds)
     how = "Normal values would follow the solid line."
-    canvas.finish(f"Normal QQ plot of {name}", f"{how} {marking(view, column)}", column.note)
+    canvas.finish(f"Normal QQ plot of {name}", how, explained(view, column), note=off_scale(column))

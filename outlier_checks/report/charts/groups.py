@@ -1,20 +1,21 @@
 """A column's values by group, each against its own bounds."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats
-from outlier_checks.methods import Fence
-from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted
-from outlier_checks.report.charts.column import Column, jitter
-from outlier_checks.report.charts.ticks import Ticks
-from outlier_checks.report.text import listed
-from outlier_checks.report.view import View
+from outlier_checks.report.charts.axis import Column, Ticks, off_scale
+from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted, jitter
+from outlier_checks.report.charts.distribution import left_out
+from outlier_checks.report.rule_view import RuleView
+from outlier_checks.report.text import listed, sentences
 
 _MOST_LANES, _MOST_STEPS, _MOST_SERIES, _MOST_BANDS = 11, 60, 7, 170
 
 
-def groups(canvas: Canvas, view: View, name: str) -> None:
+def groups(canvas: Canvas, view: RuleView, name: str) -> None:
     column, table = Column.of(view, name, every_bound=True), view.groups(name)
     keys = sorted(view.keys.columns, key=lambda key: -table[key].n_unique())
     steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MOST_STEPS else None
@@ -44,17 +45,20 @@ def _bounds(table: pl.DataFrame) -> tuple[Floats, Floats]:
     )
 
 
-def _how(view: View, column: Column, band: str) -> str:
+def _how(view: RuleView, column: Column, band: str) -> str:
     bounds = "typical bounds" if view.rule.window else "bounds"
-    parts = [
-        f"Each {band} spans a group's {bounds}." * isinstance(view.rule.method, Fence),
+    return sentences(
+        f"Each {band} spans a group's {bounds}." * view.rule.method.has_bounds,
         "Red marks are flagged rows." * bool(column.flagged.any()),
-    ]
-    return " ".join(filter(None, parts))
+        left_out(view, column),
+    )
 
 
-def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -> None:
-    shown = table.head(_MOST_LANES)
+def _in_lanes(canvas: Canvas, view: RuleView, column: Column, table: pl.DataFrame) -> None:
+    """One horizontal lane for each group."""
+    worst = np.sort(view["severity"][column.flagged])[-_MOST_LANES + 1 :].min(initial=np.inf)
+    has_worst = (pl.col("severity") >= worst).fill_null(False)
+    shown = table.sort(has_worst, descending=True, maintain_order=True).head(_MOST_LANES)
     if table.height <= _MOST_LANES:
         shown = shown.sort(
             each for key in view.keys.columns for each in (pl.col(key).cast(pl.Float64, strict=False), key)
@@ -65,24 +69,28 @@ def _in_lanes(canvas: Canvas, view: View, column: Column, table: pl.DataFrame) -
     labels = [fitted(", ".join(each), 130) for each in shown.select(keys).iter_rows()]
     canvas.axis("x", column.scale, most=5)
     canvas.labels("y", (shown.height - 0.4, -0.6), Ticks(lanes, labels), grid=False)
-    canvas.bars(_bounds(shown), (lanes - 0.36, lanes + 0.36), facecolor=PALE)
-    heights = lane["lane"].to_numpy() + 0.24 * jitter(view)
+    if view.rule.method.has_bounds:
+        canvas.bars(_bounds(shown), (lanes - 0.36, lanes + 0.36), facecolor=PALE)
+    heights = lane["lane"].to_numpy() + 0.24 * jitter(lane.height)
     here = ~np.isnan(heights)
     canvas.points(column.values[here], heights[here], column.flagged[here], most=1_500)
     medians = shown["median"].to_numpy()
     canvas.segments((medians, medians), (lanes - 0.36, lanes + 0.36), color=BOUND, linewidth=1.3)
-    how = f"{_how(view, column, 'band')} Black strokes are medians of the rows that passed."
-    if table.height > shown.height:
-        how = f"Only {shown.height} groups are shown: the most flagged, then the largest. {how}"
-    farthest = column.scale.farthest(column.values[here])
-    title = f"{column.scale.name} by {listed(view.rule.by)}"
-    canvas.finish(title, how.strip(), f"Off the scale: values {farthest}" * bool(farthest))
+    canvas.finish(
+        f"{column.scale.name} by {listed(view.rule.by)}",
+        f"Only {shown.height} groups are shown: those with the worst rows, then the most flagged."
+        * (table.height > shown.height),
+        "Black strokes are medians of the rows that passed.",
+        _how(view, column, "band"),
+        view.not_drawn(column.flagged & ~here, "in other groups"),
+        note=off_scale(replace(column, values=np.where(here, column.values, np.nan))),
+    )
 
 
 def _along_steps(
-    canvas: Canvas, view: View, column: Column, table: pl.DataFrame, keys: list[str], steps: list[str]
+    canvas: Canvas, view: RuleView, column: Column, table: pl.DataFrame, keys: list[str], steps: list[str]
 ) -> None:
-    """Such as hours across, with a line for each season."""
+    """Numbered groups along the x axis, such as hours, with a line for each value of a second key."""
     names = [view.rule.by[view.keys.columns.index(key)] for key in keys]
     series = table[keys[-1]].unique().sort() if len(keys) > 1 else pl.Series([""])
     order = _numbers(series) or series.to_list()
@@ -101,7 +109,7 @@ def _along_steps(
     canvas.axis("y", column.scale)
     (x, line), (lower, upper), medians = placed(table), _bounds(table), table["median"].to_numpy()
     members = [np.flatnonzero(line == index) for index in range(len(order))]
-    for at, color in zip(members, SERIES, strict=False):
+    for at, color in zip(members, SERIES if view.rule.method.has_bounds else (), strict=False):
         canvas.bars(
             (x[at] - 0.45 * width, x[at] + 0.45 * width), (lower[at], upper[at]), facecolor=color, alpha=0.22
         )
@@ -110,11 +118,8 @@ def _along_steps(
         canvas.line(x[at], medians[at], color=color, linewidth=1.6)
     marked = column.flagged | ~column.in_range
     canvas.points(placed(view.keys.filter(marked))[0], column.values[marked], column.flagged[marked])
-    how = f"Lines join the medians of the rows that passed. {_how(view, column, 'bar')}"
-    title = f"{column.scale.name} by {listed(names)}"
-    if len(keys) == 1:
-        return canvas.finish(title, how, column.note)
-    canvas.key(
-        [(f"{names[1]}:", BOUND), *((f"● {key}", color) for key, color in zip(order, SERIES, strict=False))]
-    )
-    return canvas.finish(title, f"{how} {column.note}{'.' * bool(column.note)}".strip())
+    if len(keys) > 1:
+        entries = [(f"● {key}", color) for key, color in zip(order, SERIES, strict=False)]
+        canvas.legend([(f"{names[1]}:", BOUND), *entries])
+    how = "Lines join the medians of the rows that passed.", _how(view, column, "bar")
+    canvas.finish(f"{column.scale.name} by {listed(names)}", *how, note=off_scale(column))

@@ -10,7 +10,7 @@ from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.frames import as_frame
 from outlier_checks.report import ReportData, plot
-from outlier_checks.report.view import View
+from outlier_checks.report.rule_view import RuleView
 from tests.report.helpers import kinds_in, measurements, report_of, table_rows, visible_text
 
 pytestmark = pytest.mark.filterwarnings("error:Cannot draw")
@@ -22,16 +22,16 @@ RULES = {
 }
 
 
-def evidence_of(checks, baseline, data, cuts):
-    """One Evidence for each stretch between the cuts, through a pickle as from an executor."""
+def gathered(checks, baseline, data, cuts):
+    """One ReportData for each stretch between the cuts, through a pickle as from an executor."""
     for start, end in pairwise(cuts):
-        evidence = ReportData(checks.config)
-        for piece in pieces(checks, baseline, data, [start, end]):
-            evidence.add(piece)
-        yield pickle.loads(pickle.dumps(evidence))
+        report = ReportData(checks.config)
+        for chunk in chunks(checks, baseline, data, [start, end]):
+            report.add(chunk)
+        yield pickle.loads(pickle.dumps(report))
 
 
-def pieces(checks, baseline, data, cuts):
+def chunks(checks, baseline, data, cuts):
     engine = checks.engine(baseline)
     for start, end in pairwise(cuts):
         batch = engine.prepare(data[start:end])
@@ -41,25 +41,25 @@ def pieces(checks, baseline, data, cuts):
         )
 
 
-def contents(evidence):
-    views = [View(evidence, name) for name in RULES]
+def contents(report):
+    views = [RuleView(report, name) for name in RULES]
     return (
         [(view["row"].tolist(), view.weights.tolist(), view["time"].tolist()) for view in views],
-        sorted(evidence.worst_rows.rows, key=lambda row: row.order),
-        evidence.worst_rows.flagged,
-        evidence.positions.counts.sort(pl.all()).rows(),
-        plot(evidence, "joint").caption,
+        report.flagged_rows.findings.rows(),
+        report.flagged_rows.total,
+        report.flag_counts.counts.sort(pl.all()).rows(),
+        plot(report, "joint").caption,
     )
 
 
-def test_evidence_is_the_same_whole_streamed_or_merged_in_any_order():
+def test_report_data_is_the_same_whole_streamed_or_merged_in_any_order():
     data, checks = measurements(40_000), oc.load({"key": "at", "rules": RULES})
     baseline, cuts = checks.fit(data), [0, 1, 900, 900, 17_000, 33_333, 40_000]
-    (whole,) = evidence_of(checks, baseline, data, [0, 40_000])
+    (whole,) = gathered(checks, baseline, data, [0, 40_000])
     streamed, merged = ReportData(checks.config), ReportData(checks.config)
-    for piece in pieces(checks, baseline, data, cuts):
-        streamed.add(piece)
-    for part in reversed(list(evidence_of(checks, baseline, data, cuts))):
+    for chunk in chunks(checks, baseline, data, cuts):
+        streamed.add(chunk)
+    for part in reversed(list(gathered(checks, baseline, data, cuts))):
         merged.merge(part)
     assert contents(streamed) == contents(whole)
     assert contents(merged) == contents(whole)
@@ -69,13 +69,14 @@ def test_a_sample_stands_for_the_batch_and_does_not_grow_with_it():
     checks, sizes = oc.load({"rules": {"x": RULES["x"] | {"by": "hour"}}}), []
     for rows in (50_000, 500_000):
         data = measurements(rows)
-        (evidence,) = evidence_of(checks, None, data, [0, rows])
-        view = View(evidence, "x")
+        (report,) = gathered(checks, None, data, [0, rows])
+        view = RuleView(report, "x")
         assert view.weights.sum() == pytest.approx(rows)
-        assert view.weights[view.flagged].sum() == pytest.approx(evidence.worst_rows.flagged)
+        assert view.weights[view.flagged].sum() == pytest.approx(report.flagged_rows.total)
         assert view.groups("x")["rows"].to_numpy() == pytest.approx(np.full(24, rows / 24), rel=0.05)
         assert 7 in view["row"]
-        sizes.append(len(pickle.dumps(evidence)))
+        sizes.append(len(pickle.dumps(report.rules)))
+        assert report.flagged_rows.findings.height <= 30_000
     assert sizes[1] < 1.1 * sizes[0]
 
 
@@ -85,7 +86,7 @@ def test_a_cut_table_says_so_and_keeps_the_worst_of_a_quiet_rule(tmp_path):
     rules = {name: {"method": "range", "min": -1, "max": 1} for name in ("loud", "quiet")}
     page = report_of(rules, pl.DataFrame({"loud": loud, "quiet": quiet}), tmp_path)
     assert table_rows(page) == [*range(4999, 4000, -1), 3]
-    assert "only the worst 1,000 of 4,991 flagged rows" in page
+    assert "the worst 1,000 of 4,991 flagged rows" in page
     assert pl.read_parquet(tmp_path / "run" / "findings.parquet").height == 4991
 
 

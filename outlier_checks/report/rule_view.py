@@ -1,31 +1,33 @@
-"""One rule's evidence as arrays, ready to draw or to put into words."""
+"""One rule's sampled rows as weighted arrays, ready to draw or to put into words."""
 
-from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask
 from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.methods import Model
 from outlier_checks.report.data import ReportData
-from outlier_checks.report.sample import Records, stacked
+from outlier_checks.report.rule_sample import Records, has_fixed_bounds, stacked
+from outlier_checks.report.text import weighted_count
 
-_FEW_MOMENTS = 3
+_FEW_TIMES = 3
 
 
-class View:
-    """Each sampled row stands for its weight in rows. The worst are added, with no weight."""
+class RuleView:
+    """A row's weight is how many rows of the run it stands for. Worst rows outside the sample have none."""
 
-    def __init__(self, evidence: ReportData, name: str) -> None:
-        self.evidence, self.own = evidence, evidence.rules[name]
-        self.rule = self.own.rule
-        self.model = ""  # set where the rows are those of one group's model
-        passed, flagged = self.own.passed, self.own.flagged
-        self.is_sampled = passed.offered > passed.size or flagged.offered > flagged.size
-        self.has_rows = bool(len(passed.rows) or len(self.own.worst))
-        extra = self.own.worst[~np.isin(self.own.worst["row"], flagged.rows["row"])]
+    def __init__(self, data: ReportData, name: str) -> None:
+        self.data, self.sample = data, data.rules[name]
+        self.rule = self.sample.rule
+        self.model = self.left_out = ""  # set by `of_model`: the group, and a sentence on the other groups
+        passed, flagged = self.sample.passed, self.sample.flagged
+        self.is_sampled = passed.total > passed.size or flagged.total > flagged.size
+        self.has_rows = bool(len(passed.rows) or len(self.sample.worst))
+        extra = self.sample.worst[~np.isin(self.sample.worst["row"], flagged.rows["row"])]
         self._parts = (passed.rows, flagged.rows, extra)
 
     @cached_property
@@ -38,26 +40,32 @@ class View:
 
     @cached_property
     def weights(self) -> Floats:
-        passed, flagged = self.own.passed, self.own.flagged
+        passed, flagged = self.sample.passed, self.sample.flagged
         sizes = np.array([len(part) for part in self._parts])
-        passing = passed.offered - flagged.offered if passed.offered > passed.size else 0
-        stood_for = np.array([max(passing, sizes[0]), flagged.offered, 0])
+        passing = passed.total - flagged.total if passed.total > passed.size else 0
+        stood_for = np.array([max(passing, sizes[0]), flagged.total, 0])
         return (stood_for / np.maximum(sizes, 1)).repeat(sizes).take(self._order)
 
-    def of_model(self, group: str | None) -> "View":
+    def of_model(self, group: str | None) -> "RuleView":
         """Only the rows that one group's model judged; by default the model with the worst row."""
-        charted = (label for label in self.own.charted_models() if label in self.own.shapes)
+        charted = (label for label in self.sample.charted_models() if label in self.sample.shapes)
         narrowed = copy(self)
         narrowed.model = group or next(charted, "")
         own = (self.rows["model"] == narrowed.model) | bool(narrowed.model and not self.rule.by)
         narrowed.rows, narrowed.weights = self.rows[own], self.weights[own]
+        narrowed.left_out = self.not_drawn(~own, "in other groups")
         return narrowed
+
+    def not_drawn(self, rows: Mask, why: str) -> str:
+        """A sentence for a caption, if any of these rows was flagged."""
+        rows = rows & self.flagged
+        return f"Flagged but not drawn: {weighted_count(self.weights[rows])} {why}." if rows.any() else ""
 
     def __getitem__(self, name: str) -> Floats:
         return self.rows[name]
 
     def part(self, part: str, column: str) -> Floats:
-        """`value`, `lower` or `upper`."""
+        """A column's `value`, `lower` or `upper` in each row."""
         return np.ascontiguousarray(self.rows[part][:, self.rule.columns.index(column)])
 
     def hits(self, column: str) -> Mask:
@@ -74,38 +82,42 @@ class View:
         columns = self.rows["keys"].T.tolist()
         return pl.DataFrame([pl.Series(f"key {at}", each, pl.String) for at, each in enumerate(columns)])
 
+    @property
+    def score_name(self) -> str:
+        return cast(Model, self.rule.method).score_name
+
     def unit(self, column: str) -> Unit:
-        return self.own.units.get(column, Unit())
+        return self.sample.units.get(column, Unit())
 
     def bounds(self, column: str) -> tuple[float, float] | None:
-        """The bounds that all rows share, NaN where there is none; None where they vary."""
-        if self.rule.window or (self.rule.by and self.rule.is_fitted) or not self.has_rows:
+        """The bounds that all rows share, NaN where there is none; None without fixed bounds."""
+        if not has_fixed_bounds(self.rule) or not self.has_rows:
             return None
         row, index = next(part[0] for part in self._parts if len(part)), self.rule.columns.index(column)
         return float(row["lower"][index]), float(row["upper"][index])
 
     @cached_property
     def flagged_by_column(self) -> dict[str, int]:
-        return self.evidence.positions.by_column(self.rule.name) if self.own.flagged.offered else {}
+        return self.data.flag_counts.by_column(self.rule.name) if self.sample.flagged.total else {}
 
     @property
     def columns(self) -> list[str]:
         """The most flagged first."""
-        most_flagged = self.flagged_by_column if len(self.rule.columns) > 1 else ()
-        return list(dict.fromkeys([*most_flagged, *self.rule.columns]))
+        flagged = self.flagged_by_column if len(self.rule.columns) > 1 else {}
+        return sorted(self.rule.columns, key=lambda name: -flagged.get(name, 0))
 
     @cached_property
     def sequence(self) -> tuple[str, Unit, Floats]:
-        """What rows follow each other in: the rule's order, a timestamp, or else their position."""
-        times, clock = self["time"], self.evidence.clock
+        """The name, unit and values of the time axis: the rule's order, a timestamp, or the row number."""
+        times, column = self["time"], self.data.time_column
         if order := self.rule.order_column:
             return order, self.unit(order), times
-        if clock and len(np.unique(times)) > _FEW_MOMENTS and np.isnan(times).mean() < 0.1:
-            return clock.column, clock.unit, times
+        if column and len(np.unique(times)) > _FEW_TIMES and np.isnan(times).mean() < 0.1:
+            return column.name, column.unit, times
         return "row", Unit(), self["row"].astype(float)
 
     def groups(self, column: str) -> pl.DataFrame:
-        """The keys, `flagged`, `rows`, `median`, `lower` and `upper` of each group, most flagged first."""
+        """Each group's keys, `flagged`, `rows`, `severity`, `median` and bounds, the most flagged first."""
         hits, keys = self.hits(column), self.keys.columns
         figures = {
             "flagged": self.weights * hits,
@@ -123,5 +135,8 @@ class View:
         descending = [True] * 3 + [False] * len(keys)
         return groups.sort("flagged", "severity", "rows", *keys, descending=descending, nulls_last=True)
 
-    def group_name(self, keys: Sequence[str]) -> str:
-        return ", ".join(f"{name}={key}" for name, key in zip(self.rule.by, keys, strict=True))
+    def group_name(self, group: dict[str, Any]) -> str:
+        """Such as "shop=1", for a row of `groups`."""
+        return ", ".join(
+            f"{name}={group[key]}" for name, key in zip(self.rule.by, self.keys.columns, strict=True)
+        )

@@ -1,8 +1,9 @@
-"""Matplotlib figures as small inline SVG, whose text the browser sets in its own fonts."""
+"""The charts' style, and their small inline SVG, whose text the browser draws in its own fonts."""
 
 import io
 import re
 import threading
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,9 +17,10 @@ from matplotlib.font_manager import fontManager
 from matplotlib.path import Path
 from matplotlib.transforms import IdentityTransform
 
-from outlier_checks.report.charts.spec import FONT_SIZE, GRID, INK, MUTED, text_width
-
+WIDTH, HEIGHT = 440, 260  # all sizes are in points
 POINTS_PER_INCH = 72
+FONT_SIZE, SMALL = 11.5, 10.5
+INK, MUTED, GRID = "#1c2430", "#556070", "#e6e9ee"
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -46,9 +48,15 @@ _PATH, _SPARE_DIGITS = re.compile(r'<path d="[^"]*'), re.compile(r"(?<=\.\d)\d+"
 _settings_lock = threading.RLock()  # rcParams are global
 
 
+def text_width(text: str, size: float = FONT_SIZE) -> float:
+    """An estimate, since the font is the reader's."""
+    wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in text)
+    return size * (0.6 * (len(text) - wide) + wide)
+
+
 @contextmanager
 def chart_style(for_any_format: bool = False) -> Iterator[None]:
-    """Our look whatever the user's rcParams, which come back afterwards."""
+    """Applies our style in place of the user's rcParams, and restores those afterwards."""
     current, defaults = matplotlib.rcParams, matplotlib.rcParamsDefault
     with _settings_lock:
         names = (name for name in defaults if name.startswith((*_STYLED, "xtick.", "ytick.")))
@@ -81,15 +89,17 @@ class _Renderer(RendererSVG):
     def draw_markers(
         self, gc: Any, marker_path: Any, marker_trans: Any, path: Any, trans: Any, rgbFace: Any = None
     ) -> None:
-        if marker_path is not Path.unit_circle() or gc.get_linewidth() or rgbFace is None:
-            RendererBase.draw_markers(self, gc, marker_path, marker_trans, path, trans, rgbFace)
-            return
-        # Dots as one path of empty strokes with round ends: a tenth of the time and size of an element each.
         diameter = 2 * marker_trans.get_matrix()[0, 0]
+        is_dot = marker_path is Path.unit_circle() and not gc.get_linewidth() and rgbFace is not None
         points = trans.transform(path.vertices)
         points = points[np.isfinite(points).all(axis=1)]
-        cells = np.rint(points / (diameter / 2)) @ [1, 1e5]
-        points = points[np.unique(cells, return_index=True)[1]].round(1)
+        cells = np.rint(points / (diameter / 2 if is_dot else 3)) @ [1, 1e5]
+        points = points[np.unique(cells, return_index=True)[1]].round(1)  # without those that others cover
+        if not is_dot:
+            marks = Path(points), IdentityTransform()
+            RendererBase.draw_markers(self, gc, marker_path, marker_trans, *marks, rgbFace)
+            return
+        # Dots are one path of empty strokes with round ends: a tenth of the time and size of an element each.
         strokes = Path(points.repeat(2, axis=0), np.tile([Path.MOVETO, Path.LINETO], len(points)))
         strokes.should_simplify = False
         gc.set_foreground(rgbFace)
@@ -100,7 +110,7 @@ class _Renderer(RendererSVG):
 
 
 class Chart(Figure):
-    """A matplotlib Figure that shows in a notebook with no backend, as it does in the report."""
+    """A matplotlib Figure with a title and a caption. It shows in a notebook without a backend."""
 
     title = ""
     caption = ""  # how to read it
@@ -114,7 +124,7 @@ class Chart(Figure):
 
 
 def render_svg(chart: Chart, name: str | None) -> str:
-    """Within `chart_style`. Charts of different names share no id; with no name, ids are random."""
+    """Call it within `chart_style`. Charts of different names share no id; with no name, ids are random."""
     matplotlib.rcParams["svg.hashsalt"] = name
     text, dpi = io.StringIO(), chart.dpi
     chart.dpi = POINTS_PER_INCH
