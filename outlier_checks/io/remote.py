@@ -62,6 +62,7 @@ class Remote:
         self.url = re.sub(r"^([\w+.-]+):/(?!/)", r"\1://", url).rstrip("/")  # Path turns :// into :/
         self._action = action
         scheme = url.partition(":")[0]
+        self.is_web = scheme in ("http", "https")
         if scheme in ("s3", "s3a"):
             import_extra("s3fs", "s3", f"The URL {self}")
         fsspec = import_extra("fsspec", "remote", f"The URL {self}")
@@ -91,18 +92,22 @@ class Remote:
 
     def files(self) -> dict[str, int]:
         """The size of every file at any depth, by its name."""
-        return {name: info["size"] for name, info in self.details().items()}
-
-    def details(self) -> dict[str, dict[str, Any]]:
-        """What the store says of every file at any depth, by its name."""
         with self._requesting():
             self._fs.invalidate_cache()  # other machines write here too
             found = self._fs.find(self._root, detail=True)
         return {
-            path.removeprefix(self._root).lstrip("/"): info
+            path.removeprefix(self._root).lstrip("/"): info["size"]
             for path, info in found.items()
             if info.get("type") != "directory" and not path.endswith("/")
         }
+
+    def names_in(self, folder: str) -> list[str]:
+        """The names directly in a folder. A web server has no folders to list."""
+        with self._requesting(), suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            self._fs.invalidate_cache()
+            paths = [] if self.is_web else self._fs.ls(self._path(folder), detail=False)
+            return [path.rstrip("/").rpartition("/")[2] for path in paths]
+        return []
 
     def is_file(self, name: str = "") -> bool:
         with self._requesting():
@@ -121,15 +126,10 @@ class Remote:
                 return file.read(size)
         return None
 
-    def download(self, names: Sequence[str], folder: Path) -> None:
-        def one(name: str) -> None:
-            if ".." in Path(name).parts:
-                raise DataError(f"Cannot read {self}/{name}: its name has '..' in it. Rename the file.")
-            with self._requesting():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                self._fs.get_file(self._path(name), str(folder / name))
-
-        concurrently(one, names)
+    def download(self, name: str, path: Path) -> None:
+        with self._requesting():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._fs.get_file(self._path(name), str(path))
 
     def _make_parents(self, name: str) -> None:
         if not self._fs.async_impl:  # object stores have no folders, and s3fs would create a mistyped bucket

@@ -29,15 +29,16 @@ def output_extension(source: Source, format: str | None) -> str:
 
 def open_writer(source: Source, path: Path, extension: str) -> AbstractContextManager[Writer]:
     """A writer for the chunks of `source`. Where the format is the input's, so are its dialect and schema."""
-    if isinstance(source, FrameSource):
-        return source.writer(path, extension)
+    whole = source.frame if isinstance(source, FrameSource) else None
+    if whole is not None and extension != source.extension:
+        raise ConfigError("The run folder of a frame holds Parquet. For another format, check a file.")
     inputs: Any = source.files if isinstance(source, FileSource) else []
     options = source.parser.options
     match family_of(extension):
         case "parquet":
             from outlier_checks.io.parquet.writer import parquet_writer
 
-            return parquet_writer(path, inputs)
+            return parquet_writer(path, inputs, whole)
         case "xlsx":
             from outlier_checks.io.excel.writer import excel_writer
 

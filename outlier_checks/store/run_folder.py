@@ -56,9 +56,11 @@ class StoredRun:
             files = remote.files()
             prefix = _prefix_of_run(remote, files) or ""
             with TemporaryDirectory(dir=_downloads().name) as folder:
-                wanted = [file for file in files if f"{file}/".startswith(f"{prefix}{name}/")]
+                wanted = [
+                    file for file in files if f"{file}/".startswith(f"{prefix}{name}/") and "/../" not in file
+                ]
                 try:
-                    remote.download(wanted, Path(folder))
+                    concurrently(lambda file: remote.download(file, Path(folder, file)), wanted)
                 finally:
                     self.check_current()
                 path.parent.mkdir(exist_ok=True)
@@ -201,17 +203,11 @@ def _parse_summary(content: bytes, folder: Location) -> dict[str, Any]:
 
 def _not_a_run(folder: Location, reason: str) -> DataError:
     return DataError(
-        f"{without_credentials(folder)} is not a run folder: {reason}. Give a folder that `check --out` wrote."
+        f"{without_credentials(folder)} is not a run folder: {reason}. "
+        "Give a folder that `check --out` wrote."
     )
 
 
 @cache
 def _downloads() -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="outlier-checks-runs-")
-
-
-def replacing_folder(place: Location, inputs: Any = ()) -> Any:
-    """Moved to run_writer."""
-    from outlier_checks.store.run_writer import replacing_folder
-
-    return replacing_folder(place, inputs)

@@ -5,10 +5,10 @@ from datetime import date, datetime, time
 import openpyxl
 import polars as pl
 import pytest
+import xlsxwriter
 
 from outlier_checks import DataError
-from outlier_checks.io.excel import workbook
-from outlier_checks.io.excel import writer as excel_writer
+from outlier_checks.io.sinks import open_writer
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, with_ours, write
 
 TABLE = [["id", "amount"], ["007", 1.5], ["008", 2]]
@@ -135,22 +135,88 @@ def test_a_header_alone_is_an_empty_batch(tmp_path):
     assert cells(write(source, tmp_path / "out.xlsx")).schema == {"id": pl.String, "amount": pl.String}
 
 
-@pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_UNPACKED_BYTES", "unpacks to"), ("MAX_CELLS", "5 cells")]
-)
-def test_a_workbook_past_a_limit(tmp_path, monkeypatch, limit, message):
-    monkeypatch.setattr(workbook, limit, 5)
-    with pytest.raises(DataError, match=f"{message}.*as CSV"):
-        opened(saved(tmp_path / "in.xlsx", Sheet=TABLE))
+def test_a_workbook_past_a_limit(tmp_path):
+    path = saved(tmp_path / "wide.xlsx", Sheet=[*TABLE, *[["x", 1]] * 1300, {"XFD": "stray"}])
+    with pytest.raises(DataError, match=r"20,000,000 cells.*as CSV"):
+        opened(path)
+    with zipfile.ZipFile(path, "a") as package:
+        package.writestr("xl/large.xml", b"")
+        package.getinfo("xl/large.xml").file_size = 1500 << 20
+    with pytest.raises(DataError, match=r"unpacks to 1,500 MB.*as CSV"):
+        opened(path)
 
 
-def test_output_that_a_worksheet_cannot_hold(tmp_path, monkeypatch):
+def test_output_that_a_worksheet_cannot_hold(tmp_path):
     source = opened(save(tmp_path / "in.csv", "amount\n1\n" + "x" * 40_000))
     with pytest.raises(DataError, match="40,000 characters"):
         write(source, tmp_path / "out.xlsx")
-    monkeypatch.setattr(excel_writer, "MAX_ROWS", 2)
-    with pytest.raises(DataError, match="at most 1 rows"):
-        write(source, tmp_path / "out.xlsx")
+    pl.DataFrame({"amount": range(1_048_576)}).write_parquet(tmp_path / "in.parquet")
+    source = opened(tmp_path / "in.parquet")
+    first, *others = source.chunks()
+    with (
+        pytest.raises(DataError, match="at most 1,048,575 rows"),
+        open_writer(source, tmp_path / "out.xlsx", "xlsx") as writer,
+    ):
+        writer.write(first.extended(others))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "in.parquet"]
+
+
+def by_xlsxwriter(path, fill):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["shop", "amount", "note"])
+        fill(book, sheet)
+    return path
+
+
+def test_placeholder_results_of_formulas_are_not_data(tmp_path):
+    def fill(book, sheet):
+        for row, result in enumerate([0, 4], 1):
+            sheet.write_formula(row, 1, f"=A{row + 1}*2")
+            sheet.write_formula(row, 2, f"=A{row + 1}*2", value=result)
+
+    path = by_xlsxwriter(tmp_path / "in.xlsx", fill)
+    with pytest.raises(DataError, match="no saved result, such as B2"):
+        opened(path)
+    assert cells(path, ["note"]).select("amount", "note").rows() == [("=A2*2", 0), ("=A3*2", 4)]
+
+
+def test_a_calculated_result_of_zero_is_data(tmp_path):
+    def fill(book, sheet):
+        book.calc_on_load = False
+        sheet.write_formula(1, 1, "=1-1", value=0)
+
+    assert cells(by_xlsxwriter(tmp_path / "in.xlsx", fill))["amount"].to_list() == [0]
+
+
+def test_a_cell_merged_over_rows_belongs_to_each(tmp_path):
+    def fill(book, sheet):
+        sheet.merge_range("A2:A4", "kiosk")
+        sheet.merge_range("C3:C4", "late")
+        sheet.write_column("B2", [1, 2, 3, 4])
+
+    source = opened(by_xlsxwriter(tmp_path / "in.xlsx", fill))
+    clean, _ = split(source, tmp_path, [True, False, False, False])
+    assert cells(clean).rows() == [("kiosk", 2, "late"), ("kiosk", 3, "late"), (None, 4, None)]
+    assert "merged" in source.notes[0]
+
+
+@pytest.mark.parametrize("number", [20240131, 60, -5.25, 45000.5, 0.25, 1e20])
+def test_any_number_in_a_date_format_comes_out_as_it_went_in(tmp_path, number):
+    def fill(book, sheet):
+        sheet.write_row(1, 0, ["a", 1])
+        sheet.write_number(1, 2, number, book.add_format({"num_format": "yyyy-mm-dd"}))
+
+    out = write(opened(by_xlsxwriter(tmp_path / "in.xlsx", fill)), tmp_path / "out.xlsx")
+    with zipfile.ZipFile(out) as package:
+        [stored] = re.findall(rb'<c r="C2" s="\d+"><v>(.*?)</v>', package.read("xl/worksheets/sheet1.xml"))
+    assert float(stored) == number
+
+
+def test_text_that_looks_like_markup_stays_text(tmp_path):
+    texts = ["<r><t>x</t></r>", "_x000D_", "a_x0020_b", "http://example.com", " padded ", "\uffff"]
+    pl.DataFrame({"amount": texts}).write_parquet(tmp_path / "in.parquet")
+    assert cells(write(opened(tmp_path / "in.parquet"), tmp_path / "out.xlsx"))["amount"].to_list() == texts
 
 
 def test_empty_and_cut_workbooks(tmp_path):

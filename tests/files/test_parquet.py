@@ -12,10 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from outlier_checks import DataError
-from outlier_checks.io import file_source as batch
-from outlier_checks.io.parquet import reader as parquet
-from outlier_checks.io.parquet import writer as parquet_writer
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, write
+from tests.support import run
 
 STAMPS = [datetime(2024, 1, day, 12, 0, 0, 5000, UTC) for day in (1, 2, 3)]
 TYPED = pa.table(
@@ -89,15 +87,74 @@ def test_typed_cells_in_other_formats(tmp_path):
     assert [record["amount"] for record in records[1:]] == ["NaN", None]
 
 
-def test_blanking_a_required_column_late_makes_it_optional(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_chunk_rows", lambda *_: 2)
-    monkeypatch.setattr(parquet_writer, "_ROW_GROUP_BYTES", 1)
-    schema = pa.schema([pa.field("amount", pa.int64(), nullable=False)])
-    source = opened(stored(tmp_path / "in.parquet", pa.table({"amount": [1, 2, 3]}, schema)))
+def test_blanking_a_required_column_late_makes_it_optional(tmp_path):
+    schema = pa.schema([pa.field("amount", pa.int64(), nullable=False), pa.field("text", pa.string())])
+    rows = 400_001  # a full chunk, which is more than a row group, and then one row
+    table = pa.table({"amount": range(rows), "text": pa.repeat("x" * 20, rows)}, schema)
+    source = opened(stored(tmp_path / "in.parquet", table))
     blank = setting("amount", [0], [None], pl.Int64)
     out = write(source, tmp_path / "out.parquet", lambda chunk: blank(chunk) if len(chunk) == 1 else chunk)
-    assert pq.read_table(out)["amount"].to_pylist() == [1, 2, None]
+    assert pq.read_table(out)["amount"].to_pylist() == [*range(rows - 1), None]
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_int96_keeps_its_nanoseconds(tmp_path):
+    old = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    stamps = pa.array([1_700_000_000_123_456_789, -1, None], pa.timestamp("ns"))
+    table = pa.table(
+        {"amount": [1, 2, 3], "at": stamps, "nested": pa.StructArray.from_arrays([stamps], ["at"])}
+    )
+    for columns in (["amount", "at"], ["amount", "nested"]):
+        path = stored(tmp_path / "in.parquet", table.select(columns), **old)
+        assert pq.read_table(write(opened(path), tmp_path / "out.parquet")).equals(table.select(columns))
+    both = table.append_column("until", [[datetime(9999, 12, 31)] * 3])
+    with pytest.raises(DataError, match="no type holds both"):
+        opened(stored(tmp_path / "in.parquet", both, **old))
+
+
+@pytest.mark.parametrize(
+    "index", [pd.RangeIndex(1001, 1005, name="id"), pd.RangeIndex(4, name="amount"), pd.RangeIndex(9, 1, -2)]
+)
+@pytest.mark.parametrize("cut", [4, 2])
+def test_an_index_that_pandas_kept_only_in_the_metadata(tmp_path, index, cut):
+    frame = pd.DataFrame({"amount": [1.0, 2, 3, 4]}, index)
+    paths = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    frame.iloc[:cut].to_parquet(paths[0])
+    frame.iloc[cut:].to_parquet(paths[1])
+    clean, quarantine = split(opened(paths), tmp_path, [False, True, False, False])
+    pd.testing.assert_frame_equal(pd.read_parquet(clean), frame.iloc[[0, 2, 3]])
+    assert pd.read_parquet(quarantine).index.tolist() == [index[1]]
+
+
+def test_a_rule_can_name_a_range_index_and_row_positions_are_no_column(tmp_path):
+    frame = pd.DataFrame({"amount": [1] * 2000})
+    frame.to_parquet(tmp_path / "in.parquet")
+    assert cells(tmp_path / "in.parquet").columns == ["amount"]
+    frame.rename_axis("id").to_parquet(tmp_path / "in.parquet")
+    [columns] = opened(tmp_path / "in.parquet", ["id"], chunk_bytes=1).columns()
+    assert columns["id"].to_list() == list(range(2000))
+
+
+def test_sparks_footer_lists_every_column_that_is_written(tmp_path):
+    key = b"org.apache.spark.sql.parquet.row.metadata"
+    amount = {"name": "amount", "type": "double", "nullable": True, "metadata": {"comment": "net"}}
+    table = pa.table(
+        {"amount": [1.0, 500]}, metadata={key: json.dumps({"type": "struct", "fields": [amount]})}
+    )
+    stored(tmp_path / "in" / "year=2024" / "part.parquet", table)
+    for data in (tmp_path / "in", table):
+        run({"amount": {"method": "range", "max": 100}}, data).write(tmp_path / "run", report=False)
+        for name in ("clean.parquet", "quarantine.parquet"):
+            fields = json.loads(pq.read_metadata(tmp_path / "run" / name).metadata[key])["fields"]
+            assert [field["name"] for field in fields] == pq.read_schema(tmp_path / "run" / name).names
+            assert fields[0] == amount
+
+
+def test_a_footer_that_counts_no_rows(tmp_path):
+    path = stored(tmp_path / "in.parquet", {"amount": range(2000)}, store_schema=False)
+    count, zero = b"\x16\xa0\x1f\x19\x1c\x19", b"\x16\x80\x00\x19\x1c\x19"  # in Thrift, before the row groups
+    assert pq.read_metadata(save(path, path.read_bytes().replace(count, zero))).num_rows == 0
+    assert cells(path)["amount"].to_list() == list(range(2000))
 
 
 def test_sparks_far_dates_do_not_wrap_around(tmp_path):
@@ -157,17 +214,15 @@ def test_nested_view_types_of_other_writers(tmp_path):
     assert pq.read_table(clean).to_pylist() == table.to_pylist()[1:]
 
 
-def test_long_repeated_text_makes_smaller_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_CHUNK_BYTES", 1 << 20)
-    source = opened(stored(tmp_path / "in.parquet", {"amount": [1] * 5000, "text": ["x" * 1000] * 5000}))
-    assert max(map(len, source.chunks())) < 1100
+def test_long_repeated_text_makes_smaller_chunks(tmp_path):
+    source = opened(stored(tmp_path / "in.parquet", {"amount": [1] * 5000, "text": ["x" * 10_000] * 5000}))
+    assert max(map(len, source.chunks())) < 3500
 
 
 @pytest.mark.parametrize("wanted", [["month"], ["a.b", "month"], []])
-def test_reading_only_the_wanted_columns(tmp_path, monkeypatch, wanted):
-    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
+def test_reading_only_the_wanted_columns(tmp_path, wanted):
     stored(tmp_path / "month=3" / "part.parquet", {"a": [{"b": 0}] * 2000, "a.b": [3] * 2000})
-    [columns] = opened(tmp_path, wanted).columns()
+    [columns] = opened(tmp_path, wanted, chunk_bytes=1).columns()
     assert (len(columns), columns.to_dict(as_series=False)) == (2000, dict.fromkeys(wanted, [3] * 2000))
 
 

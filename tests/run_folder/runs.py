@@ -10,7 +10,13 @@ FILES = ["clean.csv", "quarantine.csv"]
 
 
 def contents(label):
-    summary = {"format": RUN_FORMAT, "format_version": RUN_FORMAT_VERSION, "files": FILES, "label": label}
+    summary = {
+        "format": RUN_FORMAT,
+        "format_version": RUN_FORMAT_VERSION,
+        "files": FILES,
+        "label": label,
+        "run_id": label,
+    }
     return {"summary.json": json.dumps(summary), **dict.fromkeys(FILES, label)}
 
 

@@ -44,11 +44,11 @@ class SheetChunk(FileChunk):
 
     def _replace(self, position: int, rows: Ints, values: pl.Series) -> Self:
         grid = self.values.copy()
-        grid[rows, position] = list(map(_like, values.to_list(), grid[rows, position]))
+        grid[rows, position] = list(map(_in_type_of, values.to_list(), grid[rows, position]))
         return replace(self, values=grid)
 
 
-def _like(value: Any, old: Any) -> Any:
+def _in_type_of(value: Any, old: Any) -> Any:
     """A column that mixes types is edited as text. A cell that was a number or a date stays one."""
     try:
         if isinstance(value, str) and type(old) in (int, float):
@@ -69,15 +69,17 @@ class WorkbookFile:
         self.path = path
         sheet = read_sheet(path, wanted, options)
         self.title = sheet.title
-        origin = f"{path}, sheet {sheet.title!r}," if sheet.passed_over else path
+        origin = f"{path}, sheet {sheet.title!r}," if sheet.other_sheets else path
         values, formats, self._first_column = _grids(path, sheet)
         self.header_values, self.header_formats = values[0], formats[0]
         self.columns = Columns.of(origin, ["" if cell is None else str(cell) for cell in values[0]], options)
         self.columns.require(wanted)
-        if sheet.passed_over:
-            notes.append(f"{path}: read the sheet {sheet.title!r}, and not {', '.join(sheet.passed_over)}.")
-        if sheet.titled:
+        if sheet.other_sheets:
+            notes.append(f"{path}: read the sheet {sheet.title!r}, and not {', '.join(sheet.other_sheets)}.")
+        if sheet.has_text_above_header:
             notes.append(above_header_note(path, sheet.header.number))
+        if sheet.has_merged_rows:
+            notes.append(f"{path}: a cell that is merged over several rows is repeated in each of them.")
 
         lines = np.array([row.number for row in sheet.rows], np.intp)
         rows = SheetChunk(

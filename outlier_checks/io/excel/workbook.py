@@ -1,16 +1,21 @@
-"""Finding the table in a workbook, and reading its cells with openpyxl."""
+"""Finds the table in a workbook, and reads its cells with openpyxl."""
 
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import openpyxl
+from openpyxl.styles.numbers import is_date_format, is_timedelta_format
+from openpyxl.utils import range_boundaries
+from openpyxl.utils.datetime import from_excel
 
 from outlier_checks.common.errors import DataError, did_you_mean
 from outlier_checks.common.read_options import ReadOptions
@@ -21,8 +26,11 @@ MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 20_000_000
 MAX_ROWS = 1_048_576
 GENERAL = "General"
-_UNSAVED_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)\s*(?:<v ?/>|<v></v>|</c>)")
-_CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
+_EMPTY_OR_ZERO_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)\s*(?:<v ?/>|<v>0?</v>|</c>)")
+_NEVER_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^<>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
+_CHARACTER_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_LEAP_DAY_1900 = 60  # a day that only Excel has
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, ValueError, TypeError, OSError)
 
 
@@ -47,8 +55,16 @@ class Sheet(NamedTuple):
     title: str
     header: SheetRow
     rows: list[SheetRow]  # those that are not blank
-    titled: bool  # there is text above the header
-    passed_over: list[str]  # other sheets that are not empty
+    has_text_above_header: bool
+    has_merged_rows: bool
+    other_sheets: list[str]  # that are not empty
+
+
+class _Markup(NamedTuple):
+    """What a search of a sheet's XML finds. openpyxl gives neither when it streams a sheet."""
+
+    merged: dict[int, dict[int, int]]  # first row of merged cells -> their first column -> their last row
+    may_lack_results: bool
 
 
 class _Candidate(NamedTuple):
@@ -62,17 +78,23 @@ class _Candidate(NamedTuple):
 def read_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
     with _opened(path, results=True) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
+        markup = {title: _markup(sheets[title]) for title in _titles(list(sheets), path, options)}
         candidates = [
             candidate
-            for title in _titles(list(sheets), path, options)
-            if (candidate := _candidate(sheets[title], path, wanted, options))
+            for title in markup
+            if (
+                candidate := _candidate(
+                    _rows(sheets[title], path, markup[title]), sheets[title], path, wanted, options
+                )
+            )
         ]
         chosen = _choose(candidates, path, wanted, options)
-        formulas = _formulas(path, chosen.title) if _may_lack_results(path) else {}
-        rows = list(_rows(sheets[chosen.title], path, formulas))
+        merged, may_lack_results = markup[chosen.title]
+        rows = list(_rows(sheets[chosen.title], path, markup[chosen.title], may_lack_results))
     header = next(index for index, row in enumerate(rows) if row.number == chosen.header)
     others = [candidate.title for candidate in candidates if candidate is not chosen]
-    return Sheet(chosen.title, rows[header], rows[header + 1 :], header > 0, others)
+    has_merged_rows = any(first > chosen.header for first in merged)
+    return Sheet(chosen.title, rows[header], rows[header + 1 :], header > 0, has_merged_rows, others)
 
 
 @contextmanager
@@ -82,6 +104,7 @@ def _opened(path: Path, results: bool) -> Iterator[Any]:
         try:
             _check_package(zipfile.ZipFile(stream), path)
             book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+            book._date_formats = set()  # `_value` makes dates: openpyxl turns odd ones into #VALUE!
             with closing(book):
                 yield book
         except _DAMAGE as error:
@@ -117,8 +140,10 @@ def _titles(titles: list[str], path: Path, options: ReadOptions) -> list[str]:
     )
 
 
-def _candidate(sheet: Any, path: Path, wanted: Sequence[str], options: ReadOptions) -> _Candidate | None:
-    rows = list(islice(_rows(sheet, path, {}), HEAD_ROWS + (options.header_line or 0)))
+def _candidate(
+    all_rows: Iterator[SheetRow], sheet: Any, path: Path, wanted: Sequence[str], options: ReadOptions
+) -> _Candidate | None:
+    rows = list(islice(all_rows, HEAD_ROWS + (options.header_line or 0)))
     if not rows:
         return None
     if is_quarantine_header(rows[0].texts()[-1]):
@@ -152,54 +177,96 @@ def _choose(
     return best
 
 
-def _rows(sheet: Any, path: Path, formulas: dict[tuple[int, int], str]) -> Iterator[SheetRow]:
+def _rows(sheet: Any, path: Path, markup: _Markup, find_formulas: bool = False) -> Iterator[SheetRow]:
+    """The rows that are not blank. A cell that is merged over several rows is repeated in each."""
     sheet.reset_dimensions()  # the size that a sheet declares is often wrong, and rows past it would be lost
-    cells_read = 0
+    formulas = _uncalculated_formulas(sheet, path) if find_formulas else {}
+    repeated: dict[int, tuple[int, Any, str]] = {}  # by column: the last row, the value and its format
+    cells_read, epoch = 0, sheet.parent.epoch
     for number, cells in enumerate(sheet.iter_rows(), 1):
         cells_read += len(cells)
         if cells_read > MAX_CELLS or number > MAX_ROWS:
             raise _too_large(path, f"has a sheet past the limit of {MAX_CELLS:,} cells or {MAX_ROWS:,} rows")
-        values = [cell.value if cell.data_type == "n" else _value(cell) for cell in cells]
-        for column, cell in enumerate(cells if formulas else ()):
-            if cell.value is None and cell.data_type == "n" and (number, column) in formulas:
-                values[column] = UnsavedFormula(formulas[number, column])
+        formats = [cell.number_format or GENERAL for cell in cells]
+        values = [_value(cell, shown, epoch) for cell, shown in zip(cells, formats, strict=True)]
+        for column, formula in formulas.get(number, {}).items():
+            values[column] = formula
         while values and values[-1] is None:
             values.pop()
-        if any(value.strip() if isinstance(value, str) else value is not None for value in values):
-            yield SheetRow(number, values, [cell.number_format or GENERAL for cell in cells[: len(values)]])
+            formats.pop()
+        if not any(value.strip() if isinstance(value, str) else value is not None for value in values):
+            continue
+        repeated = {column: cell for column, cell in repeated.items() if cell[0] >= number}
+        for column, (_, value, shown) in repeated.items():
+            missing = column + 1 - len(values)
+            values, formats = values + [None] * missing, formats + [GENERAL] * missing
+            if values[column] is None:
+                values[column], formats[column] = value, shown
+        for column, last_row in markup.merged.get(number, {}).items():
+            if column < len(values) and values[column] is not None:
+                repeated[column] = last_row, values[column], formats[column]
+        yield SheetRow(number, values, formats)
 
 
-def _value(cell: Any) -> Any:
+def _value(cell: Any, number_format: str, epoch: datetime) -> Any:
     value = cell.value
-    if not isinstance(value, str):
-        return value
-    if cell.data_type == "e":
-        return ErrorText(value)
-    return (
-        _CONTROL_ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "_x00" in value else value or None
-    )
+    if isinstance(value, str):
+        if cell.data_type == "e":
+            return ErrorText(value)
+        if "_x" in value:
+            return _CHARACTER_ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+        return value or None
+    if cell.data_type == "n" and value is not None and (kind := _time_kind(number_format)):
+        with suppress(OverflowError, ValueError):  # a number such as 20240131 is no date, and stays a number
+            if kind == "duration" or int(value) != _LEAP_DAY_1900:
+                return from_excel(value, epoch, timedelta=kind == "duration")
+    return value
 
 
-def _may_lack_results(path: Path) -> bool:
-    """A quick look, since finding the formulas takes a second reading."""
+@lru_cache(maxsize=1024)
+def _time_kind(number_format: str) -> str | None:
+    if not is_date_format(number_format):
+        return None
+    return "duration" if is_timedelta_format(number_format) else "date"
+
+
+def _markup(sheet: Any) -> _Markup:
+    merged: dict[int, dict[int, int]] = {}
+    may_lack_results, block = False, b""
+    with sheet._get_source() as xml:
+        while more := xml.read(1 << 20):
+            block = block[-1000:] + more
+            may_lack_results |= b"<f" in block and _EMPTY_OR_ZERO_RESULT.search(block) is not None
+            for cells in _MERGED_RANGE.findall(block) if b"mergeCell" in block else ():
+                column, first_row, _, last_row = range_boundaries(cells.decode())
+                if last_row > first_row:
+                    merged.setdefault(first_row, {})[column - 1] = last_row
+    return _Markup(merged, may_lack_results)
+
+
+def _uncalculated_formulas(results: Any, path: Path) -> dict[int, dict[int, UnsavedFormula]]:
+    """By row and column, the formulas that have no saved result. This reads the sheet twice more.
+
+    XlsxWriter saves 0 as every result, and marks the workbook to be calculated when it is opened.
+    """
     with zipfile.ZipFile(path) as package:
-        for name in package.namelist():
-            if "worksheets/" in name:
-                with package.open(name) as member:
-                    piece = b""
-                    while more := member.read(1 << 20):
-                        piece = piece[-1000:] + more
-                        if b"<f" in piece and _UNSAVED_RESULT.search(piece):
-                            return True
-    return False
-
-
-def _formulas(path: Path, title: str) -> dict[tuple[int, int], str]:
+        parts = (name for name in package.namelist() if name.endswith("workbook.xml"))
+        never_calculated = any(_NEVER_CALCULATED.search(package.read(name)) for name in parts)
+    found, calculated_columns = [], set()
     with _opened(path, results=False) as book:
-        book[title].reset_dimensions()
-        return {
-            (cell.row, cell.column - 1): str(getattr(cell.value, "text", cell.value))
-            for cells in islice(book[title].iter_rows(), MAX_ROWS)
-            for cell in cells
-            if cell.data_type == "f"
-        }
+        sheet = book[results.title]
+        sheet.reset_dimensions()
+        for cells, saved_cells in islice(zip(sheet.iter_rows(), results.iter_rows(), strict=True), MAX_ROWS):
+            for cell, saved in zip(cells, saved_cells, strict=True):
+                if cell.data_type != "f":
+                    continue
+                if saved.data_type == "n" and not saved.value:
+                    found.append((cell, saved.value is None))
+                else:
+                    calculated_columns.add(cell.column)
+    formulas: dict[int, dict[int, UnsavedFormula]] = {}
+    for cell, is_empty in found:
+        if is_empty or (never_calculated and cell.column not in calculated_columns):
+            text = UnsavedFormula(getattr(cell.value, "text", cell.value))
+            formulas.setdefault(cell.row, {})[cell.column - 1] = text
+    return formulas

@@ -6,16 +6,23 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.errors import DataError
-from outlier_checks.io.frames.base import Frame
-from outlier_checks.io.frames.polars_frame import PolarsFrame
+from outlier_checks.io.frames.base import Frame, PolarsFrame
 
-__all__ = ["Frame", "PolarsFrame", "as_frame", "is_instance"]
+__all__ = ["Frame", "PolarsFrame", "as_frame", "is_frame", "is_instance"]
 
 
 def is_instance(data: Any, module: str, *classes: str) -> bool:
     """Spots a library's objects without importing it."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(data, tuple(getattr(loaded, name) for name in classes))
+
+
+def is_frame(data: Any) -> bool:
+    return (
+        isinstance(data, pl.DataFrame | pl.LazyFrame)
+        or is_instance(data, "pandas", "DataFrame")
+        or is_instance(data, "pyarrow", "Table", "RecordBatch")
+    )
 
 
 def as_frame(data: Any) -> Frame:
@@ -32,5 +39,5 @@ def as_frame(data: Any) -> Frame:
         return ArrowFrame(data)
     raise DataError(
         f"Cannot check a {type(data).__name__}. Give a pandas, Polars or Spark DataFrame, an Arrow table, "
-        "a path or a list of paths."
+        "an Arrow stream, an iterator of frames, a Query, a path, a URL or a list of them."
     )

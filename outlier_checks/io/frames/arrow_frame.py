@@ -41,7 +41,7 @@ class ArrowFrame(Frame):
     def convert(self, ours: pl.DataFrame, aligned: bool = False) -> Any:
         return ours.to_arrow()
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self, whole: Frame | None = None) -> Any:
         return self.native.rename_columns(self.distinct_names()).replace_schema_metadata(
             self.native.schema.metadata
         )

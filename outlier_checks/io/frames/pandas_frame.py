@@ -1,5 +1,6 @@
 """pandas frames. Rows go by position: the index comes along but is never looked up."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -13,27 +14,56 @@ import pyarrow as pa
 from outlier_checks.common.arrays import Ints, Mask, parallel_map, shares
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.arrow_columns import take_cells, to_polars, without_views
+from outlier_checks.io.cell_types import text_of
 from outlier_checks.io.frames.base import Frame
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # Column by column beats `take` on tall frames, but leaves a block for each column, which pandas dislikes.
-_TALL, _NARROW = 100_000, 90
-_IN_LONG_RUNS = 0.9  # of the rows
+_MANY_ROWS, _FEW_COLUMNS = 100_000, 90
+_MOSTLY_KEPT = 0.9  # above this share of kept rows, filtering is quicker than taking
 
 
-def _to_arrow(column: Any) -> Any:
-    """Mixed types, and pandas' own such as periods and intervals, come as text."""
+def _to_arrow(column: Any, whole: Any = None) -> Any:
+    """Mixed types, periods and intervals become text. `whole` is the column before rows were removed."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
     if isinstance(held, pd.PeriodDtype | pd.IntervalDtype):
         codes, distinct = column.factorize()
         return pa.array(list(map(str, distinct)), pa.large_string()).take(pa.array(codes, mask=codes < 0))
+    if _needs_json(column if whole is None else whole):
+        return _as_text(column, _json)
     with suppress(pa.ArrowException, OverflowError, TypeError):
         return pa.array(column, from_pandas=True)
-    return pa.array(
-        column.astype(object).map(str).mask(column.isna().array), pa.large_string(), from_pandas=True
-    )
+    return _as_text(column, str)
+
+
+def _as_text(column: Any, text: Callable[[Any], str]) -> Any:
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return pa.array([None if is_missing else text(cell) for cell, is_missing in cells], pa.large_string())
+
+
+def _needs_json(column: Any) -> bool:
+    """Whether a column has dicts or lists that Arrow would refuse or change, as by adding keys."""
+    if column.dtype != object or not any(
+        issubclass(kind, dict | list) for kind in set(map(type, column.to_numpy()))
+    ):
+        return False
+    cells = column.dropna().tolist()
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        array = pa.array(cells)
+        return "struct<>" in str(array.type) or _json(array.to_pylist()) != _json(cells)  # Parquet has no {}
+    return True
+
+
+def _json(cell: Any) -> str:
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else text_of(value)
+
+    try:
+        return json.dumps(cell, ensure_ascii=False, default=plain)
+    except TypeError:  # a key that JSON cannot have, such as a tuple
+        return str(cell)
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:
@@ -60,7 +90,7 @@ def _as_pandas(ours: pl.DataFrame) -> Any:
 
 @lru_cache(maxsize=16)
 def _with_no_rows(schema: tuple[tuple[str, pl.DataType], ...]) -> Any:
-    """Kept, since building it takes a quarter of the time of a small batch with no findings."""
+    """Cached, since building it takes a quarter of the time of a small batch with no findings."""
     return _as_pandas(pl.DataFrame(schema=list(schema)))
 
 
@@ -87,7 +117,7 @@ class PandasFrame(Frame):
     """Index levels can be read like columns, since a time index is the usual order of a window."""
 
     def _index_levels(self) -> dict[str, int]:
-        """An unnamed level of integers is taken for mere positions."""
+        """An unnamed level of integers holds only row positions, and is left out."""
         index, levels = self.native.index, {}
         for level, name in enumerate(index.names):
             if name is None and (index.levels[level] if index.nlevels > 1 else index).dtype.kind not in "iu":
@@ -118,7 +148,7 @@ class PandasFrame(Frame):
         kept = int(np.count_nonzero(keep))
         if kept == len(keep):
             return type(self)(self.native.copy(deep=False))
-        if not self._is_worth_threads(kept) or kept < _IN_LONG_RUNS * len(keep):
+        if not self._is_worth_threads(kept) or kept < _MOSTLY_KEPT * len(keep):
             return self.take(np.flatnonzero(keep))
         bits = pa.Array.from_buffers(
             pa.bool_(), len(keep), [None, pa.py_buffer(np.packbits(keep, bitorder="little"))]
@@ -133,7 +163,9 @@ class PandasFrame(Frame):
         return self._by_column(lambda: rows, lambda values: _taken(values, rows))
 
     def _is_worth_threads(self, rows: int) -> bool:
-        return rows >= _TALL and self.native.shape[1] <= _NARROW and type(self.native) is pd.DataFrame
+        return (
+            rows >= _MANY_ROWS and self.native.shape[1] <= _FEW_COLUMNS and type(self.native) is pd.DataFrame
+        )
 
     def _by_column(self, rows: Callable[[], Ints], chosen: Callable[[Any], Any]) -> Self:
         frame = self.native
@@ -193,12 +225,18 @@ class PandasFrame(Frame):
             frame.index = self.native.index
         return frame
 
-    def to_arrow(self) -> Any:
-        return pa.table({name: _to_arrow(self._column(at)) for at, name in enumerate(self.distinct_names())})
+    def to_arrow(self, whole: Frame | None = None) -> Any:
+        wholes = whole._columns() if isinstance(whole, PandasFrame) else {}
+        return pa.table(
+            {name: _to_arrow(column, wholes.get(name)) for name, column in self._columns().items()}
+        )
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: self._column(at) for at, name in enumerate(self.distinct_names())}
 
 
 def _able_to_hold(column: Any, values: pl.Series) -> Any:
-    """NumPy's integers have no blank, and a categorical only its categories."""
+    """The column in a type that can hold `values`: NumPy integers have no null, categories are fixed."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -2,14 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
 
-from outlier_checks.common.errors import ConfigError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.frames.base import Frame
 from outlier_checks.parsing.parser import TextParser
@@ -21,6 +18,7 @@ class FrameSource:
     def __init__(self, frame: Frame, wanted: Sequence[str], options: ReadOptions) -> None:
         self.frame = frame
         self.paths: list[Path] = []
+        self.origin: dict[str, Any] = {"files": []}
         self.notes: list[str] = []
         self.parser = TextParser(options, decimal_hint=".")
         self._wanted = wanted
@@ -48,15 +46,6 @@ class FrameSource:
             )
             digest.update(stream.getbuffer())
         return digest.hexdigest()
-
-    @contextmanager
-    def writer(self, path: Path, extension: str) -> Iterator[Any]:
-        import pyarrow.parquet as pq
-
-        if extension != self.extension:
-            raise ConfigError("The run folder of a frame holds Parquet. For another format, check a file.")
-        with path.open("wb") as file:
-            yield SimpleNamespace(write=lambda frame: pq.write_table(frame.to_arrow(), file))
 
 
 def in_library_of(source: object, ours: pl.DataFrame, aligned: bool = False) -> Any:

@@ -1,14 +1,13 @@
-"""Reading Parquet as Arrow, so that the schema goes through untouched."""
+"""Reads Parquet as Arrow, so that the outputs can have exactly the input's schema."""
 
-import re
+import json
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Literal, Self
-from urllib.parse import unquote
+from typing import Any, Literal, Self
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,11 +18,13 @@ from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.arrow_columns import take_rows, to_polars, with_cells, without_views
 from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts
 from outlier_checks.io.header import Columns, fold
-from outlier_checks.io.paths import InputPath
+from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
 
-_CHUNK_BYTES = 32 << 20
+CHUNK_BYTES = 32 << 20
 _SAMPLE_ROWS = 1024
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+SPARK_SCHEMA = (
+    b"org.apache.spark.sql.parquet.row.metadata"  # the footer key that Spark reads its columns from
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +38,7 @@ class ParquetChunk(FileChunk):
         return [to_polars(self.table.column(position), self.table.field(position)) for position in positions]
 
     def room_for(self, other: Self) -> float:
-        return max(len(other) / CHUNK_ROWS, other.table.get_total_buffer_size() / _CHUNK_BYTES)
+        return max(len(other) / CHUNK_ROWS, other.table.get_total_buffer_size() / CHUNK_BYTES)
 
     def _extended(self, others: list[Self]) -> Self:
         return replace(self, table=pa.concat_tables([chunk.table for chunk in [self, *others]]))
@@ -55,36 +56,83 @@ class ParquetFile:
 
     def __init__(self, found: InputPath, wanted: Sequence[str]) -> None:
         self.path, self._wanted = found.path, wanted
-        self.int96_unit = None
+        self._int96_unit = "us"  # as nanoseconds, the 9999-12-31 of a Spark table would wrap around to 1816
         with self._opened() as file:
             metadata = file.metadata
-            self.has_int96 = any(column.physical_type == "INT96" for column in file.schema)
+            self._arrow_schema = (metadata.metadata or {}).get(b"ARROW:schema")
+            int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
             self.stored: pa.Schema = file.schema_arrow
-        # As nanoseconds, the 9999-12-31 of a Spark table would wrap around to 1816.
-        if self.has_int96 and not _declares_nanoseconds(metadata):
-            self.int96_unit = "us"
+        if int96 and self._has_nanoseconds(int96):
+            self._int96_unit = "ns"
             with self._opened() as file:
                 self.stored = file.schema_arrow
+        self.has_int96 = bool(int96)
         has_data = metadata.num_row_groups and metadata.num_columns
         self.compression = metadata.row_group(0).column(0).compression if has_data else "SNAPPY"
-        self._rows = metadata.num_rows
+        # Some writers leave the footer's own count at 0.
+        self._rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        self.range_index = _range_index(self.stored, self._rows)
+        self._index_field: str | None = None
         stored = set(map(fold, self.stored.names))
-        self.partition = {key: at for key, at in _partition(found, wanted).items() if fold(key) not in stored}
+        self.partition = {key: at for key, at in found.partition(wanted).items() if fold(key) not in stored}
         self.columns: Columns
         self.schema: pa.Schema  # of the whole batch
         self.sources: list[int | None]  # for each of its fields, the position in this file
 
     @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
+    def _opened(self, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
         with self.path.open("rb") as stream:
             try:
                 yield pq.ParquetFile(
-                    stream, pre_buffer=False, buffer_size=1 << 18, coerce_int96_timestamp_unit=self.int96_unit
+                    stream,
+                    pre_buffer=False,
+                    buffer_size=1 << 18,
+                    coerce_int96_timestamp_unit=int96_unit or self._int96_unit,
                 )
             except (pa.ArrowException, OSError) as error:
                 raise DataError(
                     f"{self.path} is damaged, cut short or not Parquet ({error}). Export or copy it again."
                 ) from error
+
+    def _has_nanoseconds(self, int96_columns: list[str]) -> bool:
+        """INT96 holds nanoseconds of any year, which no Arrow type does, so the values decide the unit."""
+        if SPARK_SCHEMA in (self.stored.metadata or {}):
+            return False  # Spark keeps microseconds
+        has_nanoseconds = has_far_years = False
+        with self._opened("us") as coarse, self._opened("ns") as fine:
+            batches = (file.iter_batches(columns=int96_columns) for file in (coarse, fine))
+            for micro, nano in zip(*batches, strict=True):
+                # An unchecked cast wraps around exactly as the reader does.
+                has_nanoseconds |= not micro.cast(nano.schema, safe=False).equals(nano)
+                try:
+                    micro.cast(nano.schema)
+                except pa.ArrowInvalid:
+                    has_far_years = True
+        if has_nanoseconds and has_far_years:
+            raise DataError(
+                f"{self.path} has INT96 timestamps with nanoseconds, and others outside the years 1678 to "
+                "2261, and no type holds both. Export it with timestamps in microseconds."
+            )
+        declared = pa.ipc.read_schema(pa.py_buffer(b64decode(text))) if (text := self._arrow_schema) else None
+        return has_nanoseconds or (not has_far_years and "timestamp[ns" in str(declared and declared.types))
+
+    def add_index_column(self) -> None:
+        """Read pandas' RangeIndex as a column, since a range no longer fits once rows are removed."""
+        name = self.range_index["name"] if self.range_index else None
+        field = self._index_field = "__index_level_0__" if name in (None, *self.stored.names) else str(name)
+        pandas = self.stored.pandas_metadata
+        pandas["index_columns"] = [field]
+        pandas["columns"].append(
+            {
+                "name": name,
+                "field_name": field,
+                "pandas_type": "int64",
+                "numpy_type": "int64",
+                "metadata": None,
+            }
+        )
+        metadata = {**self.stored.metadata, b"pandas": json.dumps(pandas)}
+        self.stored = self.stored.append(pa.field(field, pa.int64())).with_metadata(metadata)
 
     def read(self, only_wanted: bool) -> Iterator[tuple[ParquetChunk, float]]:
         columns, names = self.columns, self.columns.names
@@ -99,7 +147,11 @@ class ParquetFile:
         schema = pa.schema([self.schema.field(at) for at in positions], self.schema.metadata)
         done = 0
         with self._opened() as file:
-            for batch in file.iter_batches(_chunk_rows(file, stored_names), columns=stored_names):
+            in_file = stored_names and [name for name in stored_names if name != self._index_field]
+            for batch in file.iter_batches(_chunk_rows(file, self._rows, in_file), columns=in_file):
+                if self._index_field and (index := self.range_index):
+                    values = index["start"] + index["step"] * np.arange(done, done + batch.num_rows)
+                    batch = batch.append_column(self._index_field, pl.Series(values).to_arrow())
                 done += batch.num_rows
                 arrays = [self._array(batch, at, by_name=stored_names is not None) for at in positions]
                 table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
@@ -125,49 +177,50 @@ class ParquetFile:
             raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
 
 
-def _chunk_rows(file: pq.ParquetFile, names: list[str] | None) -> int:
-    """From a sample too, since stored sizes understate encoded columns."""
-    metadata = file.metadata
-    if metadata.num_rows <= _SAMPLE_ROWS:
+def _chunk_rows(file: pq.ParquetFile, rows: int, names: list[str] | None) -> int:
+    """How many rows make a chunk. A sample is read, since stored sizes understate encoded columns."""
+    if rows <= _SAMPLE_ROWS:
         return _SAMPLE_ROWS
     sample = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    stored = 0 if names is not None else sum(group.total_byte_size for group in groups) // metadata.num_rows
+    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+    stored = 0 if names is not None else sum(group.total_byte_size for group in groups) // rows
     row_bytes = max(sample.get_total_buffer_size() // sample.num_rows, stored, 1)
-    return max(1, min(CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+    return max(1, min(CHUNK_ROWS, CHUNK_BYTES // row_bytes))
 
 
-def _declares_nanoseconds(metadata: pq.FileMetaData) -> bool:
-    declared = (metadata.metadata or {}).get(b"ARROW:schema", b"")
-    return bool(declared) and "timestamp[ns" in str(
-        pa.ipc.read_schema(pa.py_buffer(b64decode(declared))).types
-    )
+def _range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
+    """The `name`, `start` and `step` of an index that pandas stored only in the file's metadata."""
+    with suppress(ValueError, LookupError, TypeError):  # no such metadata, or a stored index
+        [index] = schema.pandas_metadata["index_columns"]
+        if len(range(index["start"], index["stop"], index["step"])) == rows:
+            return index
+    return None
 
 
-def _partition(found: InputPath, wanted: Sequence[str]) -> dict[str, str | None]:
-    """The `key=value` folders that hold a file: those inside the folder given, and any that a rule names."""
-    folders = found.path.absolute().parent.parts
-    inside, named = len(found.root.absolute().parts), set(map(fold, wanted))
-    trailing = len(folders) - len(list(takewhile(lambda name: "=" in name, reversed(folders))))
-    values = {}
-    for depth, folder in enumerate(folders):
-        key, equals, value = map(unquote, folder.partition("="))
-        if key and equals and (depth >= inside or (depth >= trailing and fold(key) in named)):
-            values[key] = None if value == _NULL_PARTITION else value
-    return values
+def _has_meaningful_index(file: ParquetFile) -> bool:
+    """An index with no name that counts from 0 is only the rows' positions."""
+    if index := file.range_index:
+        return (index["name"], index["start"], index["step"]) != (None, 0, 1)
+    return "__index_level_0__" in file.stored.names
 
 
 def open_parquet(
     found: Sequence[InputPath], wanted: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> list[ParquetFile]:
     files = [ParquetFile(file, wanted) for file in found]
+    keeps_index = any(map(_has_meaningful_index, files))
     for file in files:
+        if keeps_index and file.range_index:
+            file.add_index_column()
         file.columns = Columns.of(file.path, [*file.stored.names, *file.partition], options)
     join_parts(files, wanted)
     fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
     # pyarrow cannot write view types inside lists or structs.
     fields = [one.with_type(without_views(one.type)) if one.type.num_fields else one for one in fields]
-    schema = pa.schema(fields, files[0].stored.metadata)
+    metadata = dict(files[0].stored.metadata or {})
+    if len({(file.stored.metadata or {}).get(SPARK_SCHEMA) for file in files}) > 1:
+        metadata.pop(SPARK_SCHEMA, None)  # the first file's types may not be those of the batch
+    schema = pa.schema(fields, metadata or None)
     for file in files:
         file.schema, file.sources = schema, [file.columns.positions.get(name) for name in file.columns.names]
         file.columns = replace(
@@ -184,7 +237,7 @@ def _shared_field(files: list[ParquetFile], name: str, notes: list[str]) -> pa.F
         notes.append(f"Not every file has the column {name!r}. It is blank in the rows of the others.")
     if not fields:
         values = [list(file.partition.values())[at - len(file.stored)] for file, at in places]
-        whole = all(value is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) for value in values)
+        whole = all(value is None or WHOLE_NUMBER.fullmatch(value) for value in values)
         return pa.field(written, pa.int64() if whole else pa.string())  # `007` stays text
     shared = fields[0]
     if any(not field.equals(shared) for field in fields):

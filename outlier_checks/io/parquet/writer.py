@@ -1,7 +1,8 @@
-"""Writing Parquet, with the input's own schema and compression where it has them."""
+"""Writes Parquet, with the input's own schema and compression where it has them."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,19 @@ import pyarrow.parquet as pq
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.file_chunk import FileChunk, InputFile
-from outlier_checks.io.parquet.reader import ParquetChunk, ParquetFile
+from outlier_checks.io.frames import Frame
+from outlier_checks.io.parquet.reader import SPARK_SCHEMA, ParquetChunk, ParquetFile
 from outlier_checks.io.source import Writer
 
-_ROW_GROUP_BYTES = 8 << 20  # smaller pieces wait for more
+_ROW_GROUP_BYTES = 8 << 20  # smaller chunks are joined until they reach this
+_SPARK_TYPES = {pa.int64(): "long", pa.string(): "string", pa.large_string(): "string"}  # of added columns
 _COMPRESSIONS = {"UNCOMPRESSED": "NONE", "GZIP": "GZIP", "BROTLI": "BROTLI", "ZSTD": "ZSTD", "LZ4": "LZ4"}
 
 
 @contextmanager
-def parquet_writer(path: Path, parts: Sequence[InputFile]) -> Iterator[Writer]:
-    writer = _ParquetWriter(path, parts[0] if isinstance(parts[0], ParquetFile) else None)
+def parquet_writer(path: Path, parts: Sequence[InputFile], whole: Frame | None = None) -> Iterator[Writer]:
+    """For rows of the files `parts`, or of the frame `whole`."""
+    writer = _ParquetWriter(path, parts[0] if parts and isinstance(parts[0], ParquetFile) else None, whole)
     try:
         yield writer
         writer.flush()
@@ -28,17 +32,17 @@ def parquet_writer(path: Path, parts: Sequence[InputFile]) -> Iterator[Writer]:
 
 
 class _ParquetWriter:
-    def __init__(self, path: Path, model: ParquetFile | None) -> None:
-        self._path, self._model = path, model
+    def __init__(self, path: Path, model: ParquetFile | None, whole: Frame | None) -> None:
+        self._path, self._model, self._whole = path, model, whole
         self._file: Any = None
         self._stream: Any = None
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
 
     def write(self, chunk: Any) -> None:
-        table = _table(chunk)
+        table = chunk.to_arrow(self._whole) if isinstance(chunk, Frame) else _table(chunk)
         if self._file is None:
-            self._open(table.schema)
+            self._open(_with_spark_schema(table.schema))
         self._allow_blanks(table)
         self._waiting.append(table)
         self._waiting_bytes += table.get_total_buffer_size()
@@ -87,13 +91,28 @@ class _ParquetWriter:
         try:
             self._open(pa.schema(fields, schema.metadata))
             with earlier.open("rb") as stream:
-                file = pq.ParquetFile(
-                    stream, coerce_int96_timestamp_unit=self._model and self._model.int96_unit
-                )
+                unit = "ns" if "timestamp[ns" in str(schema.types) else "us"
+                file = pq.ParquetFile(stream, coerce_int96_timestamp_unit=unit)
                 for group in range(file.num_row_groups):
                     self._file.write_table(self._conformed(file.read_row_group(group)))
         finally:
             earlier.unlink()
+
+
+def _with_spark_schema(schema: pa.Schema) -> pa.Schema:
+    """Spark sees only the columns that its footer entry lists, so update the entry, or else remove it."""
+    metadata = dict(schema.metadata or {})
+    if (entry := metadata.pop(SPARK_SCHEMA, None)) is None:
+        return schema
+    with suppress(ValueError, LookupError, TypeError):
+        known = {field["name"]: field for field in json.loads(entry)["fields"]}
+        fields = [
+            known.get(field.name)
+            or {"name": field.name, "type": _SPARK_TYPES[field.type], "nullable": True, "metadata": {}}
+            for field in schema
+        ]
+        metadata[SPARK_SCHEMA] = json.dumps({"type": "struct", "fields": fields})
+    return schema.with_metadata(metadata)
 
 
 def _table(chunk: FileChunk) -> pa.Table:
