@@ -75,7 +75,8 @@ class Checks:
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().score(engine, data)
-        source = source_of(data, self.config.rule_inputs, self.config)
+        source = source_of(data, engine.config.rule_inputs, engine.config)
+        engine = engine.for_columns(source.names())
         rule_results = engine.evaluate(read_batch(engine, source))
         scores = pl.DataFrame(
             {name: rule_result.scores() for name, rule_result in rule_results.items()}, nan_to_null=True

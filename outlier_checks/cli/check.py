@@ -43,7 +43,7 @@ def check(
     source = source_of(data, engine.config.run_inputs, engine.config)
     with showing_progress() as progress:
         run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))
-        verdict = write_chunks(engine.config, source, run.execute, folder, format, report)
+        verdict = write_chunks(run.engine.config, source, run.execute, folder, format, report)
     echo(describe(verdict))
     echo(without_credentials(f"Wrote {folder}" + f"; the report is {child(folder, REPORT)}" * report))
     if verdict.stats.input and any(each.action == "fail" for each in verdict.incidents):

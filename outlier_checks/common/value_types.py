@@ -5,7 +5,15 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+)
 from pydantic import WithJsonSchema as Schema
 
 Kind = Literal["number", "timestamp", "duration"]
@@ -116,3 +124,12 @@ Limit = Annotated[
     WRITTEN,
     Schema({"type": ["number", "string"]}),
 ]
+
+
+def _open_share(share: Percent) -> Percent:
+    if not 0 < share < 1:
+        raise ValueError(f"{share} is not above 0% and below 100%. Give a chance such as 0.01.")
+    return share
+
+
+Alpha = Annotated[Share, AfterValidator(_open_share)]

@@ -1,6 +1,6 @@
 """A whole rules file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Annotated, Any
@@ -24,6 +24,8 @@ from outlier_checks.config.batches import BatchOptions
 from outlier_checks.config.report import ReportOptions
 from outlier_checks.config.rule import Expression, Names, Rule
 from outlier_checks.expressions.parse import parse_expression
+
+_MOST_CANDIDATES = 60
 
 
 def _parse_max_removed(value: Any) -> int | Percent:
@@ -159,6 +161,28 @@ class Config(FileSettings):
     def removal_limit(self) -> str:
         """`max_removed` in words."""
         return "10% (or 10 rows, but never over half)" if self.max_removed is None else str(self.max_removed)
+
+    def with_inputs(self, chosen: Mapping[str, Iterable[str]]) -> "Config":
+        """Give the rules that leave their inputs to the fit these columns, by rule."""
+        rules = dict(self.rules)
+        for name, columns in chosen.items():
+            rules[name] = rules[name].model_copy(update={"chosen_inputs": tuple(columns)})
+        return self.with_rules(rules.values(), self.conditions) if chosen else self
+
+    def with_candidate_inputs(self, names: Sequence[str]) -> "Config":
+        """For a fit: rules that leave their inputs to it get the data's other columns to choose from."""
+        taken = {*self.key, *self.derive}
+        folded = {name.strip().casefold(): name for name in self.named_columns}
+        spelt = [folded.get(name.strip().casefold(), name) for name in names]  # as the rules spell them
+        return self.with_inputs(
+            {
+                rule.name: [name for name in spelt if name not in {*taken, *rule.columns, *rule.by}][
+                    :_MOST_CANDIDATES
+                ]
+                for rule in self.rules.values()
+                if rule.method.inputs is None
+            }
+        )
 
     def with_rules(self, rules: Iterable[Rule], conditions: tuple[str, ...] = ()) -> "Config":
         settings = {name: getattr(self, name) for name in FileSettings.model_fields}

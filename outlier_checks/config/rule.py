@@ -97,11 +97,17 @@ class RuleSettings(Settings):
 class Rule(RuleSettings):
     name: str
     method: Method
+    chosen_inputs: tuple[str, ...] = ()  # where the method leaves its inputs to the fit
 
     @property
     def fence(self) -> Fence:
         """The method of a rule that has bounds."""
         return cast(Fence, self.method)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The other columns that its method reads. A finding may blame one of them."""
+        return self.method.inputs or self.chosen_inputs
 
     @property
     def order_column(self) -> str | None:
@@ -121,11 +127,13 @@ class Rule(RuleSettings):
         """The input and derived columns that it names."""
         tested = parse_expression(self.where).columns() if self.where else ()
         order = [self.order_column] if self.order_column else []
-        return list(dict.fromkeys([*self.columns, *self.by, *order, *tested]))
+        return list(dict.fromkeys([*self.columns, *self.inputs, *self.by, *order, *tested]))
 
     def as_mapping(self) -> dict[str, Any]:
         """The rule as a rules file would state it, with its method's settings in full."""
-        shared = self.model_dump(mode="json", exclude={"name", "method", "action"}, exclude_defaults=True)
+        shared = self.model_dump(
+            mode="json", exclude={"name", "method", "action", "chosen_inputs"}, exclude_defaults=True
+        )
         return {**self.method.model_dump(mode="json", exclude_none=True), **shared, "action": self.action}
 
     def conflicts(self) -> Iterator[tuple[str, str]]:
@@ -133,6 +141,10 @@ class Rule(RuleSettings):
         name, method = self.method.method, self.method
         if self.action == "interpolate" and not self.order_column:
             yield "action", "interpolate needs an order. Add order: COLUMN, or a window."
+        for column in set(method.inputs or ()) & set(self.columns):
+            yield "given", f"{column!r} is the judged column, so it cannot also predict it."
+        if method.judges_words and self.action == "interpolate":
+            yield "action", "words cannot be interpolated. Use blank or quarantine."
         if method.needs_order and not self.order:
             yield "order", f"{name} needs the column that puts rows in sequence. Add order: COLUMN."
         if self.max_gap and self.action != "interpolate":

@@ -1,6 +1,6 @@
 """Rules bound to a baseline: prepares columns, fits them and evaluates them. It opens no files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,16 +11,23 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.fits import RuleFit
 from outlier_checks.engine.baseline.state import BaselineState, fit_settings
+from outlier_checks.engine.evaluate.category import CategoryEvaluator
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult
 from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
 from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
+from outlier_checks.engine.evaluate.relation import RelationEvaluator
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.columns import expected_kinds, prepare
 from outlier_checks.engine.prepare.concat import concat_batches
 from outlier_checks.engine.prepare.groups import comparable
 from outlier_checks.parsing.parser import TextParser
 
-EVALUATORS: dict[str, type[RuleEvaluator]] = {"fence": FenceEvaluator, "model": ModelEvaluator}
+EVALUATORS: dict[str, type[RuleEvaluator]] = {
+    "fence": FenceEvaluator,
+    "model": ModelEvaluator,
+    "relation": RelationEvaluator,
+    "category": CategoryEvaluator,
+}
 """By the name that a method gives as its `evaluator`."""
 
 
@@ -34,8 +41,12 @@ class Engine:
         batch_fits: Mapping[str, RuleFit] | None = None,
     ) -> None:
         """With no baseline, `batch_fits` may give the fits of a batch that is then evaluated in parts."""
-        self.config, self.baseline = config, baseline
         fits = baseline.fits if baseline else batch_fits or {}
+        choosing = [
+            name for name, rule in config.rules.items() if rule.method.inputs is None and name in fits
+        ]
+        config = config.with_inputs({name: fits[name].state.get("inputs", ()) for name in choosing})
+        self.config, self.baseline = config, baseline
         self.evaluators = {
             name: EVALUATORS[rule.method.evaluator](
                 rule, fits.get(name) if rule.is_fitted else None, from_history=baseline is not None
@@ -46,7 +57,14 @@ class Engine:
             baseline.verify(config, lambda rule, fit: self.evaluators[rule.name].verify(fit))
         self._kinds = expected_kinds(config)
         for stored in filter(None, (each.stored for each in self.evaluators.values())):
+            self._kinds = dict.fromkeys(stored.state.get("word_inputs", ())) | self._kinds
             self._kinds |= {column: fit.kind for column, fit in stored.columns.items()}
+
+    def for_columns(self, names: Sequence[str]) -> "Engine":
+        """For data with these columns, among which rules with no stored fit may have to choose their inputs."""
+        if any(each.rule.method.inputs is None and not each.stored for each in self.evaluators.values()):
+            return Engine(self.config.with_candidate_inputs(names))
+        return self
 
     @property
     def can_stream(self) -> bool:

@@ -1,6 +1,7 @@
 """Every method that a rule can name. A new one is a class and an entry here."""
 
 from outlier_checks.methods.base import Fence, Method, Model
+from outlier_checks.methods.category import Category
 from outlier_checks.methods.fences.adjusted_boxplot import AdjustedBoxplot
 from outlier_checks.methods.fences.auto import Auto
 from outlier_checks.methods.fences.esd import Esd
@@ -11,6 +12,7 @@ from outlier_checks.methods.models.kmeans import KMeans
 from outlier_checks.methods.models.knn import Knn
 from outlier_checks.methods.models.lof import Lof
 from outlier_checks.methods.models.mahalanobis import Mahalanobis
+from outlier_checks.methods.relation.method import Relation
 
 _ALL: tuple[type[Method], ...] = (
     Auto,
@@ -27,6 +29,8 @@ _ALL: tuple[type[Method], ...] = (
     KMeans,
     Mahalanobis,
     IsolationForest,
+    Relation,
+    Category,
 )
 
 METHODS = {method.model_fields["method"].default: method for method in _ALL}

@@ -35,6 +35,7 @@ class Method(Settings):
     is_fitted: ClassVar[bool] = True  # it learns from data
     needs_order: ClassVar[bool] = False  # it compares rows with their neighbours in the rule's `order`
     can_break: ClassVar[bool] = False  # findings in much of a batch mean that the fit no longer holds
+    judges_words: ClassVar[bool] = False  # it reads its columns as text, not as values
     summary: ClassVar[str] = ""  # what a rule with it flags, for readers of a report
     fewest_columns: ClassVar[int] = 1
     most_columns: ClassVar[int | None] = None
@@ -44,6 +45,11 @@ class Method(Settings):
     def kind(self) -> Kind | None:
         """What the judged columns must hold, where the settings alone say so."""
         return None
+
+    @property
+    def inputs(self) -> tuple[str, ...] | None:
+        """Other columns that it reads. None if the fit is to choose them among all columns."""
+        return ()
 
     def conflicts(self, side: str) -> Iterator[tuple[str, str]]:
         """The rule's settings that contradict the method's own, as (key, message)."""

@@ -54,7 +54,7 @@ def fit_baseline(
         _check_only(config, only, previous)
         config = config.with_rules(config.rules.values(), conditions=(only,))
     source = source_of(data, config.rule_inputs, config)
-    engine, hashed = Engine(config), columns_to_hash(config, source.names())
+    engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
     batch, hashes = _read(engine, source, hashed, progress)
     notes = [*source.notes, *_unreadable_cells(batch)]
     if config.batches.time:

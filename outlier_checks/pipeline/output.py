@@ -1,5 +1,6 @@
 """Writes a run into its folder, holding one chunk at a time."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,13 +10,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from outlier_checks.common.locations import Location
+from outlier_checks.common.locations import Location, without_credentials
 from outlier_checks.config.config import Config
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.io import Source, open_writer, output_extension
-from outlier_checks.report import ReportData, render_report
+from outlier_checks.report import ReportData, build_report
 from outlier_checks.store.manifest import (
     BASELINE,
     FINDINGS,
@@ -27,6 +28,8 @@ from outlier_checks.store.manifest import (
 )
 from outlier_checks.store.run_writer import replacing_folder
 from outlier_checks.store.summary import summarise, write_summary
+
+CHARTS = "charts.json"
 
 
 class WrittenRun(NamedTuple):
@@ -50,7 +53,9 @@ def write_run(
         if verdict.baseline:  # a copy, since the declared file may be refitted before a row is explained
             (folder / BASELINE).write_bytes(verdict.baseline.to_json().encode())
         if report_data:
-            (folder / REPORT).write_bytes(render_report(report_data, summary).encode(errors="replace"))
+            page = build_report(report_data, summary, without_credentials(path))
+            (folder / REPORT).write_bytes(page.html.encode(errors="replace"))
+            (folder / CHARTS).write_text(json.dumps(page.charts))
         write_summary(folder, summary)
     return verdict
 

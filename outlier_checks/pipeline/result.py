@@ -21,7 +21,7 @@ from outlier_checks.pipeline.describe import describe
 
 if TYPE_CHECKING:
     from outlier_checks.report import ReportData
-    from outlier_checks.report.charts.svg import Chart
+    from outlier_checks.report.charts.figure import Chart
 
 _INCIDENTS = {
     **dict.fromkeys(["check", "column", "segment"], pl.String),

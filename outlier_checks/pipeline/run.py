@@ -61,7 +61,13 @@ def read_batch(engine: Engine, source: Source, progress: Progress = no_progress)
     """The rules' columns of the whole source, and no others."""
 
     def chunks() -> Iterator[pl.DataFrame]:
-        for columns in source.columns():
+        # The source was opened before a rule could choose its inputs, so it would not read those.
+        whole_rows = (table.select(engine.config.rule_inputs) for table in source.chunks())
+        for columns in (
+            whole_rows
+            if any(rule.chosen_inputs for rule in engine.config.rules.values())
+            else source.columns()
+        ):
             yield columns
             progress("reading", source.progress())
 
@@ -138,7 +144,7 @@ class Run:
         as_of: DateLike | None = None,
         past: Past | None = None,
     ) -> None:
-        self.engine, self.source, self._progress = engine, source, progress
+        self.engine, self.source, self._progress = engine.for_columns(source.names()), source, progress
         self._as_of, self._past = as_of, past
 
     def execute(self, consume: Callable[[Iterator[ChunkResult]], _Output]) -> tuple[Verdict, _Output]:

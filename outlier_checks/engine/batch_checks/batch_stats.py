@@ -14,7 +14,7 @@ from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.samples import HashSample, RowSample
-from outlier_checks.engine.prepare.batch import Batch, both, count
+from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch, both, count
 from outlier_checks.engine.prepare.groups import Level, comparable
 
 MOST_SEGMENTS = 1_000
@@ -215,7 +215,7 @@ def wall_clock(config: Config, batch: Batch, rows: Ints | None = None) -> Floats
     """The times of rows in seconds, with the zone dropped, so that a day runs from local midnight."""
     name = str(config.batches.time)
     batch.measure_as(name, "timestamp", None, "the time of a batch needs")
-    times = batch.values[name] if rows is None else batch.values[name].gather(rows)
+    times = batch.keys[LOCAL_TIME] if rows is None else batch.keys[LOCAL_TIME].gather(rows)
     return (
         times.cast(pl.Datetime("us", getattr(times.dtype, "time_zone", None)))
         .dt.replace_time_zone(None)

@@ -17,7 +17,6 @@ from outlier_checks.engine.batch_checks.periods import period_of, period_starts,
 from outlier_checks.engine.prepare.units import Unit
 
 _FEWEST_ROWS = 20  # of a history to compare with
-MARGIN = 1
 _SURE = 3.3  # standard errors: once in 2,000
 _NEAR_POWER_OF_TEN = 0.2  # in powers of ten
 
@@ -82,9 +81,10 @@ class Expectations:
         if not history:
             return self.band(metric, tolerance)
         _, low, usual, high, _ = history
-        if not (band := self.band(metric, tolerance, as_ratios=low > 0)):
+        is_away_from_zero = low > usual / 8 > 0
+        if not (band := self.band(metric, tolerance, as_ratios=is_away_from_zero)):
             return gross_band(history)
-        if low > 0:
+        if is_away_from_zero:
             return band
         # Around zero a ratio says nothing, so the median may go as far as single values commonly do.
         return band._replace(
@@ -119,14 +119,13 @@ def share_limit(usual: float, rows: int, floor: float) -> float:
     return min(1.0, usual + max(floor * (1 - usual), float(chance)))
 
 
-def is_outside(ordered: Floats, band: Band, share: float = 0.5) -> bool:
-    """Whether the quantile at `share` is clearly outside the band.
+def is_outside(ordered: Floats, band: Band, share: float = 0.5, errors: float = 1) -> bool:
+    """Whether the quantile at `share` is outside the band by so many standard `errors`, and by a margin.
 
-    Clearly, since chance moves it in a small batch, and since among counts it jumps from 1 to 2 when the
-    share of ones goes from 51% to 49%.
+    The margin is for counts, whose median jumps from 1 to 2 when the share of ones goes from 51% to 49%.
     """
     size, spread = len(ordered), np.sqrt(share * (1 - share))
-    margin = spread * max(MARGIN / np.sqrt(size), 0.15)
+    margin = spread * max(errors / np.sqrt(size), 0.15)
     below, within = np.searchsorted(ordered, band.lower), np.searchsorted(ordered, band.upper, "right")
     return bool(below / size > share + margin or within / size < share - margin)
 

@@ -70,7 +70,7 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
         band = _level_band(expected, known, name, median(values))
         if not band and is_mostly_removed:
             band = _band_of_others(expected, segments, label, name)
-        if band and is_outside(values, band):
+        if band and is_outside(values, band, errors=min(3, np.sqrt(len(values)) - 0.5)):
             has_moved, factor = True, factor_of(median(values), band.usual)
             change = f"{times_text(factor)} its usual level" if factor else "far from its usual level"
             reason = (

@@ -1,9 +1,7 @@
 """How many rows a rule checked, flagged and skipped, and why."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
-
-from outlier_checks.common.arrays import Floats
 
 SKIP_REASONS = {
     "missing": "missing values",
@@ -23,7 +21,6 @@ class Coverage:
     idle: tuple[str, ...] = ()  # columns of which no value was checked
     note: str | None = None
     cannot_fire: str | None = None  # a warning that holds only if no part of the batch has a finding
-    samples: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)  # to spot drift
 
     @property
     def skipped(self) -> int:

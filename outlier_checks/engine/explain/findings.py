@@ -27,6 +27,7 @@ SCHEMA = pl.Schema(
         "severity": pl.Float64,
         "cause": pl.String,
         "suggested": pl.Float64,
+        "suggested_text": pl.String,
         "original": pl.String,  # the value where a float cannot show it: text, a time, a huge integer
         "replacement": pl.String,
         "decision": pl.String,
@@ -144,13 +145,18 @@ def _optional_columns(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
             yield "exact", everywhere, exact.cast(pl.Float64)
         yield "original", everywhere, exact
         yield "quoted", everywhere, exact
-    if measure.unreadable is not None and len(at := np.flatnonzero(np.isnan(flags.values))):
-        text = measure.unreadable.gather(flags.rows[at])
+    if (measure.words or measure.unreadable is not None) and len(
+        at := np.flatnonzero(np.isnan(flags.values))
+    ):
+        rows, words = flags.rows[at], measure.words
+        text = words.text.gather(words.codes[rows]) if words else measure.unreadable.gather(rows)  # type: ignore[union-attr]
         yield "original", at, text
         yield "quoted", at, "'" + text.str.head(_LONGEST_QUOTE).str.replace_all(r"\p{Cc}", " ") + "'"
     if causes := flags.causes:
         yield "cause", causes.at, causes.name
         yield "remark", causes.at, causes.remark
+        if causes.suggested_text is not None:
+            yield "suggested_text", causes.at, causes.suggested_text
         yield (
             "suggested",
             causes.at,

@@ -46,6 +46,7 @@ class Causes(NamedTuple):
     name: pl.Series
     suggested: Floats  # the value it probably should be, in the measure's unit; NaN where unknown
     remark: pl.Series  # added to the reason as it stands
+    suggested_text: pl.Series | None = None  # the word that it probably should be
 
 
 @dataclass

@@ -10,9 +10,12 @@ import polars as pl
 from outlier_checks.common.arrays import NO_ROWS, Floats, Ints, Mask, kept
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.value_types import Kind
-from outlier_checks.engine.prepare.groups import Level, group_levels
+from outlier_checks.engine.prepare.groups import Level, Words, group_levels
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.parsing.parser import TextParser
+
+LOCAL_TIME = "\0time"
+"""The entry of `Batch.keys` with the time of each row, on the clock that it was written in."""
 
 
 def both(first: Mask | None, second: Mask | None) -> Mask | None:
@@ -35,6 +38,7 @@ class NumericColumn:
     unreadable: pl.Series | None  # the text of the cells that are no value, null elsewhere
     exact: pl.Series | None = None  # where the unit has an origin: a value far from it loses digits
     written_in: str = ""  # the currency or unit of the column's text
+    words: Words | None = None  # of a column that is judged as text; `values` are then all NaN
 
     @cached_property
     def invalid(self) -> Ints:
@@ -48,6 +52,8 @@ class NumericColumn:
 
     @cached_property
     def present(self) -> Mask | None:
+        if self.words:
+            return self.words.present
         if self.finite is None or not len(self.invalid):
             return self.finite
         present = self.finite.copy()
@@ -65,6 +71,8 @@ class Batch:
     dtypes: dict[str, pl.DataType]  # of the input's columns, to write repairs in
     zones: dict[str, str]
     parser: TextParser
+    words: frozenset[str] = frozenset()  # the columns that are judged only as text
+    _words: dict[str, Words] = field(default_factory=dict, init=False)
     _measures: dict[tuple[str, int | None], NumericColumn] = field(default_factory=dict, init=False)
     _scopes: dict[str, Mask] = field(default_factory=dict, init=False)
     _sequences: dict[tuple[tuple[str, ...], str], Ints] = field(default_factory=dict, init=False)
@@ -96,6 +104,7 @@ class Batch:
                 self.unreadable.get(name),
                 series if unit.origin else None,
                 self.parser.unit(name),
+                self.words_of(name) if name in self.words else None,
             )
         return self._measures[name, origin]
 
@@ -107,6 +116,12 @@ class Batch:
         if count(measure.finite, self.rows):
             raise DataError(f"Column {name!r} holds {measure.unit.kind}s, but {because} {kind}s.")
         return replace(measure, unit=Unit(kind))
+
+    def words_of(self, name: str) -> Words:
+        """A column as categories. Numbers can be categories too."""
+        if name not in self._words:
+            self._words[name] = Words.of(name, self.keys[name] if name in self.keys else self.values[name])
+        return self._words[name]
 
     def levels(self, by: tuple[str, ...]) -> list[Level]:
         if by not in self._levels:

@@ -9,7 +9,7 @@ from outlier_checks.common.arrays import parallel_map
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
-from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch
 from outlier_checks.engine.prepare.missing_values import blank_text, blank_values
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import Evaluator
@@ -24,9 +24,9 @@ def is_text(dtype: pl.DataType) -> bool:
     return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
 
 
-def expected_kinds(config: Config) -> dict[str, Kind]:
-    """What the rules alone tell about their columns."""
-    kinds: dict[str, Kind] = {config.batches.time: "timestamp"} if config.batches.time else {}
+def expected_kinds(config: Config) -> dict[str, Kind | None]:
+    """What the rules alone tell about their columns. A baseline adds more, and None for a column of words."""
+    kinds: dict[str, Kind | None] = {config.batches.time: "timestamp"} if config.batches.time else {}
     for rule in config.rules.values():
         if rule.window and isinstance(rule.window.size, timedelta):
             kinds[rule.window.order] = "timestamp"
@@ -39,7 +39,7 @@ def prepare(
     config: Config,
     frame: pl.DataFrame,
     parser: TextParser,
-    kinds: Mapping[str, Kind],
+    kinds: Mapping[str, Kind | None],
     zones: Mapping[str, str],
     is_part: bool,
 ) -> Batch:
@@ -50,7 +50,10 @@ def prepare(
         zones = dict.fromkeys([*frame.columns, *config.derive], config.timezone)
     columns = _Columns(frame, parser, zones, is_part)
     rules = config.rules.values()
-    ordered = [name for rule in rules for name in [*rule.columns, rule.order_column]]
+    words = {name for rule in rules if rule.method.judges_words for name in rule.columns}
+    ordered = [
+        name for rule in rules if not rule.method.judges_words for name in [*rule.columns, rule.order_column]
+    ]
     judged = list(dict.fromkeys(filter(None, [*ordered, config.batches.time])))
     columns.missing = config.missing_values
     slow = [name for name in judged if name not in config.derive and columns.dtypes[name] != pl.Float64]
@@ -58,14 +61,22 @@ def prepare(
     if config.derive:
         for name, text in config.derived_for(config.named_columns).items():
             columns.derive(name, text)
+    grouping = [*config.segments, *(name for rule in rules for name in rule.by), *words]
+    for name in dict.fromkeys(name for rule in rules for name in rule.inputs if name not in judged):
+        if kinds[name] if name in kinds else columns.can_be_values(name):
+            judged.append(name)
+        elif name in kinds or is_text(columns.raw[name].dtype):
+            grouping.append(name)
+    values = {name: columns.values(name, kinds.get(name)) for name in judged}
+    keys = {name: columns.raw[name] for name in grouping}
+    if time := config.batches.time:
+        keys[LOCAL_TIME] = columns.wall_clock(values[time], [time])
     return Batch(
         rows=frame.height,
-        values={name: columns.values(name, kinds.get(name)) for name in judged},
+        values={name: pl.Series(dtype=pl.Float64).clear(frame.height) for name in words} | values,
+        words=frozenset(words - values.keys()),
         unreadable={name: columns.unreadable[name] for name in judged if name in columns.unreadable},
-        keys={
-            name: columns.raw[name]
-            for name in [*config.segments, *(name for rule in rules for name in rule.by)]
-        },
+        keys=keys,
         selections={
             text: columns.selection(text)
             for text in filter(None, [*(rule.where for rule in rules), *config.conditions])
@@ -122,6 +133,14 @@ class _Columns:
             values = self._on_one_clock(name, standard(series.alias(name)).alias(""))
             self._values[name] = blank_values(values, self.missing.get(name, ()))
         return self._values[name]
+
+    def can_be_values(self, name: str) -> bool:
+        """For the input of a relation, which may hold values, words, or neither."""
+        try:
+            is_words = is_text(self.raw[name].dtype) and not self.holds_values(name, strictly=False)
+            return not is_words and self.values(name, None) is not None
+        except DataError:
+            return False
 
     def holds_values(self, name: str, strictly: bool) -> bool:
         return self._parser.holds_values(self.raw[name].cast(pl.String).alias(name), strictly)

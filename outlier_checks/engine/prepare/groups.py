@@ -73,14 +73,31 @@ def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:
     return levels
 
 
+class Words(NamedTuple):
+    """A column as categories, each spelt as a key is."""
+
+    codes: Ints  # for each row
+    counts: Ints  # for each category
+    text: pl.Series  # for each category; null for the missing one
+
+    @classmethod
+    def of(cls, name: str, column: pl.Series) -> "Words":
+        if column.dtype.is_nested() or column.dtype in (pl.Null, pl.Object):
+            column = key_text(column.alias(name))
+        codes, counts, keys = _numbered(column)
+        text = key_text(keys.alias(name))
+        if not keys.dtype.is_integer() and text.n_unique() < len(text):
+            merged, _, text = _numbered(text)
+            codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
+        return cls(codes, counts, text)
+
+    @property
+    def present(self) -> Mask | None:
+        return self.text.is_not_null().to_numpy().take(self.codes) if self.text.has_nulls() else None
+
+
 def _groups_of(name: str, column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
-    if column.dtype.is_nested() or column.dtype in (pl.Null, pl.Object):
-        column = key_text(column.alias(name))
-    codes, counts, keys = _numbered(column)
-    text = key_text(keys.alias(name))
-    if not keys.dtype.is_integer() and text.n_unique() < len(text):
-        merged, _, text = _numbered(text)
-        codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
+    codes, counts, text = Words.of(name, column)
     key = pl.lit(text)
     # Quoting keeps labels distinct whatever the keys hold.
     quoted = (
@@ -121,7 +138,7 @@ def _by_counting(column: pl.Series) -> tuple[Ints, Ints, pl.Series] | None:
     return codes, counts[present], keys.cat.to(column.dtype) if is_category else keys.cast(column.dtype)
 
 
-def slots_by_group(levels: Sequence[Level], fitted: pl.Series, *_: bool) -> tuple[Ints, Mask]:
+def slots_by_group(levels: Sequence[Level], fitted: pl.Series) -> tuple[Ints, Mask]:
     """For each narrowest group: its place among the `fitted` labels, and whether that of a wider group."""
     if not levels:
         return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)

@@ -16,6 +16,7 @@ from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult, 
 from outlier_checks.engine.evaluate.fences.comparison import Comparison, fence_profile
 from outlier_checks.engine.evaluate.fences.fit import SharedSamples, fit_groups, statistics_table
 from outlier_checks.engine.evaluate.fences.limits import Limits
+from outlier_checks.engine.evaluate.fences.messages import add_context
 from outlier_checks.engine.evaluate.fences.warnings import cannot_fire, learnt_placeholder
 from outlier_checks.engine.evaluate.fences.windows import compare_in_windows
 from outlier_checks.engine.explain.causes import likely_causes
@@ -121,7 +122,10 @@ class FenceEvaluator(RuleEvaluator):
         comparison, fit = self.compare(batch, name, shared)
         outside = comparison.outside()
         return Scanned(
-            comparison, fit, outside, _flags(batch, comparison, fit, outside) if self.rule.votes == 1 else []
+            comparison,
+            fit,
+            outside,
+            _flags(batch, comparison, fit, outside, self.stored) if self.rule.votes == 1 else [],
         )
 
     def _combine(self, batch: Batch, columns: Sequence[Scanned]) -> RuleResult:
@@ -156,7 +160,7 @@ class FenceEvaluator(RuleEvaluator):
             flags
             for each in columns
             for flags in _flags(
-                batch, each.comparison, each.fit, each.outside[np.isin(each.outside, carried)]
+                batch, each.comparison, each.fit, each.outside[np.isin(each.outside, carried)], self.stored
             )
         ]
 
@@ -223,11 +227,15 @@ def _each_column(
     return [{name: done[name][each] for name in each.rule.columns} for each in evaluators]
 
 
-def _flags(batch: Batch, comparison: Comparison, fit: ColumnFit | None, rows: Ints) -> list[Flags]:
+def _flags(
+    batch: Batch, comparison: Comparison, fit: ColumnFit | None, rows: Ints, stored: RuleFit | None
+) -> list[Flags]:
     found, rule = comparison.flags(rows), comparison.limits.rule
     grouping = batch.levels(rule.by)[-1].grouping if rule.by else None
     for flags in found:
-        flags.causes = likely_causes(flags, fit.profile if fit else fence_profile(comparison), grouping)
+        profile = fit.profile if fit else fence_profile(comparison)
+        flags.causes = likely_causes(flags, profile, grouping)
+        add_context(flags, profile, stored, batch)
     return found
 
 
