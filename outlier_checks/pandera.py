@@ -1,4 +1,4 @@
-"""Adds our rules to pandera schemas and models."""
+"""Adds outlier rules to pandera schemas and models. Importing this module registers our checks."""
 
 from outlier_checks.integrations.pandera import add_rules, outlier_rules, outliers
 

@@ -1,1 +1,1 @@
-"""pandera, Great Expectations and Spark. They hold no statistics of their own: they call the engine."""
+"""The adapters for pandera and Great Expectations. All verdicts come from the run loop."""

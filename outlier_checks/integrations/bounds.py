@@ -1,4 +1,4 @@
-"""The bounds of fixed and frozen fences, asked of the engine before any data is seen."""
+"""The bounds of rules that have them before any data is seen: fixed ranges, and fences with a baseline."""
 
 import math
 from collections.abc import Mapping
@@ -15,14 +15,10 @@ from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import Batch
-from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.integrations.rule_sets import engine_of, rule_of
 from outlier_checks.parsing.parser import TextParser
 
 _EXACT_IN_FLOAT = 2**53
-
-
-def rule_of(packed: str) -> Rule:
-    return next(iter(engine_of(packed).config.rules.values()))
 
 
 def has_known_bounds(engine: Engine, rule: Rule) -> bool:
@@ -32,7 +28,7 @@ def has_known_bounds(engine: Engine, rule: Rule) -> bool:
 def compare_keys(
     engine: Engine, rule: Rule, column: str, keys: Mapping[str, pl.Series] | None = None
 ) -> Comparison:
-    """A row for each of these group keys, with no value. Spelling and fallback are then the engine's own."""
+    """The bounds for these group keys. The engine gets a row with no value for each, and finds its group."""
     keys = keys or {name: pl.Series([None], dtype=pl.String) for name in rule.by}
     rows = max(map(len, keys.values()), default=1)
     batch = Batch(
@@ -48,11 +44,11 @@ def compare_keys(
     return cast(FenceEvaluator, engine.evaluators[rule.name]).compare(batch, column, {})[0]
 
 
-def plain_range(packed: str) -> tuple[str, float, float] | None:
+def plain_range(text: str) -> tuple[str, float, float] | None:
     """The column and its bounds, if the rule says no more than "this number is between these two"."""
-    engine, rule = engine_of(packed), rule_of(packed)
+    engine, rule = engine_of(text), rule_of(text)
     [column, *others] = rule.columns
-    if others or rule.by or rule.where or column in engine.config.derive:
+    if others or rule.by or rule.where or column in engine.config.derive | engine.config.missing_values:
         return None
     if not has_known_bounds(engine, rule):
         return None

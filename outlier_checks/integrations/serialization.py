@@ -1,104 +1,185 @@
-"""One rule and its share of the baseline as JSON text: a saved schema or suite needs no other file."""
+"""Rules as JSON text, which is how a pandera check or a GX expectation holds them.
 
+Each rule is one text, with its part of the baseline, so a saved schema or suite needs no rules file. The
+batch checks are one more text. `rule_sets` puts the texts of one rules file together again.
+"""
+
+import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from outlier_checks.checks import BaselineLike, Checks, load
 from outlier_checks.common.errors import ConfigError
+from outlier_checks.common.locations import Location, without_credentials
+from outlier_checks.config.batches import BatchChecks, BatchOptions
+from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
+from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.engine import Engine
+from outlier_checks.pipeline.run import BaselineLike, baseline_for
 from outlier_checks.store.baseline_file import Baseline
 
-RulesLike = Checks | str | PathLike[str] | Mapping[str, Any]
+FORMAT_VERSION = 2
+BATCH_CHECKS = "batch checks"
+CACHED_TEXTS = 4096
 
-FORMAT_VERSION = 1
-_AGAIN = "Compile or export it again from the rules file."
+_VERSION_1_SETTINGS = {"max_removed": "50%"}  # the defaults of that format, which inline rules keep
+_MASKED = re.compile(r":\*\*\*(?=@)|(?<=/)\*\*\*@|(?<=[?&;])[\w-]+=\*\*\*[&;]?")
+_FULL_URLS: dict[str, str] = {}  # by their saved form, so that the process that compiled them can log in
 
 
-class Unpacked(NamedTuple):
+@runtime_checkable
+class LoadedRules(Protocol):
+    """What `outlier_checks.load` returns."""
+
+    config: Config
+
+
+RulesLike = LoadedRules | str | PathLike[str] | Mapping[str, Any]
+
+
+class SavedRule(NamedTuple):
+    """The contents of one text."""
+
     name: str
-    rule: dict[str, Any]
-    settings: dict[str, Any]  # of its rules file
+    rule: dict[str, Any] | None  # None for the batch checks
+    settings: dict[str, Any]  # of the rules file
     charts: dict[str, list[str]]
     baseline: Baseline | None
+    rule_set: str | None = None  # the same for all that were compiled together; None if inline or version 1
+    position: int = 0  # in the rules file
+    missing_values: dict[str, list[str]] | None = None
+    ledger_is_optional: bool = False
+    is_inline: bool = False
 
 
 def engine_for(rules: RulesLike, baseline: BaselineLike) -> Engine:
-    return (rules if isinstance(rules, Checks) else load(rules)).engine(baseline)
+    config = rules.config if isinstance(rules, LoadedRules) else load_config(rules)
+    return Engine(config, baseline_for(config, baseline))
 
 
-def pack(engine: Engine) -> list[str]:
-    """A text for each rule. Paths stay behind: they mean nothing on another machine."""
-    settings = engine.config.as_mapping()
-    rules = settings.pop("rules")
+def serialize(engine: Engine) -> tuple[list[str], str | None]:
+    """A text for each rule, and one for the batch checks unless they are all off."""
+    config, baseline = engine.config, engine.baseline
+    settings = config.as_mapping()
+    rules, batches = settings.pop("rules"), settings.pop("batches", {})
     charts = settings.get("report", {}).pop("charts", {})
-    settings = {key: value for key, value in settings.items() if key not in ("baseline", "ledger")}
-    return [
-        json.dumps(
-            {
-                "format_version": FORMAT_VERSION,
-                "name": name,
-                "rule": rule,
-                "settings": settings,
-                "charts": {name: charts[name]} if name in charts else {},
-                "baseline": engine.baseline and json.loads(engine.baseline.only(name).to_json()),
-            }
-        )
+    settings.pop("baseline", None)
+    if config.ledger:
+        settings["ledger"] = saved_location(config.ledger)
+    if config.batches.history:
+        batches["history"] = saved_location(config.batches.history)
+    trees = [
+        {
+            "name": name,
+            "rule": rule,
+            "settings": settings,
+            "charts": {name: charts[name]} if name in charts else {},
+            "baseline": baseline and _as_tree(baseline.only(name)),
+        }
         for name, rule in rules.items()
     ]
+    if config.batches.is_on:
+        trees.append(
+            {
+                "name": BATCH_CHECKS,
+                "rule": None,
+                "settings": settings | {"batches": batches},
+                "charts": {},
+                "baseline": baseline and _as_tree(replace(baseline, settings={}, fits={})),
+            }
+        )
+    shared = {
+        "rule_set": hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16],
+        "missing_values": config.missing_values,
+        "ledger_is_optional": _is_unused_default(config.ledger),
+    }
+    texts = [_as_text(**tree, **shared, position=position) for position, tree in enumerate(trees)]
+    return texts[: len(rules)], texts[-1] if len(texts) > len(rules) else None
 
 
-def pack_inline(name: str, method: str, settings: dict[str, Any]) -> str:
-    """A rule from keywords, with the checks that a rules file gets."""
-    return pack(Engine(load_config({"rules": {name: {"method": method, **settings}}})))[0]
+def serialize_inline(name: str, method: str, settings: dict[str, Any]) -> str:
+    """One rule from keywords, which are validated like those of a rules file."""
+    rule = load_config({"rules": {name: {"method": method, **settings}}}).rules[name].as_mapping()
+    return _as_text(
+        name=name, rule=rule, settings=_VERSION_1_SETTINGS, charts={}, baseline=None, is_inline=True
+    )
 
 
-@lru_cache(maxsize=1024)
-def unpack(packed: str) -> Unpacked:
+@lru_cache(maxsize=CACHED_TEXTS)
+def deserialize(text: str) -> SavedRule:
     try:
-        tree = json.loads(packed)
-        if tree["format_version"] > FORMAT_VERSION:
+        tree = json.loads(text)
+        if (version := tree.pop("format_version")) > FORMAT_VERSION:
             raise ConfigError(
-                f"A saved outlier rule has format {tree['format_version']}, and this version reads "
+                f"A saved outlier rule has format {version}, and this version reads up to "
                 f"format {FORMAT_VERSION}. Upgrade outlier-checks."
             )
-        baseline = None if tree["baseline"] is None else Baseline.from_json(json.dumps(tree["baseline"]))
-        return Unpacked(
-            str(tree["name"]), dict(tree["rule"]), dict(tree["settings"]), dict(tree["charts"]), baseline
-        )
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        tree["settings"] = (_VERSION_1_SETTINGS if version == 1 else {}) | tree["settings"]
+        if tree["baseline"] is not None:
+            tree["baseline"] = Baseline.from_json(json.dumps(tree["baseline"]))
+        return SavedRule(**tree)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise ConfigError(f"A saved outlier rule is damaged ({detail}). {_AGAIN}") from None
+        raise ConfigError(
+            f"A saved outlier rule is damaged ({detail}). Compile or export it again from the rules file."
+        ) from None
 
 
-def families(packs: Iterable[str]) -> list[tuple[str, ...]]:
-    """Rules that can share an engine: those of one rules file, unless two have the same name."""
-    found: list[tuple[Any, dict[str, str]]] = []
-    for packed in dict.fromkeys(packs):
-        part = unpack(packed)
-        origin = (part.settings, part.baseline and (part.baseline.zones, part.baseline.units))
-        members = next((each for other, each in found if other == origin and part.name not in each), None)
-        if members is None:
-            found.append((origin, members := {}))
-        members[part.name] = packed
-    return [tuple(members.values()) for _, members in found]
+@lru_cache(maxsize=CACHED_TEXTS)
+def on_column(text: str, column: str) -> str:
+    """The same rule for this column, and named after it."""
+    tree = json.loads(text)
+    tree["name"], tree["rule"]["columns"] = column, [column]
+    return json.dumps(tree)
 
 
-@lru_cache(maxsize=1024)
-def engine_of(*family: str) -> Engine:
-    parts = [unpack(packed) for packed in family]
-    settings, baseline = dict(parts[0].settings), parts[0].baseline
-    if charts := {name: kinds for part in parts for name, kinds in part.charts.items()}:
-        settings["report"] = {**settings.get("report", {}), "charts": charts}
-    if baseline:
-        shares = [part.baseline for part in parts if part.baseline]
-        baseline = replace(
-            baseline,
-            settings={name: each for share in shares for name, each in share.settings.items()},
-            fits={name: each for share in shares for name, each in share.fits.items()},
-        )
-    return Engine(load_config({**settings, "rules": {part.name: part.rule for part in parts}}), baseline)
+@lru_cache(maxsize=CACHED_TEXTS)
+def only_warning(text: str) -> str:
+    """The same rule or batch checks with the action `warn`."""
+    tree = json.loads(text)
+    if tree["rule"] is not None:
+        tree["rule"] |= {"action": "warn", "max_gap": None}
+        return json.dumps(tree)
+    checks = tree["settings"]["batches"].setdefault("checks", {})
+    for name in BatchChecks.model_fields:
+        if checks.setdefault(name, {}).get("action") != "off":
+            checks[name]["action"] = "warn"
+    return json.dumps(tree)
+
+
+def has_batch_settings(config: Config) -> bool:
+    """Whether the rules file asks for batch checks, rather than getting the default ones."""
+    return config.batches != BatchOptions()
+
+
+def saved_location(place: Location) -> str:
+    """An absolute path, or a URL with no password or token."""
+    if isinstance(place, Path):
+        return str(place.absolute())
+    saved = _MASKED.sub("", without_credentials(place)).rstrip("?&;")
+    _FULL_URLS[saved] = place
+    return saved
+
+
+def usable_location(saved: str) -> str:
+    """In another process the URL stays as saved, and the database driver looks up the credentials."""
+    return _FULL_URLS.get(saved, saved)
+
+
+def _is_unused_default(ledger: Location | None) -> bool:
+    """Every rules file has a ledger path. Until it is used, its folder need not exist where a schema runs."""
+    return isinstance(ledger, Path) and ledger.name.endswith(".decisions.db") and not ledger.exists()
+
+
+def _as_tree(baseline: BaselineState) -> Any:
+    return json.loads(baseline.to_json())
+
+
+def _as_text(**fields: Any) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **fields})

@@ -36,7 +36,9 @@ def pandera_findings(schema, data):
     try:
         schema.validate(data, lazy=True)
     except SchemaErrors as errors:
-        return _triples(errors.failure_cases, "index", "check", "failure_case")
+        cases = errors.failure_cases
+        columns = [cases[name].to_list() for name in ("index", "check", "failure_case")]
+        return sorted(case for case in zip(*columns, strict=True) if not pd.isna(case[0]))
     return []
 
 
@@ -55,6 +57,23 @@ def new_context(folder=None):
 def frame_definition(context):
     source = context.data_sources.add_pandas(f"frames_{uuid.uuid4().hex[:6]}")
     return source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+
+
+def checkpoint(context, suites, actions, data=None):
+    data = data or frame_definition(context)
+    definitions = [
+        context.validation_definitions.add(
+            gx.ValidationDefinition(name=suite.name, data=data, suite=context.suites.add(suite))
+        )
+        for suite in suites
+    ]
+    return context.checkpoints.add(
+        gx.Checkpoint(name=suites[0].name, validation_definitions=definitions, actions=actions)
+    )
+
+
+def result_of(validation, rule):
+    return next(each for each in validation.results if each.expectation_config.meta.get("rule") == rule)
 
 
 def validate(suite, frame, result_format="COMPLETE"):

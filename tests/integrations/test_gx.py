@@ -5,20 +5,22 @@ import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 import pytest
+from great_expectations.expectations.registry import get_expectation_impl
 
 import outlier_checks as oc
-from outlier_checks.engine.engine import Engine
-from outlier_checks.gx import WriteRunFolder, add_rules
+from outlier_checks.gx import add_rules
 from tests.integrations.helpers import (
+    checkpoint,
     exception_of,
     frame_definition,
     gx_findings,
     new_context,
     orders,
+    result_of,
     run_findings,
     validate,
 )
-from tests.support import command, shared_path
+from tests.support import shared_path
 
 
 def rules(action="quarantine", **settings):
@@ -26,24 +28,13 @@ def rules(action="quarantine", **settings):
     return oc.load({**settings, "rules": {"amount": {"method": "iqr", "by": "shop"}, "weight": weight}})
 
 
-def checkpoint(context, suites, actions):
-    data = frame_definition(context)
-    definitions = [
-        context.validation_definitions.add(
-            gx.ValidationDefinition(name=s.name, data=data, suite=context.suites.add(s))
-        )
-        for s in suites
-    ]
-    return context.checkpoints.add(
-        gx.Checkpoint(name="nightly", validation_definitions=definitions, actions=actions)
-    )
-
-
 @pytest.mark.parametrize(
     ("table", "column"), [("diamonds", "price"), ("diamonds", "depth"), ("flights", "air_time")]
 )
 @pytest.mark.parametrize("threshold", [1.5, 3])
 def test_iqr_agrees_with_the_outlier_expectation_of_gx(table, column, threshold):
+    if not hasattr(gxe, "ExpectColumnValuesToNotBeOutliers"):
+        pytest.skip("this version of GX has no outlier expectation")
     data = pd.read_parquet(shared_path(f"tables/{table}.parquet"), columns=[column])
     theirs = validate(gxe.ExpectColumnValuesToNotBeOutliers(column=column, multiplier=threshold), data).result
     suite = oc.load({"rules": {column: {"method": "iqr", "threshold": threshold}}}).to_gx()
@@ -95,40 +86,10 @@ def test_with_the_gate_a_suite_passes_when_a_run_does(action, max_removed):
 
 
 def test_a_rule_that_cannot_run_fails_by_name_and_the_others_run():
-    amount, weight, _ = validate(rules().to_gx(), orders().drop(columns="shop")).results
+    amount, weight, *_ = validate(rules().to_gx(), orders().drop(columns="shop")).results
     assert not amount.success
     assert "Rule 'amount' cannot run. The data has no column 'shop'" in exception_of(amount)
     assert weight.result["unexpected_index_list"] == [7]
-
-
-@pytest.mark.parametrize("gate", [False, True])
-def test_many_rules_prepare_the_frame_once(monkeypatch, gate):
-    checks, calls, prepare = rules(), [], Engine.prepare
-    suite = checks.to_gx(checks.fit(orders()), gate=gate)
-    monkeypatch.setattr(Engine, "prepare", lambda *given: calls.append(1) or prepare(*given))
-    assert len(gx_findings(validate(suite, orders()))) == 2
-    assert len(calls) == 1
-
-
-def test_the_stock_expectations_are_unchanged_for_everyone_else():
-    own = [
-        gxe.ExpectColumnValuesToBeBetween(column="weight", max_value=10),
-        gxe.ExpectTableColumnsToMatchSet(column_set=["id"]),
-    ]
-    new_context()
-    suite = add_rules(gx.ExpectationSuite("mine", own), rules())
-    between, *others = validate(suite, orders()).results
-    assert (between.result["unexpected_list"], "details" in between.result) == ([60], False)
-    assert [each.expectation_config.description is not None for each in others if each.success] == [
-        True
-    ]  # the guard
-
-
-def test_an_edited_stock_expectation_means_what_it_says():
-    suite = oc.load({"rules": {"weight": {"method": "range", "max": 10}}}).to_gx()
-    assert not validate(suite, orders()).success
-    suite.expectations[0].max_value = 100
-    assert validate(suite, orders()).success
 
 
 def test_awkward_values_can_be_stored(tmp_path):
@@ -141,52 +102,73 @@ def test_awkward_values_can_be_stored(tmp_path):
     assert gx_findings(result) == run_findings(checks, data)
 
 
-def test_the_action_writes_the_run_folder_for_each_batch(tmp_path):
-    checks = rules("clip", key="id")
-    baseline = checks.fit(orders())
-    checkpoint(new_context(tmp_path), [checks.to_gx(baseline)], [WriteRunFolder(folder=tmp_path / "run")])
-    nightly = new_context(tmp_path).checkpoints.get("nightly")
-    for data in (orders(), orders(300, seed=1)):
-        assert not nightly.run({"dataframe": data}).success
-        expected = checks.run(data, baseline)
-        assert pd.read_parquet(tmp_path / "run/clean.parquet").equals(expected.clean.reset_index(drop=True))
-        assert pd.read_parquet(tmp_path / "run/quarantine.parquet")["id"].to_list() == [1003]
-    summary = json.loads((tmp_path / "run/summary.json").read_text())
-    assert (summary["rows"], summary["baseline"]["sha256"]) == (expected.rows, baseline.digest)
-    assert (tmp_path / "run/report.html").exists()
+def test_only_the_guard_takes_the_place_of_a_built_in_expectation():
+    assert get_expectation_impl("expect_column_values_to_be_between") is gxe.ExpectColumnValuesToBeBetween
+    assert not validate(gxe.ExpectTableColumnsToMatchSet(column_set=["id"]), orders()).success
+    assert validate(gxe.ExpectTableColumnsToMatchSet(column_set=list(orders())), orders()).success
 
 
-def test_the_action_asks_which_of_several_validations_to_write(tmp_path):
-    def run(**choice):
-        context = new_context()
-        suites = [rules().to_gx(name="first"), rules("warn").to_gx(name="second")]
-        action = WriteRunFolder(folder=tmp_path, report=False, **choice)
-        checkpoint(context, suites, [action]).run({"dataframe": orders()})
-
-    with pytest.raises(oc.ConfigError, match=r"first, second\. Name one with validation="):
-        run()
-    run(validation="second")
-    assert json.loads((tmp_path / "summary.json").read_text())["rows"]["quarantined"] == 1
-
-
-def test_the_action_applies_review_decisions_and_the_expectations_do_not(tmp_path):
-    (tmp_path / "orders.yaml").write_text("key: id\nrules: {weight: iqr}")
-    suite = oc.load(tmp_path / "orders.yaml").to_gx()
-    nightly = checkpoint(new_context(), [suite], [WriteRunFolder(folder=tmp_path / "run", report=False)])
-    nightly.run({"dataframe": orders()})
-    assert command("decide", tmp_path / "run", "--row", 7, "--approve", "--by", "tester").returncode == 0
-    assert not nightly.run({"dataframe": orders()}).success
-    assert len(pd.read_parquet(tmp_path / "run/clean.parquet")) == 400
-
-
-@pytest.mark.parametrize(
-    ("stock", "types"),
-    [
-        (True, ["expect_column_values_to_be_between"]),
-        (False, ["expect_rows_to_pass_outlier_rule", "expect_table_columns_to_match_set"]),
-    ],
-)
-def test_a_plain_fence_is_stock_unless_asked_otherwise_and_runs_alone(stock, types):
+@pytest.mark.parametrize(("stock", "length"), [(True, 1), (False, 3)])
+def test_stock_gives_the_expectation_of_gx_and_nothing_else(stock, length):
     suite = oc.load({"rules": {"weight": {"method": "range", "max": 10}}}).to_gx(stock=stock)
-    assert [each.expectation_type for each in suite.expectations] == types
-    assert validate(suite.expectations[0], orders()).result["unexpected_index_list"] == [7]
+    assert len(suite.expectations) == length
+    assert (type(suite.expectations[0]) is gxe.ExpectColumnValuesToBeBetween) == stock
+    result = validate(suite.expectations[0], orders()).result
+    assert (result["unexpected_index_list"], "details" in result) == ([7], not stock)
+
+
+def test_a_declared_missing_value_holds_for_a_rule_that_runs_alone():
+    limits = {"method": "range", "column": "x", "min": 0}
+    checks = oc.load({"rules": {"first": limits | {"missing": [-999]}, "second": limits}})
+    second = checks.to_gx(stock=True).expectations[1]
+    assert validate(second, pd.DataFrame({"x": [1, -999, -1]})).result["unexpected_index_list"] == [2]
+
+
+def test_a_batch_that_is_validated_again_is_run_again():
+    data, suite = orders(), rules().to_gx()
+    batch = frame_definition(new_context()).get_batch({"dataframe": data})
+    assert not batch.validate(suite).success
+    data.loc[3, "amount"], data.loc[7, "weight"] = 100, 5
+    assert batch.validate(suite).success
+
+
+@pytest.mark.parametrize(("mostly", "passes"), [(0.5, True), (0.6, False)])
+def test_mostly_is_a_share_of_the_judged_rows(mostly, passes):
+    data = pd.DataFrame({"kind": ["a"] * 5 + ["b"] * 95, "x": [900, 900, 1, 1, None] + [1] * 95})
+    checks = oc.load({"rules": {"x": {"method": "range", "max": 100, "where": "kind = 'a'"}}})
+    expectation = checks.to_gx().expectations[0]
+    expectation.mostly = mostly
+    result = validate(expectation, data)
+    counts = [result.result[name] for name in ("element_count", "missing_count", "unexpected_percent")]
+    assert (result.success, counts) == (passes, [5, 1, 50])
+
+
+def test_excluded_values_are_left_out_as_gx_leaves_them_out():
+    form = {"result_format": "COMPLETE", "unexpected_index_column_names": ["id"]}
+    form["exclude_unexpected_values"] = True
+    own = validate(gxe.ExpectColumnValuesToBeBetween(column="weight", max_value=10), orders(), form).result
+    ours = result_of(validate(rules().to_gx(), orders(), form), "weight").result
+    assert ours["unexpected_index_list"] == own["unexpected_index_list"]
+    assert "60" not in json.dumps(ours)
+
+
+@pytest.mark.parametrize("options", [{}, {"gate": True}, {"stock": True}])
+@pytest.mark.parametrize("saved", [False, True])
+def test_add_rules_replaces_rules_of_the_same_name(options, saved):
+    context, suite = new_context(), gx.ExpectationSuite("mine", [gxe.ExpectColumnToExist(column="id")])
+    suite = context.suites.add(suite) if saved else suite
+    old = orders().iloc[8:]
+    new = old.assign(weight=old["weight"] + 1000)
+    both, weight = rules(), oc.load({"rules": {"weight": "iqr"}})
+    add_rules(suite, both, both.fit(old), **options)
+    for _ in range(2):
+        add_rules(suite, weight, weight.fit(new), **options)
+    suite = context.suites.get("mine") if saved else suite
+    assert sorted(filter(None, ((each.meta or {}).get("rule") for each in suite.expectations))) == [
+        "amount",
+        "weight",
+    ]
+    assert validate(suite, new).success
+    assert not validate(suite, old).success
+    moved = validate(suite, new.replace({"north": "south"}))
+    assert result_of(moved, "amount").result["unexpected_count"] == 196

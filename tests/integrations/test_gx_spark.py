@@ -30,7 +30,7 @@ def spark(monkeypatch, tmp_path):
     session.stop()
 
 
-def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark, tmp_path):
+def test_rules_and_batch_checks_run_on_spark_and_a_window_is_refused_by_name(spark, tmp_path):
     history = orders().rename(columns={"weight": "net.weight"})
     data = history.copy()
     data.loc[[20, 21], "shop"], data.loc[[20, 21], "amount"] = ["new", None], 9000
@@ -64,6 +64,11 @@ def test_frozen_rules_run_on_spark_and_others_are_refused_by_name(spark, tmp_pat
     assert gx_findings(result, lambda each: each["key"]["id"] - 1000) == run_findings(checks, data, baseline)
     assert result.results[1].result["missing_count"] == 1
 
-    refused = whole.get_batch({"dataframe": frame}).validate(checks.to_gx())
+    twice = whole.get_batch({"dataframe": frame.union(frame)}).validate(checks.to_gx(baseline, gate=True))
+    assert not twice.success
+    assert [each["check"] for each in twice.results[0].result["details"]["incidents"]] == ["duplicates"]
+
+    window = oc.load({"rules": {"amount": {"method": "mad", "window": {"order": "id", "size": 5}}}})
+    refused = whole.get_batch({"dataframe": frame}).validate(window.to_gx())
     assert not refused.success
-    assert "Rule 'amount' cannot run. On GX's Spark engine" in exception_of(refused.results[0])
+    assert "Rule 'amount' cannot run." in exception_of(refused.results[0])

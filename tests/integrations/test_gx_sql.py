@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from types import SimpleNamespace
 
 import great_expectations as gx
 import numpy as np
@@ -11,13 +12,11 @@ import sqlalchemy as sa
 
 import outlier_checks as oc
 from outlier_checks.gx import WriteRunFolder
-from outlier_checks.integrations import outcome
-from outlier_checks.integrations.gx import pushdown, sql
-from outlier_checks.methods import METHODS, Fence
+from outlier_checks.methods import METHODS
 from tests.integrations.helpers import exception_of, gx_findings, new_context, orders, run_findings
-from tests.support import shared_path
+from tests.support import OPEN_GATE, shared_path
 
-FENCES = [name for name, method in METHODS.items() if issubclass(method, Fence)]
+FENCES = [name for name, method in METHODS.items() if method.has_bounds]
 
 
 class Database:
@@ -43,12 +42,21 @@ class Database:
 def database(request, tmp_path_factory):
     if request.param == "sqlite":
         return Database(f"sqlite:///{tmp_path_factory.mktemp('sql')}/rows.db")
-    return Database(request.getfixturevalue("postgresql"))
+    return Database(request.getfixturevalue("postgresql_server").replace("://", "+psycopg2://"))
 
 
 def findings(table, suite):
+    """A suite streams every row for its batch checks. A rule alone is pushed down, and must agree."""
     form = {"result_format": "COMPLETE", "unexpected_index_column_names": ["n"]}
-    return gx_findings(table.get_batch().validate(suite, result_format=form), lambda each: each["key"]["n"])
+
+    def found(validation):
+        return gx_findings(validation, lambda each: each["key"]["n"])
+
+    batch, rules = table.get_batch(), [each for each in suite.expectations if "rule" in (each.meta or {})]
+    streamed = found(batch.validate(suite, result_format=form))
+    alone = [batch.validate(each, result_format=form) for each in rules]
+    assert found(SimpleNamespace(results=alone)) == streamed
+    return streamed
 
 
 @pytest.fixture(scope="module")
@@ -60,15 +68,6 @@ def flights(database):
     rows.iloc[::40, 4] = None
     history, batch = rows.iloc[4000:].query("dest != 'ATL' and origin != 'JFK'"), rows.iloc[:4000]
     return history, batch, database.table(batch)
-
-
-@pytest.fixture
-def rows_read(monkeypatch):
-    counts, judged = [], outcome.Judged
-    monkeypatch.setattr(
-        outcome, "Judged", lambda e, part, *a, **k: counts.append(len(part)) or judged(e, part, *a, **k)
-    )
-    return counts
 
 
 @pytest.mark.parametrize("method", FENCES)
@@ -89,26 +88,6 @@ def test_frozen_fences_agree_with_null_and_unseen_groups(flights, method):
     expected = run_findings(checks, batch, baseline)
     assert expected
     assert findings(table, checks.to_gx(baseline)) == expected
-
-
-@pytest.mark.parametrize("by", [[], ["origin", "dest"]])
-def test_only_suspect_rows_leave_the_database(flights, rows_read, by):
-    history, batch, table = flights
-    checks = oc.load({"rules": {"air_time": {"method": "iqr", "by": by}}})
-    baseline = checks.fit(history)
-    result = table.get_batch().validate(checks.to_gx(baseline)).results[0].result
-    coverage = checks.run(batch, baseline).coverage.iloc[0]
-    assert (result["element_count"], result["missing_count"]) == (4000, coverage["missing"])
-    assert coverage["flagged"] == result["unexpected_count"] <= sum(rows_read) < 1.3 * coverage["flagged"]
-
-
-def test_groups_past_the_limit_of_parameters_are_still_judged(flights, monkeypatch):
-    history, batch, table = flights
-    monkeypatch.setattr(pushdown, "_MOST_PARAMETERS", 20)
-    monkeypatch.setattr(sql, "_PART_ROWS", 700)
-    checks = oc.load({"rules": {"air_time": {"method": "iqr", "by": "dest"}}})
-    baseline = checks.fit(history)
-    assert findings(table, checks.to_gx(baseline)) == run_findings(checks, batch, baseline)
 
 
 def test_names_and_keys_never_become_sql(database):
@@ -173,21 +152,6 @@ def test_timestamps_and_numbers_kept_as_text(database):
     assert findings(database.table(data), checks.to_gx()) == run_findings(checks, data)
 
 
-def test_models_and_self_fitted_rules_run_up_to_a_limit_and_are_then_refused_by_name(database, monkeypatch):
-    data = orders()
-    checks, table = (
-        oc.load({"rules": {"weight": "iqr", "size": {"method": "knn", "columns": ["amount", "weight"]}}}),
-        database.table(data),
-    )
-    assert findings(table, checks.to_gx()) == run_findings(checks, data)
-    monkeypatch.setattr(sql, "MOST_ROWS_READ_WHOLE", 100)
-    refused = table.get_batch().validate(checks.to_gx())
-    assert not refused.success
-    assert "Rule 'weight' cannot run. It needs all rows at once" in exception_of(refused.results[0])
-    baseline = checks.fit(data)
-    assert findings(table, checks.to_gx(baseline)) == run_findings(checks, data, baseline)
-
-
 def test_a_missing_column_is_named(database):
     result = database.table(orders()).get_batch().validate(oc.load({"rules": {"wieght": "iqr"}}).to_gx())
     assert "has no column 'wieght'. Did you mean 'weight'?" in exception_of(result.results[0])
@@ -195,7 +159,7 @@ def test_a_missing_column_is_named(database):
 
 def test_a_query_asset_and_an_empty_batch(database):
     name = database.table(orders()).data_asset.table_name
-    checks = oc.load({"key": "id", "rules": {"amount": {"method": "iqr", "by": "shop"}}})
+    checks = oc.load({"key": "id", **OPEN_GATE, "rules": {"amount": {"method": "iqr", "by": "shop"}}})
     suite = checks.to_gx(checks.fit(orders()))
     for last, expected in ((10, [{"id": 1003, "amount": 500}]), (0, [])):
         asset = database.source.add_query_asset(
@@ -235,5 +199,70 @@ def test_a_partitioned_batch(database):
     checks = oc.load({"rules": {"amount": {"method": "iqr", "by": "shop"}, "weight": "iqr"}})
     daily = database.table(data).data_asset.add_batch_definition_daily("daily", column="day")
     batch = daily.get_batch({"year": 2026, "month": 1, "day": 1})
-    amount, weight, _ = (each.result for each in batch.validate(checks.to_gx(checks.fit(data))).results)
+    amount, weight, *_ = (each.result for each in batch.validate(checks.to_gx(checks.fit(data))).results)
     assert (amount["element_count"], amount["unexpected_count"], weight["unexpected_count"]) == (5, 1, 0)
+
+
+@pytest.mark.parametrize("by", [[], ["origin", "dest"]])
+def test_without_batch_checks_only_suspect_rows_leave_the_database(database, flights, by):
+    history, batch, table = flights
+    checks = oc.load({**OPEN_GATE, "rules": {"air_time": {"method": "iqr", "by": by}}})
+    baseline, queries = checks.fit(history), []
+
+    def record(connection, query, *others):
+        if getattr(query, "get_execution_options", dict)().get("stream_results"):
+            queries.append(query)
+
+    sa.event.listen(sa.Engine, "before_execute", record)
+    try:
+        result = table.get_batch().validate(checks.to_gx(baseline)).results[0].result
+    finally:
+        sa.event.remove(sa.Engine, "before_execute", record)
+    with database.engine.connect() as connection:
+        [rows_read] = [len(connection.execute(query).fetchall()) for query in queries]
+    coverage = checks.run(batch, baseline).coverage.iloc[0]
+    assert (result["element_count"], result["missing_count"]) == (4000, coverage["missing"])
+    assert coverage["flagged"] == result["unexpected_count"] <= rows_read < 1.3 * coverage["flagged"]
+
+
+def test_many_groups_and_several_chunks(database):
+    """More groups than one query has parameters for, and more rows than one chunk holds."""
+    name = f"t{uuid.uuid4().hex[:8]}"
+    rows = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r WHERE n < 104999) SELECT n FROM r"
+    amount = "n % 10500 + n / 10500 + CASE WHEN n % 1001 = 0 THEN 50 ELSE 0 END"
+    with database.engine.begin() as connection:
+        select = f"SELECT n, n % 10500 AS shop, {amount} AS amount FROM ({rows}) AS numbers"
+        connection.execute(sa.text(f"CREATE TABLE {name} AS {select}"))
+        data = pd.DataFrame(connection.execute(sa.text(f"SELECT * FROM {name} ORDER BY n")).fetchall())
+    table = database.source.add_table_asset(name, table_name=name).add_batch_definition_whole_table("all")
+    checks = oc.load({"rules": {"amount": {"method": "iqr", "by": "shop", "min_rows": 10}}})
+    baseline = checks.fit(data)
+    assert [row for row, _, _ in findings(table, checks.to_gx(baseline))] == list(range(0, 105_000, 1001))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_models_and_rules_with_no_baseline(database, frozen):
+    data = orders()
+    checks = oc.load({"rules": {"weight": "iqr", "size": {"method": "knn", "columns": ["amount", "weight"]}}})
+    baseline = checks.fit(data) if frozen else None
+    assert findings(database.table(data), checks.to_gx(baseline)) == run_findings(checks, data, baseline)
+
+
+def test_a_table_too_large_to_fit_on_is_refused(database):
+    numbers = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r WHERE n < 2236) SELECT n FROM r"
+    query = f"SELECT a.n AS x FROM ({numbers}) AS a, ({numbers}) AS b"
+    table = database.source.add_query_asset("large", query=query).add_batch_definition_whole_table("all")
+    refused = table.get_batch().validate(oc.load({"rules": {"x": "iqr"}}).to_gx().expectations[0])
+    assert "Rule 'x' cannot run. It needs all rows at once" in exception_of(refused)
+
+
+def test_column_names_match_in_any_letter_case(database):
+    checks = oc.load({"key": "id", "rules": {"amount": {"method": "iqr", "by": "shop"}}})
+    baseline, table = checks.fit(orders()), database.table(orders().rename(columns=str.title))
+    assert findings(table, checks.to_gx(baseline)) == run_findings(checks, orders(), baseline)
+
+
+def test_a_rule_that_checked_nothing_says_so(database):
+    checks = oc.load({"rules": {"amount": {"method": "range", "max": 1, "where": "shop = 'east'"}}})
+    result = database.table(orders()).get_batch().validate(checks.to_gx().expectations[0]).result
+    assert result["details"]["note"].startswith("checked nothing")

@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pandera.pandas as pa
 import pandera.polars as pap
 import polars as pl
+import pyarrow
 import pytest
 from pandera.config import config_context, set_config
 from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
@@ -12,7 +14,6 @@ from pandera.typing import DataFrame
 from pandera.typing.polars import LazyFrame
 
 import outlier_checks as oc
-from outlier_checks.engine.engine import Engine
 from outlier_checks.pandera import add_rules, outlier_rules, outliers
 from tests.integrations.helpers import both_backends, orders, pandera_findings, run_findings
 
@@ -91,7 +92,7 @@ def test_a_missing_column_fails_its_own_rule_only(backend):
 
 def test_a_rule_that_checked_nothing_says_so():
     with pytest.warns(SchemaWarning, match="'weight' checked nothing"):
-        oc.load({"rules": {"weight": "iqr"}}).to_pandera().validate(orders().assign(weight=np.nan))
+        pa.DataFrameSchema(checks=outliers("iqr", column="weight")).validate(orders().assign(weight=np.nan))
 
 
 @backends
@@ -185,22 +186,6 @@ def test_wrong_inline_rules_are_refused():
         oc.load(RULES).to_pandera(backend="spark")
 
 
-def test_many_rules_prepare_the_frame_once(monkeypatch):
-    checks, calls, prepare = oc.load(RULES), [], Engine.prepare
-    schema = pa.DataFrameSchema.from_yaml(checks.to_pandera(checks.fit(orders())).to_yaml())
-    monkeypatch.setattr(Engine, "prepare", lambda *given: calls.append(1) or prepare(*given))
-    assert flagged(schema, orders()) == [3, 7]
-    assert len(calls) == 1
-
-
-def test_an_edited_stock_check_means_what_it_says():
-    schema = oc.load({"rules": {"weight": {"method": "range", "min": 0, "max": 10}}}).to_pandera()
-    assert flagged(schema, orders()) == [7]
-    edited = pa.DataFrameSchema.from_yaml(schema.to_yaml().replace("max_value: 10.0", "max_value: 100.0"))
-    with warnings.catch_warnings(action="error"):
-        assert flagged(edited, orders()) == []
-
-
 def test_the_callers_frame_is_left_alone():
     columns = {
         "id": pa.Column(float, coerce=True),
@@ -223,3 +208,91 @@ def test_rules_survive_a_switch_to_the_narwhals_backend(backend):
         finally:
             set_config(use_narwhals_backend=False)
     assert flagged(oc.load(RULES).to_pandera(backend=backend), data) == [3, 7]
+
+
+def at_most(limit, **options):
+    return outliers("range", max=limit, **options)
+
+
+def test_stock_gives_the_check_of_pandera_and_nothing_else():
+    schema = oc.load({"rules": {"weight": {"method": "range", "min": 0, "max": 10}}}).to_pandera(stock=True)
+    assert (schema.checks, [type(each) for each in schema.columns["weight"].checks]) == ([], [pa.Check])
+    assert pandera_findings(schema, orders()) == [(7, "weight", 60)]
+
+
+@backends
+def test_rows_keep_their_number_after_drop_invalid_rows(backend):
+    library = LIBRARIES[backend]
+    column = library.Column(float, [library.Check.gt(0, n_failure_cases=1), at_most(9, action="fail")])
+    data = both_backends(pd.DataFrame({"x": [-1.0, 20, -2, -3, 1, 30]}))[backend]
+    if backend == "pandas":
+        column.checks[0].n_failure_cases = None  # pandera drops only the cases that it lists
+    assert flagged(library.DataFrameSchema({"x": column}, drop_invalid_rows=True), data) == [1, 5]
+
+
+@backends
+def test_ignore_na_false_fails_or_drops_a_missing_value(backend):
+    library, data = LIBRARIES[backend], both_backends(pd.DataFrame({"x": [1, np.nan, 2]}))[backend]
+
+    def schema(**options):
+        column = library.Column(float, at_most(9, ignore_na=False, **options), nullable=True)
+        return library.DataFrameSchema.from_yaml(library.DataFrameSchema({"x": column}).to_yaml())
+
+    assert pandera_findings(schema(), data) == [(1, "x", "x is missing")]
+    assert schema(drop=True).validate(data)["x"].to_list() == [1, 2]
+
+
+def test_raise_warning_turns_any_action_into_a_warning():
+    check = outlier_rules({"rules": {"weight": {"method": "range", "max": 9, "action": "clip"}}}, drop=True)
+    check.raise_warning = True
+    with pytest.warns(SchemaWarning, match="weight 60 is above"):
+        assert pa.DataFrameSchema(checks=check).validate(orders()).equals(orders())
+
+
+class Named(Orders):
+    class Config:
+        name = "orders"
+        strict = "filter"
+
+
+class Extended(add_rules(Named, {"rules": {"weight": "iqr"}})):
+    shop: str
+
+
+def test_a_model_with_rules_keeps_its_config_and_can_be_pickled():
+    model = pickle.loads(pickle.dumps(add_rules(Named, {"rules": {"weight": "iqr"}})))
+    assert (model.to_schema().name, model.to_schema().strict) == ("orders", "filter")
+    assert flagged(model, orders()) == flagged(Extended, orders()) == [7]
+    assert pickle.loads(pickle.dumps(Extended)) is Extended
+
+
+def test_add_rules_replaces_rules_of_the_same_name_but_not_inline_ones():
+    both, weight, old = oc.load(RULES), oc.load({"rules": {"weight": "iqr"}}), orders()
+    new = old.assign(weight=old["weight"] + 1000)
+    first = add_rules(pa.DataFrameSchema(checks=at_most(1398, column="id")), both, both.fit(old))
+    schema = add_rules(first, weight, weight.fit(new))
+    assert flagged(schema, new) == [3, 7, 399]
+    assert flagged(first, old) == [3, 7, 399]
+    assert flagged(add_rules(schema, {"rules": {"id": {"method": "range", "min": 0}}}), new) == [3, 7, 399]
+
+
+def test_levels_of_a_multiindex_in_rows_and_columns():
+    index = pa.MultiIndex([pa.Index(int, name="id"), pa.Index(float, at_most(9), name="weight")])
+    assert flagged(pa.DataFrameSchema(index=index), orders().set_index(["id", "weight"])) == ["(1007, 60.0)"]
+    schema = pa.DataFrameSchema({("a", "w.*"): pa.Column(float, at_most(9), regex=True)})
+    assert flagged(schema, pd.concat({"a": orders()[["weight"]]}, axis=1)) == [7]
+
+
+@pytest.mark.parametrize("script_type", ["schema", "model"])
+def test_to_script_is_refused_by_name(script_type):
+    for schema in (oc.load(RULES).to_pandera(), pa.DataFrameSchema({"x": pa.Column(float, at_most(9))})):
+        with pytest.raises(oc.ConfigError, match="to_script cannot write outlier rules"):
+            schema.to_script(script_type=script_type)
+
+
+def test_other_backends_are_refused_by_name():
+    library = pytest.importorskip("pandera.pyarrow")
+    with pytest.raises(SchemaError, match=r"pandera\.pandas and pandera\.polars only"):
+        library.DataFrameSchema({"x": library.Column(float, at_most(9))}).validate(
+            pyarrow.table({"x": [1.0]})
+        )

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pandera.pandas as pa
+import pandera.polars as pap
 import polars as pl
 import pytest
 from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
@@ -60,9 +61,7 @@ def test_max_removed_counts_rows_over_all_rules(backend):
     assert (
         len(reloaded(rules({}, max_removed=2).to_pandera(backend=backend, drop=True)).validate(data)) == 398
     )
-    with pytest.raises(
-        SchemaErrors, match="2 of 400 rows would be removed, more than max_removed 1"
-    ) as caught:
+    with pytest.raises(SchemaErrors, match="2 of 400 rows were removed, more than max_removed 1") as caught:
         reloaded(rules({}, max_removed=1).to_pandera(backend=backend, drop=True)).validate(data, lazy=True)
     assert sorted(caught.value.failure_cases["index"]) == [3, 7]
 
@@ -94,3 +93,34 @@ def test_a_blanked_cell_must_suit_the_users_column():
         add_rules(pa.DataFrameSchema({"weight": pa.Column(float)}), blanking).validate(orders())
     nullable = add_rules(pa.DataFrameSchema({"weight": pa.Column(float, nullable=True)}), blanking)
     assert nullable.validate(orders())["weight"].isna().sum() == 1
+
+
+@pytest.mark.filterwarnings("ignore::pandera.errors.SchemaWarning")
+@pytest.mark.parametrize(
+    ("action", "own"),
+    [
+        ("blank", pa.DataFrameSchema({"x.*": pa.Column(float, regex=True)})),
+        ("blank", pap.DataFrameSchema({"x": pap.Column(float)})),
+        ("clip", pa.DataFrameSchema({"x": pa.Column(float)}, unique=["x"])),
+        ("clip", pa.DataFrameSchema(checks=pa.Check(lambda rows: rows["x"] == rows["copy"]))),
+        ("drop", pa.DataFrameSchema(checks=pa.Check(lambda rows: len(rows) == 5))),
+    ],
+)
+def test_a_frame_that_breaks_the_users_schema_is_never_returned(action, own):
+    data = pd.DataFrame({"x": [1.0, 2, 3, 290, 301]}).eval("copy = x")
+    data = pl.from_pandas(data) if isinstance(own, pap.DataFrameSchema) else data
+    own.validate(data)
+    with pytest.raises(SchemaError):
+        add_rules(own, {"rules": {"x": {"method": "range", "max": 9, "action": action}}}, drop=True).validate(
+            data
+        )
+
+
+@pytest.mark.filterwarnings("ignore::pandera.errors.SchemaWarning")
+@pytest.mark.parametrize(("inplace", "left"), [(True, [2, 9]), (False, [1, 50])])
+def test_parsers_run_once_and_inplace_repairs_the_callers_frame(inplace, left):
+    own = pa.DataFrameSchema({"x": pa.Column(float, parsers=pa.Parser(lambda x: x * 2))})
+    schema = add_rules(own, {"rules": {"x": {"method": "range", "max": 9, "action": "clip"}}})
+    data = pd.DataFrame({"x": [1.0, 50]})
+    assert schema.validate(data, inplace=inplace)["x"].to_list() == [2, 9]
+    assert data["x"].to_list() == left

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.methods import METHODS, Fence
+from outlier_checks.methods import METHODS
 from tests.integrations.helpers import (
     gx_findings,
     in_new_process,
@@ -35,16 +35,23 @@ ROWS = 1500
 
 @functools.cache
 def halves(table):
-    """History and batch, from all over the table. One value is planted, for the most cautious method."""
+    """History and batch, from all over the table. A number and a word are planted."""
     rows = pl.read_parquet(shared_path(f"tables/{table}.parquet")).sample(2 * ROWS, shuffle=True, seed=1)
-    batch, column = rows.tail(ROWS), TABLES[table]["pair"][0]
-    return rows.head(ROWS), batch.with_columns(batch[column].clone().scatter(5, 40 * batch[column].max()))
+    batch, column, word = rows.tail(ROWS), TABLES[table]["pair"][0], TABLES[table]["by"][1]
+    number = batch[column].clone().scatter(5, 40 * batch[column].max())
+    return rows.head(ROWS), batch.with_columns(number, batch[word].cast(pl.String).clone().scatter(6, "typo"))
 
 
 def rules_for(table, method):
     shape, kind = TABLES[table], METHODS[method]
     pair, own = shape["pair"], {"method": method} | ({"max": shape["max"]} if method == "range" else {})
-    if not issubclass(kind, Fence):
+    if method == "category":
+        return {"word": own | {"column": shape["by"][1]}}
+    if kind.needs_order:
+        return {"along": own | {"column": pair[0], "order": shape["order"]}}
+    if method == "relation":
+        return {"chosen": own | {"column": pair[0]}, "given": own | {"column": pair[0], "given": pair[1:]}}
+    if not kind.has_bounds:
         own |= {"columns": pair[: kind.most_columns]}
         return {"together": own, "grouped": own | {"by": shape["by"][0], "min_rows": ROWS * 35 // 100}}
     rules = {
@@ -150,7 +157,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_stock_checks_give_the_verdict_of_run_on_awkward_columns(name):
+def test_awkward_columns_get_the_findings_of_run(name):
     data, checks = AWKWARD[name].to_frame("x"), oc.load({"rules": {"x": {"method": "range", "max": 0.1}}})
     expected = run_findings(checks, data)
     assert expected

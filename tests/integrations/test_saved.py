@@ -72,14 +72,14 @@ def without_plugin(folder):
     GROUPED.to_pandera().to_yaml(folder / "frame.yaml")
     GROUPED.to_pandera(backend="polars").to_yaml(folder / "polars.yaml")
     pa.DataFrameSchema({"weight": pa.Column(float, outliers("iqr"))}).to_yaml(folder / "column.yaml")
-    PLAIN.to_pandera(baseline).to_yaml(folder / "plain.yaml")
+    PLAIN.to_pandera(baseline, stock=True).to_yaml(folder / "plain.yaml")
     context = new_context(folder)
     for name, checks, actions in (
         ("grouped", GROUPED, []),
         ("plain", PLAIN, []),
         ("writing", PLAIN, [WriteRunFolder(folder="run")]),
     ):
-        suite = context.suites.add(checks.to_gx(baseline if checks is PLAIN else None, name=name))
+        suite = context.suites.add(checks.to_gx(baseline if checks is PLAIN else None, name=name, stock=True))
         definition = gx.ValidationDefinition(name=name, data=frame_definition(context), suite=suite)
         definitions = [context.validation_definitions.add(definition)]
         context.checkpoints.add(gx.Checkpoint(name=name, validation_definitions=definitions, actions=actions))
@@ -109,13 +109,13 @@ def test_plain_frozen_fences_need_no_plugin(without_plugin):
 def test_a_suite_that_gx_emptied_keeps_failing(without_plugin, folder):
     result = validate(new_context(folder).suites.get("grouped"), orders().iloc[8:])
     assert not result.success
-    assert "has lost the outlier rules 'amount'" in exception_of(result.results[0])
+    assert "has lost the outlier rules 'amount', 'batch checks'" in exception_of(result.results[0])
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('{"format_version": 1', '{"format_version": 2', "Upgrade outlier-checks"),
+        ('{"format_version": 2', '{"format_version": 3', "Upgrade outlier-checks"),
         ('"settings"', '"x"', "damaged"),
     ],
 )
@@ -138,3 +138,21 @@ def test_importing_the_package_changes_nothing_else():
         "assert not {'pandera', 'great_expectations', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("library", "removal"),
+    [
+        ("pandera", "import pandera.api.checks as m; del m.Check.registry_name"),
+        ("gx", "import great_expectations.expectations.expectation as m; del m._format_map_output"),
+    ],
+)
+def test_a_library_that_lacks_a_private_name_is_refused(library, removal, tmp_path):
+    code = f"""{removal}
+import json
+try:
+    import outlier_checks.{library}
+except ImportError as error:
+    print(json.dumps(str(error)))
+"""
+    assert "pip install --upgrade outlier-checks" in in_new_process(code, tmp_path)

@@ -1,20 +1,31 @@
-"""Our expectations. They declare no metrics: `validation` hands the batch to the engine."""
+"""Our expectations. They declare no metrics: `Validation` runs the rules on the batch."""
 
+import logging
 from typing import Any, ClassVar
 
-from great_expectations.compatibility import pydantic
+from great_expectations import expectations as gxe
 from great_expectations.expectations.expectation import BatchExpectation, Expectation
 from great_expectations.render import LegacyDiagnosticRendererType, LegacyRendererType
 from great_expectations.render.renderer.renderer import renderer
 from great_expectations.render.renderer_configuration import RendererValueType
 
-from outlier_checks.integrations.gx import rendering
-from outlier_checks.integrations.gx.results import validate_rule
-from outlier_checks.integrations.gx.validation import run_all, validation_of
-from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.common.errors import ConfigError
+from outlier_checks.engine.gate import Verdict
+from outlier_checks.integrations.gx import internals, rendering
+from outlier_checks.integrations.gx.flagged_rows import rule_result
+from outlier_checks.integrations.gx.validation import Validation
+from outlier_checks.integrations.rule_sets import engine_of, is_batch_checks
+from outlier_checks.integrations.serialization import deserialize
+
+_log = logging.getLogger("outlier_checks")
+
+GUARDED = "outlier_checks_guards"
+_NEEDED_IMPORT = "import outlier_checks.gx before loading this suite"
+_INCIDENT_LABELS = ("check", "column", "action")
+_INCIDENT_VALUES = ("segment", "value", "lower", "upper", "reason")
 
 
-class ShowsErrorsAsText:
+class _ShowsErrorsAsText:
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
     def _diagnostic_unexpected_statement_renderer(
@@ -26,109 +37,178 @@ class ShowsErrorsAsText:
         return super()._diagnostic_unexpected_statement_renderer(result=result)  # type: ignore[misc]
 
 
-class RunsRule(ShowsErrorsAsText):
-    """For an expectation that may stand for a rule. Where it does not, its base class does the work."""
+class _OurExpectation(_ShowsErrorsAsText):
+    """Connects GX's hooks to the methods below, which each of our expectations fills in."""
 
-    def packed_rule(self) -> str | None:
+    def _sign_up(self, validation: Validation, result_format: dict[str, Any]) -> None:
         raise NotImplementedError
+
+    def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def _sentence(cls, kwargs: dict[str, Any]) -> str:
+        raise NotImplementedError
+
+    @classmethod
+    def _content(cls, kwargs: dict[str, Any]) -> list[Any]:
+        return [rendering.text(cls._sentence(kwargs))]
 
     def get_validation_dependencies(
         self: Any, execution_engine: Any = None, runtime_configuration: Any = None
     ) -> Any:
-        if not (packed := self.packed_rule()):
-            return super().get_validation_dependencies(execution_engine, runtime_configuration)  # type: ignore[misc]
         if execution_engine:
-            validation_of(execution_engine, self.batch_id).announced[packed] = None
+            result_format = internals.result_format(self, runtime_configuration)
+            self._sign_up(Validation.of(runtime_configuration), result_format)
         return Expectation.get_validation_dependencies(self, execution_engine, runtime_configuration)
 
     def _validate(
         self: Any, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None
     ) -> Any:
-        if not (packed := self.packed_rule()):
-            return super()._validate(metrics, runtime_configuration, execution_engine)  # type: ignore[misc]
-        result_format = self._get_result_format(runtime_configuration)
-        return validate_rule(packed, self.mostly, result_format, execution_engine, self.batch_id)
+        runs = Validation.of(runtime_configuration).runs(execution_engine, self.batch_id)
+        return self._result(runs, internals.result_format(self, runtime_configuration))
 
     @classmethod
     @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
     def _prescriptive_renderer(
         cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
     ) -> Any:
-        expectation = (configuration or result.expectation_config).to_domain_obj()
-        if packed := expectation.packed_rule():
-            return rendering.rule_content(packed, expectation.mostly)
-        return super()._prescriptive_renderer(  # type: ignore[misc]
-            configuration=configuration, result=result, runtime_configuration=runtime_configuration
-        )
+        return cls._content((configuration or result.expectation_config).kwargs)
+
+    @classmethod
+    def _prescriptive_template(cls, renderer_configuration: Any) -> Any:
+        sentence = cls._sentence(renderer_configuration.kwargs)
+        renderer_configuration.add_param(name="text", param_type=RendererValueType.STRING, value=sentence)
+        renderer_configuration.template_str = "$text"
+        return renderer_configuration
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
     def _diagnostic_unexpected_table_renderer(
         cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
     ) -> Any:
-        if result and "rule" in (result.result or {}).get("details", {}):
-            return rendering.findings_content(result.result)
-        return super()._diagnostic_unexpected_table_renderer(result=result)  # type: ignore[misc]
+        return rendering.result_content(result.result or {})
 
 
-def _as_template(configuration: Any, words: str) -> Any:
-    configuration.add_param(name="text", param_type=RendererValueType.STRING, value=words)
-    configuration.template_str = "$text"
-    return configuration
-
-
-class ExpectRowsToPassOutlierRule(RunsRule, BatchExpectation):
+class ExpectRowsToPassOutlierRule(_OurExpectation, BatchExpectation):
     """Expect no row to be flagged by one outlier rule. `checks.to_gx()` makes these."""
 
-    rule: str  # packed, with its baseline
+    rule: str  # serialized, with its baseline
     column: str | None = None  # only to file the rule under its column in Data Docs
-    mostly: float = pydantic.Field(default=1, ge=0, le=1)
+    mostly: float = internals.pydantic.Field(default=1, ge=0, le=1)
 
     success_keys: ClassVar[tuple[str, ...]] = ("rule", "mostly")
 
-    def packed_rule(self) -> str:
-        return self.rule
+    def _sign_up(self, validation: Validation, result_format: dict[str, Any]) -> None:
+        validation.result_formats[self.rule] = result_format
+
+    def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
+        return rule_result(runs.of(self.rule), deserialize(self.rule).name, self.mostly, result_format)
 
     @classmethod
-    def _prescriptive_template(cls, renderer_configuration: Any) -> Any:
-        kwargs = renderer_configuration.kwargs
-        return _as_template(
-            renderer_configuration, rendering.rule_text(kwargs["rule"], kwargs.get("mostly", 1))
-        )
+    def _sentence(cls, kwargs: dict[str, Any]) -> str:
+        return rendering.rule_text(kwargs["rule"], kwargs.get("mostly", 1))
+
+    @classmethod
+    def _content(cls, kwargs: dict[str, Any]) -> list[Any]:
+        return rendering.rule_content(kwargs["rule"], kwargs.get("mostly", 1))
 
 
-class ExpectRunToPass(ShowsErrorsAsText, BatchExpectation):
-    """Expect no `fail` rule to flag a row, and the rules together to remove no more than `max_removed`."""
+class _OnWholeBatch(_OurExpectation):
+    def _sign_up(self: Any, validation: Validation, result_format: dict[str, Any]) -> None:
+        validation.whole_batch |= dict.fromkeys(self.rules)
 
-    rules: list[str]  # packed
+
+class ExpectBatchChecksToPass(_OnWholeBatch, BatchExpectation):
+    """Expect no batch check to fail the batch, or to quarantine a segment of it."""
+
+    rules: list[str]  # serialized: the rules, then the batch checks
 
     success_keys: ClassVar[tuple[str, ...]] = ("rules",)
 
-    def _validate(self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None) -> Any:
-        outcome = run_all(self.rules, execution_engine, self.batch_id)
-        most = engine_of(*self.rules).config.most_removed(outcome.rows)
-        details = {"rows": outcome.rows, "most_removed": most, "failing_rules": sorted(outcome.failing)}
-        return {
-            "success": outcome.removed <= most and not outcome.failing,
-            "result": {"observed_value": outcome.removed, "details": details},
-        }
+    def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
+        verdict = runs.of(self.rules[-1]).verdict
+        stopping = sum(each.action in ("fail", "quarantine") for each in verdict.incidents)
+        details = {"incidents": _report_incidents(verdict, result_format)}
+        return {"success": not stopping, "result": {"observed_value": stopping, "details": details}}
 
-    @staticmethod
-    def _words(rules: list[str]) -> str:
-        limit = engine_of(*rules).config.max_removed
-        share = "" if isinstance(limit, int) else " of the"
+    @classmethod
+    def _sentence(cls, kwargs: dict[str, Any]) -> str:
+        return "No batch check may fail the batch, or quarantine a segment of it."
+
+
+class ExpectRunToPass(_OnWholeBatch, BatchExpectation):
+    """Expect `checks.run` to pass: no failing batch check or `fail` rule, and `max_removed` kept."""
+
+    rules: list[str]  # serialized: the rules, then any batch checks
+
+    success_keys: ClassVar[tuple[str, ...]] = ("rules",)
+
+    def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
+        verdict = runs.of_set(self.rules).verdict
+        stats = verdict.stats
+        details = {
+            "rows": stats.input,
+            "most_removed": verdict.config.most_removed(stats.input),
+            "failing_rules": sorted(stats.failing),
+            "incidents": _report_incidents(verdict, result_format),
+        }
+        return {"success": verdict.passed, "result": {"observed_value": stats.removed, "details": details}}
+
+    @classmethod
+    def _sentence(cls, kwargs: dict[str, Any]) -> str:
+        config = engine_of(*kwargs["rules"]).config
+        limit = config.removal_limit + (" rows" if isinstance(config.max_removed, int) else " of the rows")
         return (
-            f"The outlier rules must quarantine or drop at most {limit!s}{share} rows, "
-            "and no rule with action fail may flag one."
+            f"The outlier rules must quarantine or drop at most {limit}, and no rule "
+            f"with action fail may flag one.{' No batch check may fail.' * config.batches.is_on}"
         )
 
-    @classmethod
-    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
-    def _prescriptive_renderer(
-        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
-    ) -> Any:
-        return [rendering.text(cls._words((configuration or result.expectation_config).kwargs["rules"]))]
 
-    @classmethod
-    def _prescriptive_template(cls, renderer_configuration: Any) -> Any:
-        return _as_template(renderer_configuration, cls._words(renderer_configuration.kwargs["rules"]))
+def _report_incidents(verdict: Verdict, result_format: dict[str, Any]) -> list[dict[str, Any]]:
+    """The incidents as records. A warning is also logged, since it leaves the expectation successful."""
+    hides_values = result_format.get("exclude_unexpected_values")
+    for each in verdict.incidents:
+        if each.action == "warn":
+            _log.warning("Batch check %r: %s", each.check, "fired" if hides_values else each.reason)
+    names = _INCIDENT_LABELS if hides_values else _INCIDENT_LABELS + _INCIDENT_VALUES
+    return [{name: getattr(each, name) for name in names} for each in verdict.incidents]
+
+
+def guard(names: list[str]) -> Expectation:
+    """An expectation that fails where ours are not registered, since no table has these columns.
+
+    GX leaves out the expectations that it does not know, and would pass.
+    """
+    return gxe.ExpectTableColumnsToMatchSet(
+        column_set=[_NEEDED_IMPORT, *(f"for rule {name}" for name in names)],
+        exact_match=False,
+        description=f"The outlier rules of this suite must be loaded: {_NEEDED_IMPORT}.",
+        meta={GUARDED: names},
+    )
+
+
+internals.unregister(gxe.ExpectTableColumnsToMatchSet)
+
+
+class ExpectTableColumnsToMatchSet(_ShowsErrorsAsText, gxe.ExpectTableColumnsToMatchSet):
+    """GX's own, unless `meta` marks it as a guard. A guard passes if its rules are in the validation."""
+
+    def get_validation_dependencies(
+        self, execution_engine: Any = None, runtime_configuration: Any = None
+    ) -> Any:
+        base: Any = Expectation if GUARDED in (self.meta or {}) else gxe.ExpectTableColumnsToMatchSet
+        return base.get_validation_dependencies(self, execution_engine, runtime_configuration)
+
+    def _validate(self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None) -> Any:
+        if not self.meta or GUARDED not in self.meta:
+            return super()._validate(metrics, runtime_configuration, execution_engine)
+        validation = Validation.of(runtime_configuration)
+        texts = [*validation.result_formats, *filter(is_batch_checks, validation.whole_batch)]
+        present = {deserialize(text).name for text in texts}
+        if lost := [name for name in self.meta[GUARDED] if name not in present]:
+            raise ConfigError(
+                f"The suite has lost the outlier rules {', '.join(map(repr, lost))}. GX erases them when a "
+                "suite is saved without `import outlier_checks.gx`. Compile the suite again."
+            )
+        return {"success": True, "result": {}}

@@ -1,4 +1,4 @@
-"""The query for the rows that might be flagged.
+"""A query for only the rows that might be flagged, so that the others stay in the database.
 
 It leaves out only rows that are plainly within their bounds, so whatever a database makes of NaN, text or
 32-bit floats, the verdict is the engine's. Bounds and keys travel as bound parameters.
@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from great_expectations.compatibility.sqlalchemy import sqlalchemy as sa
 
 from outlier_checks.common.arrays import Floats
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.integrations.bounds import compare_keys, has_known_bounds
+from outlier_checks.integrations.gx.internals import sa
 from outlier_checks.io.frames import as_frame
 
 Fetch = Callable[[Any], list[Any]]
@@ -29,13 +29,13 @@ _MARGIN = 1e-6  # wider than the rounding of a 32-bit float
 _LARGEST = 1e38
 
 
-def narrowed(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: str, fetch: Fetch) -> Any:
-    everything = sa.select(source)
+def suspect_rows(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: str, fetch: Fetch) -> Any:
+    """None if the database cannot tell which rows pass."""
     pairs = [(rule, name) for rule in engine.config.rules.values() for name in rule.columns]
     if len(pairs) > _MOST_COMPARISONS or not all(
         _can_compare(engine, rule, name, columns, fetch) for rule, name in pairs
     ):
-        return everything
+        return None
     can_join = dialect in _JOINS_VALUES and hasattr(sa.Values, "cte")  # an older SQLAlchemy lacks it
     joined, suspect = source, []
     for number, (rule, name) in enumerate(pairs):
@@ -45,7 +45,7 @@ def narrowed(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: s
             most = _MOST_PARAMETERS // len(pairs) // (len(texts) + 2)
             groups = _largest_groups([columns[key] for key in rule.by], texts, most, fetch)
             if not groups:
-                return everything
+                return None
             table = _bounds_table(engine, rule, name, groups, f"outlier_bounds_{number}")
             *keys, lower, upper = table.columns
             joined = joined.outerjoin(table, sa.and_(*(a == b for a, b in zip(texts, keys, strict=True))))
@@ -57,11 +57,13 @@ def narrowed(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: s
         if dialect == "sqlite":  # any column may hold text, which compares by other rules
             passes &= sa.func.typeof(columns[name]).in_(["integer", "real"])
         suspect.append(sa.case((columns[name].is_(None), 0), (passes, 0), else_=1) == 1)
-    return everything.select_from(joined).where(sa.or_(*suspect))
+    return sa.select(source).select_from(joined).where(sa.or_(*suspect))
 
 
 def _can_compare(engine: Engine, rule: Rule, name: str, columns: Mapping[str, Any], fetch: Fetch) -> bool:
-    if name in engine.config.derive or not has_known_bounds(engine, rule):
+    if rule.where or name in engine.config.derive | engine.config.missing_values:
+        return False  # the database could not count the rows that are judged
+    if not has_known_bounds(engine, rule):
         return False
     if not compare_keys(engine, rule, name).limits.unit.is_plain:
         return False

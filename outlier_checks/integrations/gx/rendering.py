@@ -1,13 +1,13 @@
-"""Our rows in Data Docs. GX escapes a template's parameters and nothing else, so all text goes in as one."""
+"""Our expectations in Data Docs. GX escapes only the parameters of a template, so all text is a parameter."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from great_expectations.render import CollapseContent, RenderedStringTemplateContent, RenderedTableContent
 
-from outlier_checks.integrations.bounds import has_known_bounds, rule_of
-from outlier_checks.integrations.serialization import engine_of
-from outlier_checks.integrations.wording import known_bounds, sentence
+from outlier_checks.integrations.bounds import has_known_bounds
+from outlier_checks.integrations.descriptions import describe_rule, known_bounds
+from outlier_checks.integrations.rule_sets import engine_of, rule_of
 
 _MOST_REASONS = 20
 
@@ -23,18 +23,18 @@ def text(words: object, classes: str = "") -> Any:
     )
 
 
-def rule_text(packed: str, mostly: float) -> str:
-    rule = rule_of(packed)
+def rule_text(saved: str, mostly: float) -> str:
+    rule = rule_of(saved)
     name = "" if rule.columns == (rule.name,) else f"{rule.name}: "
     share = f", for at least {mostly * 100:g}% of rows" if 0 < mostly < 1 else ""
-    return f"{name}{sentence(packed)}{share}. Action: {rule.action}."
+    return f"{name}{describe_rule(saved)}{share}. Action: {rule.action}."
 
 
-def rule_content(packed: str, mostly: float) -> list[Any]:
+def rule_content(saved: str, mostly: float) -> list[Any]:
     """The sentence, and the bounds of the groups."""
-    content, rule = [text(rule_text(packed, mostly))], rule_of(packed)
-    for column in rule.columns if rule.by and has_known_bounds(engine_of(packed), rule) else ():
-        bounds, groups = known_bounds(packed, column)
+    content, rule = [text(rule_text(saved, mostly))], rule_of(saved)
+    for column in rule.columns if rule.by and has_known_bounds(engine_of(saved), rule) else ():
+        bounds, groups = known_bounds(saved, column)
         rows = [(group, lower or "", upper or "", f"{rows:,}") for group, lower, upper, rows in bounds.rows()]
         shown = [_table(["Group", "Lower", "Upper", "Baseline rows"], rows)]
         if groups >= len(bounds):
@@ -46,9 +46,13 @@ def rule_content(packed: str, mostly: float) -> list[Any]:
     return content
 
 
-def findings_content(result: dict[str, Any]) -> list[Any] | None:
+def result_content(result: dict[str, Any]) -> list[Any] | None:
+    """The note and the first reasons of a rule, or the incidents and failures of a batch."""
     details = result.get("details", {})
     content = [text(f"This rule {details['note']}.")] if details.get("note") else []
+    if incidents := details.get("incidents", [])[:_MOST_REASONS]:
+        rows = [(each["check"], each["action"], each.get("reason", "")) for each in incidents]
+        content.append(_table(["Check", "Action", "Reason"], rows))
     if findings := details.get("findings", [])[:_MOST_REASONS]:
         reasons = [(_place(finding), finding["reason"]) for finding in findings]
         first = 0 if reasons[0][0] else 1  # a table with no key has no way to name a row

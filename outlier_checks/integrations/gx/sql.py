@@ -1,92 +1,149 @@
-"""Rules on GX's SQL engine. The database sets aside the rows that surely pass; our engine judges the rest."""
+"""A batch of GX's SQL engine. Its rows are streamed through the run loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from great_expectations.compatibility.sqlalchemy import sqlalchemy as sa
+import polars as pl
 
 from outlier_checks.common.errors import DataError, missing_columns
-from outlier_checks.integrations.gx.pushdown import narrowed
-from outlier_checks.integrations.outcome import Outcome, judge_parts
-from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.config.config import Config
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.engine.gate import Verdict
+from outlier_checks.integrations.gx.flagged_rows import BatchRun, FlaggedRows, list_flagged
+from outlier_checks.integrations.gx.internals import loaded_batch, sa
+from outlier_checks.integrations.gx.pushdown import suspect_rows
 from outlier_checks.io.frames import Frame, as_frame
+from outlier_checks.io.frames.source import FrameSource
+from outlier_checks.pipeline.run import Run
 
 MOST_ROWS_READ_WHOLE = 5_000_000
-_PART_ROWS = 100_000
+CHUNK_ROWS = 100_000
 
 
-class SqlTable:
+def own_name(name: str, names: Sequence[str]) -> str | None:
+    """The column of a table that a name stands for. As in GX's own expectations, letter case may differ."""
+    alike = [name] if name in names else [own for own in names if own.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+class SqlBatch:
     def __init__(self, execution_engine: Any, batch_id: str | None) -> None:
         self._execution_engine = execution_engine
         records = execution_engine.get_domain_records({"batch_id": batch_id})
         self._records = records.subquery() if isinstance(records, sa.Select) else records
-        with execution_engine.get_connection() as connection:
+        with self._execution_engine.get_connection() as connection:
             empty = connection.execute(sa.select(sa.text("*")).select_from(self._records).limit(0))
             self._names = list(empty.keys())
             empty.close()
-        self._types = _boolean_columns(execution_engine, batch_id)
+        self._types = _boolean_columns(loaded_batch(execution_engine, batch_id))
 
-    def has(self, name: str) -> bool:
-        return name in self._names
+    def default_key(self, key: list[str]) -> list[str]:
+        return [name for name in key if own_name(name, self._names)]
 
-    def judge(self, family: Sequence[str], shown: list[str], most: int | None) -> Outcome:
-        engine = engine_of(*family)
-        names = list(dict.fromkeys([*engine.config.rule_inputs, *shown]))
-        source = self._source(names)
-        columns = dict(zip(names, source.columns, strict=True))
+    def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+        config = engine.config
+        names = [*config.run_inputs, *(name for each in wanted.values() for name in each.columns)]
+        names += [name for name in engine.hashed_columns if own_name(name, self._names)]
+        # A decision in the ledger may rest on any column of its row.
+        names = self._all_names(names) if _has_ledger(config) else list(dict.fromkeys(names))
+        table, suspects = self._select(names), None
+        columns = dict(zip(names, table.columns, strict=True))
         if not engine.can_stream:
-            return judge_parts(engine, self._whole(source, names), shown, most)
-        query = narrowed(engine, source, columns, self._execution_engine.dialect_name, self._fetch)
-        outcome = judge_parts(engine, self._parts(query, names, _PART_ROWS), shown, most)
-        # Most rows never left the database, so it does the counting.
-        judged = [name for rule in engine.config.rules.values() for name in rule.columns]
-        present = sa.func.count(*(columns[name] for name in judged if len(judged) == 1 and name in columns))
-        [(rows, values)] = self._fetch(sa.select(sa.func.count(), present).select_from(source))
-        outcome.rows, outcome.missing = rows, rows - values
-        return outcome
+            self._refuse_if_large(table)
+        elif not config.batches.is_on and not _has_ledger(config):  # both need the rows that pass too
+            suspects = suspect_rows(engine, table, columns, self._execution_engine.dialect_name, self._fetch)
+        query, size = sa.select(table) if suspects is None else suspects, engine.can_stream and CHUNK_ROWS
+        source = _QuerySource(lambda: self._chunks(query, names, size), names, config)
+        verdict, flagged = Run(engine, source).execute(lambda chunks: list_flagged(chunks, wanted))
+        return BatchRun(
+            verdict if suspects is None else self._with_all_rows(verdict, table, columns), flagged
+        )
 
-    def frame(self) -> Any:
-        """Every row and column, for the run folder."""
-        query = sa.select(self._source(self._names))
-        return next(self._parts(query, self._names, None)).native
+    def data(self, engine: Engine) -> Any:
+        names = self._all_names(engine.config.run_inputs)
+        [frame] = self._chunks(sa.select(self._select(names)), names, 0)
+        return frame.native
 
-    def _source(self, names: list[str]) -> Any:
-        """Under plain labels of ours, so that a user's column name appears once, and quoted."""
-        if missing := [name for name in names if not self.has(name)]:
+    def _all_names(self, used: Sequence[str]) -> list[str]:
+        """Every column, named as in `used` if it is there, and then the names that the table lacks."""
+        renamed = {own_name(name, self._names): name for name in used}
+        return list(dict.fromkeys([*(renamed.get(name, name) for name in self._names), *used]))
+
+    def _select(self, names: list[str]) -> Any:
+        """Under plain labels of ours, so that a user's column name appears once in the SQL, and quoted."""
+        own = [own_name(name, self._names) for name in names]
+        if missing := [name for name, found in zip(names, own, strict=True) if found is None]:
             raise missing_columns(missing, self._names, "The table")
-        columns = [
-            sa.column(name, self._types.get(name)).label(f"c{position}")
-            for position, name in enumerate(names)
-        ]
+        columns = [sa.column(name, self._types.get(name)).label(f"c{at}") for at, name in enumerate(own)]
         return sa.select(*columns).select_from(self._records).subquery("batch")
 
-    def _whole(self, source: Any, names: list[str]) -> Iterator[Frame]:
-        [(rows,)] = self._fetch(sa.select(sa.func.count()).select_from(source))
+    def _refuse_if_large(self, table: Any) -> None:
+        [(rows,)] = self._fetch(sa.select(sa.func.count()).select_from(table))
         if rows > MOST_ROWS_READ_WHOLE:
             raise DataError(
                 f"It needs all rows at once, and the table has {rows:,}, more than the "
                 f"{MOST_ROWS_READ_WHOLE:,} that are read from SQL. Fit a baseline, or check a smaller batch."
             )
-        return self._parts(sa.select(source), names, None)
+
+    def _with_all_rows(self, verdict: Verdict, table: Any, columns: Mapping[str, Any]) -> Verdict:
+        """Adds the rows that stayed in the database to the counts. They all passed or had no value."""
+        rules, stats = verdict.config.rules, verdict.stats
+        has_value = (
+            sa.or_(*(columns[name].is_not(None) for name in each.columns)) for each in rules.values()
+        )
+        counts = (sa.func.count(sa.case((condition, 1))) for condition in has_value)
+        [(rows, *present)] = self._fetch(sa.select(sa.func.count(), *counts).select_from(table))
+        coverage = {
+            name: Coverage(checked=values, flagged=stats.coverage[name].flagged, missing=rows - values)
+            for name, values in zip(rules, present, strict=True)
+        }
+        return replace(verdict, stats=replace(stats, input=rows, coverage=coverage))
 
     def _fetch(self, query: Any) -> list[Any]:
         with self._execution_engine.get_connection() as connection:
             return connection.execute(query).fetchall()
 
-    def _parts(self, query: Any, names: list[str], size: int | None) -> Iterator[Frame]:
+    def _chunks(self, query: Any, names: list[str], size: int) -> Iterator[Frame]:
+        """At least one. With size 0, all rows in one."""
         with self._execution_engine.get_connection() as connection:
             result = connection.execute(query.execution_options(stream_results=True))
-            for rows in result.partitions(size) if size else [result.fetchall()]:
-                yield as_frame(pd.DataFrame(rows, columns=names, dtype=object))
+            yield _as_frame(result.fetchmany(size) if size else result.fetchall(), names)
+            while size and (rows := result.fetchmany(size)):
+                yield _as_frame(rows, names)
 
 
-def _boolean_columns(execution_engine: Any, batch_id: str | None) -> dict[str, Any]:
+class _QuerySource(FrameSource):
+    """Runs its query again for each pass over the rows."""
+
+    def __init__(self, chunks: Callable[[], Iterator[Frame]], names: list[str], config: Config) -> None:
+        super().__init__(_as_frame([], names), config.run_inputs, config.read)
+        self._chunks, self._inputs = chunks, config.run_inputs
+
+    def chunks(self, to_judge: bool = False) -> Iterator[Any]:
+        return self._chunks()
+
+    def columns(self) -> Iterator[pl.DataFrame]:
+        return (chunk.select(self._inputs) for chunk in self._chunks())
+
+
+def _as_frame(rows: Sequence[Any], names: list[str]) -> Frame:
+    return as_frame(pd.DataFrame(rows, columns=names, dtype=object))
+
+
+def _has_ledger(config: Config) -> bool:
+    return config.ledger.exists() if isinstance(config.ledger, Path) else bool(config.ledger)
+
+
+def _boolean_columns(batch_data: Any) -> dict[str | None, Any]:
     """SQLite returns 1 and 0 for them, which would miss the groups true and false."""
-    batch = execution_engine.batch_manager.batch_data_cache.get(batch_id)
-    if execution_engine.dialect_name != "sqlite" or not (batch and batch.source_table_name):
+    execution_engine = batch_data.execution_engine
+    if execution_engine.dialect_name != "sqlite" or not batch_data.source_table_name:
         return {}
     declared = sa.inspect(execution_engine.engine).get_columns(
-        batch.source_table_name, batch.source_schema_name
+        batch_data.source_table_name, batch_data.source_schema_name
     )
     return {each["name"]: each["type"] for each in declared if isinstance(each["type"], sa.Boolean)}

@@ -1,45 +1,94 @@
-"""The pandera Check that holds packed rules."""
+"""The pandera Check that holds saved rules, and their findings as pandera's failure cases."""
 
-import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from pandera.api.base.checks import CheckResult
 from pandera.api.checks import Check
 
 from outlier_checks.common.errors import ConfigError, DataError
-from outlier_checks.integrations.judging import judge_together
-from outlier_checks.integrations.pandera.failures import check_output, failure_cases
-from outlier_checks.integrations.serialization import unpack
-from outlier_checks.io.frames import as_frame
+from outlier_checks.engine.batch_checks.affected_rows import SEGMENT_RULE
+from outlier_checks.engine.explain.findings import SCHEMA
+from outlier_checks.integrations.pandera.internals import CHECK_OUTPUT_KEY, CheckResult
+from outlier_checks.integrations.rule_sets import (
+    RuleSet,
+    RuleSetRuns,
+    engine_of,
+    is_batch_checks,
+    unsettled_by_rule,
+)
+from outlier_checks.integrations.serialization import deserialize, on_column
+from outlier_checks.io.frames import Frame, PolarsFrame, as_frame
+from outlier_checks.io.open_data import source_of
+from outlier_checks.pipeline.run import Run
 
-# Where it is not registered, from_yaml raises with this name, so the name says what to do.
+# Where the check is not registered, from_yaml raises with this name, so the name says what to do.
 SAVED_NAME = "outlier rule (import outlier_checks.pandera before loading this schema)"
 OWN_COLUMN = "(the column that holds this check)"
 
 
-def _unused(data: Any) -> bool:
-    """pandera wants a function to compare checks by. `RuleCheck.__call__` does the work."""
-    raise TypeError("Outlier rules run on pandas and Polars data only.")
+class FrameRun:
+    """One rule set, run on one frame."""
+
+    def __init__(self, texts: RuleSet, frame: Frame) -> None:
+        engine = engine_of(*texts)
+        source = source_of(frame.native, engine.config.run_inputs, engine.config)
+        self.verdict, [chunk] = Run(engine, source).execute(list)
+        self.outcomes, self._frame = chunk.outcomes, frame
+
+    @cached_property
+    def _by_rule(self) -> dict[str, pl.DataFrame]:
+        return unsettled_by_rule(self.outcomes.findings)
+
+    def findings(self, text: str) -> pl.DataFrame:
+        """Those of one rule. Those of the batch checks are the rows of quarantined segments."""
+        name = SEGMENT_RULE if is_batch_checks(text) else deserialize(text).name
+        return self._by_rule[name] if name in self._by_rule else self.outcomes.findings.clear()
+
+    def missing_cells(self, text: str) -> pl.DataFrame:
+        """A finding for each empty cell in the columns of a rule, for `ignore_na=False`."""
+        config, parts = self.verdict.config, [SCHEMA.to_frame()]
+        names = [] if is_batch_checks(text) else config.rules[deserialize(text).name].columns
+        for column in self._frame.select(config.inputs_of(names)):
+            is_missing = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+            rows = pl.DataFrame({"row": is_missing.arg_true().cast(pl.Int64)})
+            parts.append(
+                rows.with_columns(column=pl.lit(column.name), reason=pl.lit(f"{column.name} is missing"))
+            )
+        return pl.concat(parts, how="diagonal").sort("row", maintain_order=True)
+
+
+def _unsupported(data: Any) -> bool:
+    """Stands in for the function of a check. `RuleCheck.__call__` does the work."""
+    raise TypeError("Outlier rules run with pandera.pandas and pandera.polars only.")
 
 
 class RuleCheck(Check):
     """In a DataFrameSchema our backend runs these. `__call__` serves a SeriesSchema, Index or lone Column."""
 
-    def __init__(self, rules: Sequence[str], drop: bool = False, name: str | None = None, **options: Any):
-        parts = [unpack(packed) for packed in rules]
-        if not parts:
+    def __init__(
+        self,
+        rules: Sequence[str],
+        drop: bool = False,
+        name: str | None = None,
+        builtin_rules: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
+        """`builtin_rules` are enforced by pandera's own checks, and are here for the batch checks to see."""
+        saved = [deserialize(text) for text in rules]
+        if not saved:
             raise ConfigError("An outlier check holds no rules. Compile it again from the rules file.")
-        name = name or ", ".join(part.name for part in parts).replace(OWN_COLUMN, "outliers")
-        options.setdefault("raise_warning", all(part.rule.get("action") == "warn" for part in parts))
+        name = name or ", ".join(each.name for each in saved).replace(OWN_COLUMN, "outliers")
+        options.setdefault("raise_warning", all((each.rule or {}).get("action") == "warn" for each in saved))
         # A statistic called "name" keeps a column's check out of the flat YAML form, which pandera skips
-        # without a word where the check is not registered.
+        # silently where the check is not registered.
         statistics = {"name": name, "drop": drop, "rules": list(rules)}
-        super().__init__(_unused, name=name, statistics=statistics, **options)
+        if builtin_rules:
+            statistics["builtin_rules"] = list(builtin_rules)
+        super().__init__(_unsupported, name=name, statistics=statistics, **options)
 
     @property
     def registry_name(self) -> str:
@@ -50,43 +99,70 @@ class RuleCheck(Check):
         return (self.statistics or {})["rules"]
 
     @property
+    def builtin_rules(self) -> list[str]:
+        return (self.statistics or {}).get("builtin_rules", [])
+
+    @property
     def drops(self) -> bool:
-        return bool(self.statistics and self.statistics["drop"])
+        return (self.statistics or {})["drop"]
 
-    def packs(self, column: object = None) -> list[str]:
-        """Its rules, with an inline one bound to the column that holds it."""
-        return [_bound(packed, column) for packed in self.rules]
+    def rules_on(self, column: object) -> list[str]:
+        """Its rules, with an inline one bound to the column that holds the check."""
+        if deserialize(self.rules[0]).name != OWN_COLUMN:
+            return self.rules
+        if column is None:
+            raise ConfigError(
+                "An inline outlier rule on the whole schema needs column= or columns=. Give one, or put the "
+                "check on a Column."
+            )
+        return [on_column(self.rules[0], str(column))]
 
-    def __call__(self, check_obj: Any, column: str | None = None) -> CheckResult:
+    def __call__(self, check_obj: Any, column: str | None = None) -> Any:
         data, label = check_obj, column
         if isinstance(data, pd.Series):
             label = "value" if data.name is None else data.name
             data = data.to_frame(label)
-        frame, packs = as_frame(data), self.packs(label)
-        found = []
-        for packed, judged in judge_together(packs, frame).items():
-            if isinstance(judged, DataError):
-                raise judged
-            found.append(judged.findings(unpack(packed).name))
+        if not isinstance(data, pd.DataFrame | pl.DataFrame | pl.LazyFrame):
+            return _unsupported(data)
+        frame, texts = as_frame(data), self.rules_on(label)
+        runs = RuleSetRuns([*texts, *self.builtin_rules], lambda members: FrameRun(members, frame))
+        found = [runs.of(text).findings(text) for text in texts]
+        if not self.raise_warning:
+            found = [each.filter(pl.col("action") != "warn") for each in found]
+        if not self.ignore_na:
+            found += [runs.of(text).missing_cells(text) for text in texts]
+        for text in filter(is_batch_checks, texts):
+            if reasons := [each.reason for each in runs.of(text).verdict.incidents if each.action == "fail"]:
+                raise DataError("; ".join(reasons))  # no row can stand for an incident
         findings = pl.concat(found).sort("row", maintain_order=True)
         output, passed = check_output(frame, findings), findings.is_empty()
         if isinstance(output, pd.Series):
             return CheckResult(output, np.bool_(passed), check_obj, failure_cases(frame, findings))
         # On Polars, pandera pairs failure cases with failing rows one to one.
-        reasons = findings.group_by("row", maintain_order=True).agg(pl.col("reason").str.join(" | "))
-        cases = reasons.lazy().select(failure_case="reason")
+        by_row = findings.group_by("row", maintain_order=True).agg(pl.col("reason").str.join(" | "))
+        cases = by_row.lazy().select(failure_case="reason")
         return CheckResult(output.lazy(), pl.LazyFrame({"passed": [passed]}), check_obj, cases)
 
 
-@lru_cache(maxsize=1024)
-def _bound(packed: str, column: object) -> str:
-    if unpack(packed).name != OWN_COLUMN:
-        return packed
-    if column is None:
-        raise ConfigError(
-            "An inline outlier rule on the whole schema needs column= or columns=. Give one, or put the "
-            "check on a Column."
-        )
-    tree = json.loads(packed)
-    tree["name"], tree["rule"]["columns"] = str(column), [str(column)]
-    return json.dumps(tree)
+def failure_cases(frame: Frame, findings: pl.DataFrame) -> Any:
+    """`column`, `index` and `failure_case` of each finding. The index is a label, or on Polars a position."""
+    cases = findings.select("column", index=pl.col("row").cast(pl.Int32), failure_case="reason")
+    if isinstance(frame, PolarsFrame):
+        return cases
+    labels = None  # an incident has no row
+    if not findings["row"].has_nulls():
+        labels = frame.native.index.take(findings["row"].to_numpy())
+    if isinstance(labels, pd.MultiIndex):
+        labels = labels.to_flat_index().map(str)  # as pandera shows them
+    table = frame.convert(cases.drop("index"))
+    table.insert(1, "index", labels)
+    return table
+
+
+def check_output(frame: Frame, findings: pl.DataFrame) -> Any:
+    """Whether each row passes."""
+    passes = np.ones(len(frame), bool)
+    passes[findings["row"].drop_nulls().to_numpy()] = False
+    if isinstance(frame, PolarsFrame):
+        return pl.DataFrame({CHECK_OUTPUT_KEY: passes})
+    return pd.Series(passes, index=frame.native.index, copy=False)

@@ -1,137 +1,162 @@
 """What each action means in pandera: an error, a warning, a repair or a dropped row."""
 
-import copy
 import logging
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors, SchemaWarning
+from pandera.errors import SchemaError, SchemaErrorReason, SchemaWarning
 
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.rounding import counted
 from outlier_checks.config.rule import REPAIRS
-from outlier_checks.integrations.bounds import rule_of
-from outlier_checks.integrations.judging import Judged, judge_together
-from outlier_checks.integrations.pandera.check import RuleCheck
-from outlier_checks.integrations.pandera.failures import check_output, failure_cases, message
-from outlier_checks.integrations.pandera.placement import Placed
+from outlier_checks.integrations.descriptions import describe_rule
+from outlier_checks.integrations.pandera.check import FrameRun, RuleCheck, check_output, failure_cases
+from outlier_checks.integrations.rule_sets import RuleSetRuns, is_batch_checks, rule_of
+from outlier_checks.integrations.serialization import deserialize
 from outlier_checks.io.frames import Frame
 
 _log = logging.getLogger("outlier_checks")
+
+_REASONS_IN_MESSAGE = 5
+_REMOVING = ("quarantine", "drop")
+
+
+class SchemaRule(NamedTuple):
+    """One rule, or the batch checks, as a schema holds it."""
+
+    text: str
+    check: RuleCheck
+    number: int  # of the check, among those of its schema or column
+    drops: bool
 
 
 class Enforcement:
     """The rules of a schema on one frame."""
 
-    def __init__(self, schema: Any, frame: Frame, placed: list[Placed]) -> None:
-        self._schema, self._frame, self._placed = schema, frame, placed
-        self._judged = judge_together([each.packed for each in placed], frame)
-        # For each family, the rules that change the data: a check with raise_warning only warns.
-        self._acting: dict[Judged, list[Placed]] = {}
-        for each in placed:
-            if isinstance(judged := self._judged[each.packed], Judged) and not each.check.raise_warning:
-                self._acting.setdefault(judged, []).append(each)
+    def __init__(
+        self, schema: Any, frame: Frame, rules: list[SchemaRule], input_rows: Callable[[], pl.Series | None]
+    ) -> None:
+        """`input_rows` gives each row's position in the caller's frame, if pandera has dropped some."""
+        self._schema, self._frame, self._rules, self._input_rows = schema, frame, rules, input_rows
+        builtin = [text for each in rules if is_batch_checks(each.text) for text in each.check.builtin_rules]
+        self._runs = RuleSetRuns([*(each.text for each in rules), *builtin], lambda ts: FrameRun(ts, frame))
 
     def errors(self) -> list[SchemaError]:
-        """Warnings are given on the way."""
-        errors = [error for each in self._placed for error in self._errors_of(each)]
-        for judged, acting in self._acting.items():
-            errors += self._too_many_removed(judged, acting)
+        """Also issues the warnings."""
+        errors, all_ran = [], True
+        for rule in sorted(self._rules, key=lambda each: is_batch_checks(each.text)):
+            try:
+                errors += self._errors_of(rule, self._runs.of(rule.text))
+            except DataError as cause:
+                if all_ran or not is_batch_checks(rule.text):  # else a rule has given the same cause
+                    errors.append(self._error(rule, str(cause), str(cause), SchemaErrorReason.CHECK_ERROR))
+                    errors[-1].__cause__ = cause
+                all_ran = False
         return errors
 
-    def output(self) -> tuple[Any, list[SchemaError]]:
-        """The frame after repairs and drops, and what the repairs broke in the user's own columns."""
-        frame, keep, repaired = self._frame, np.ones(len(self._frame), bool), set()
-        for judged, acting in self._acting.items():
-            outcomes = judged.verdict_of([rule_of(each.packed).name for each in acting])
-            frame, keep = outcomes.repaired(frame), keep & outcomes.is_clean
-            repaired |= {repair.column for repair in outcomes.repairs}
+    def output(self) -> tuple[Frame, np.ndarray]:
+        """Every row after the repairs, and whether to keep it. Call it only if there are no errors."""
+        frame, keep = self._frame, np.ones(len(self._frame), bool)
+        for run in dict.fromkeys(self._runs.of(each.text) for each in self._rules):
+            frame = run.outcomes.repaired(frame)
+        for run in dict.fromkeys(self._runs.of(each.text) for each in self._rules if each.drops):
+            keep &= run.outcomes.is_clean
+        for rule in self._rules:
+            if rule.drops and not rule.check.ignore_na and not rule.check.raise_warning:
+                keep[self._runs.of(rule.text).missing_cells(rule.text)["row"].to_numpy()] = False
         if not keep.all():
             _log.info("Outlier rules dropped %d of %d rows.", len(keep) - keep.sum(), len(keep))
-            frame = frame.filter(keep)
-        return frame.native, [error for name in repaired for error in self._recheck(name, frame.native)]
+        return frame, keep
 
-    def _errors_of(self, placed: Placed) -> Iterator[SchemaError]:
-        judged, rule = self._judged[placed.packed], rule_of(placed.packed)
-        if isinstance(judged, DataError):
-            error = self._error(placed, str(judged), str(judged), SchemaErrorReason.CHECK_ERROR)
-            error.__cause__ = judged
-            yield error
+    def _errors_of(self, rule: SchemaRule, run: FrameRun) -> Iterator[SchemaError]:
+        name = deserialize(rule.text).name
+        if is_batch_checks(rule.text):
+            yield from self._incidents(rule, run)
+        elif note := run.verdict.stats.coverage[name].warning:
+            _warn(f"Rule {name!r} {note}.")
+        if not rule.check.ignore_na and len(missing := run.missing_cells(rule.text)):
+            if rule.check.raise_warning:
+                _warn(self._message(rule, missing))
+            elif not rule.drops:
+                yield self._failure(rule, missing)
+        if (findings := run.findings(rule.text)).is_empty():
             return
-        if note := judged.rule_results[rule.name].coverage.warning:
-            _warn(f"Rule {rule.name!r} {note}.")
-        findings = judged.findings(rule.name)
-        if findings.is_empty():
-            return
-        if rule.action == "warn" or placed.check.raise_warning:
-            _warn(message(placed.packed, findings))
-            return
-        if placed.drops and rule.action != "fail":
-            return
-        if rule.action in REPAIRS:
-            is_repaired = findings["action"] == rule.action
-            if is_repaired.any():
-                _warn(message(placed.packed, findings.filter(is_repaired), f"({rule.action}) repaired"))
-            findings = findings.filter(~is_repaired)
-        if len(findings):
-            yield self._failure(placed, findings, message(placed.packed, findings))
+        if len(warned := _with_action(findings, "warn")):
+            _warn(self._message(rule, warned))
+        if not rule.drops and len(repaired := _with_action(findings, *REPAIRS)):
+            _warn(self._message(rule, repaired, f"({repaired['action'][0]}) repaired"))
+        too_many = run.verdict.too_many_removed if rule.drops else None
+        failing = ("fail",) if rule.drops and not too_many else ("fail", *_REMOVING)
+        if len(failed := _with_action(findings, *failing)):
+            yield self._failure(rule, failed, f"{too_many}. " if too_many else "")
 
-    def _too_many_removed(self, judged: Judged, acting: list[Placed]) -> Iterator[SchemaError]:
-        """Past max_removed nothing is dropped, and the findings that would have gone are reported."""
-        if not (dropping := [each for each in acting if each.drops]):
-            return
-        outcomes = judged.verdict_of([rule_of(each.packed).name for each in acting])
-        removed, config = outcomes.rows - int(outcomes.is_clean.sum()), judged.engine.config
-        if removed <= config.most_removed(outcomes.rows):
-            return
-        limit = config.max_removed
-        gate = f"{removed:,} of {outcomes.rows:,} rows would be removed, more than max_removed {limit!s}."
-        for each in dropping:
-            findings = judged.findings(rule_of(each.packed).name)
-            if len(findings := findings.filter(pl.col("action").is_in(["quarantine", "drop"]))):
-                yield self._failure(each, findings, f"{gate} {message(each.packed, findings)}")
+    def _incidents(self, rule: SchemaRule, run: FrameRun) -> Iterator[SchemaError]:
+        for incident in run.verdict.incidents:
+            message = f"Batch check {incident.check!r}: {incident.reason}"
+            if incident.action == "accepted":
+                continue
+            if incident.action != "fail" or rule.check.raise_warning:
+                _warn(message)
+                continue
+            case = pl.DataFrame(
+                [(None, incident.column, incident.reason)],
+                {"row": pl.Int64, "column": pl.String, "reason": pl.String},
+                orient="row",
+            )
+            yield self._error(
+                rule, message, failure_cases(self._frame, case), SchemaErrorReason.DATAFRAME_CHECK
+            )
 
-    def _failure(self, placed: Placed, findings: pl.DataFrame, text: str) -> SchemaError:
-        shown = findings.head(placed.check.n_failure_cases or len(findings))
-        error = self._error(
-            placed, text, failure_cases(self._frame, shown), SchemaErrorReason.DATAFRAME_CHECK
-        )
+    def _failure(self, rule: SchemaRule, findings: pl.DataFrame, prefix: str = "") -> SchemaError:
+        cases = self._cases(findings.head(rule.check.n_failure_cases or len(findings)))
+        message = prefix + self._message(rule, findings)
+        error = self._error(rule, message, cases, SchemaErrorReason.DATAFRAME_CHECK)
         error.check_output = check_output(self._frame, findings)
         return error
 
-    def _error(self, placed: Placed, text: str, cases: Any, reason: SchemaErrorReason) -> SchemaError:
-        rule, check = rule_of(placed.packed), placed.check
-        is_named = isinstance(check, RuleCheck) and len(check.rules) == 1 and check.name != "outliers"
+    def _cases(self, findings: pl.DataFrame) -> Any:
+        if (positions := self._input_rows()) is not None:
+            findings = findings.with_columns(row=positions.gather(findings["row"]))
+        return failure_cases(self._frame, findings)
+
+    def _message(self, rule: SchemaRule, findings: pl.DataFrame, verb: str = "flagged") -> str:
+        """Short however many findings there are, where pandera's own message would list them all."""
+        rows = counted(findings["row"].n_unique(), "row")
+        if is_batch_checks(rule.text):
+            lines = [f"The batch checks {verb} {rows}."]
+        else:
+            lines = [f"Rule {deserialize(rule.text).name!r} {verb} {rows}: {describe_rule(rule.text)}."]
+        first = self._cases(findings.head(_REASONS_IN_MESSAGE))
+        lines += [
+            f"  row {row}: {why}" for row, why in zip(first["index"], first["failure_case"], strict=True)
+        ]
+        if len(findings) > _REASONS_IN_MESSAGE:
+            lines.append(f"  and {len(findings) - _REASONS_IN_MESSAGE:,} more findings")
+        return "\n".join(lines)
+
+    def _error(self, rule: SchemaRule, message: str, cases: Any, reason: SchemaErrorReason) -> SchemaError:
+        check = rule.check
+        columns = () if is_batch_checks(rule.text) else rule_of(rule.text).columns
+        name = check.name if len(check.rules) == 1 and check.name != "outliers" else None
         return SchemaError(
             self._schema,
             self._frame.native,
-            text,
+            message,
             failure_cases=cases,
-            check=RuleCheck(
-                [placed.packed], placed.drops, check.name if is_named else None, error=check.error
-            ),
-            check_index=placed.number,
+            check=RuleCheck([rule.text], rule.drops, name, error=check.error),
+            check_index=rule.number,
             reason_code=reason,
-            column_name=rule.columns[0] if len(rule.columns) == 1 else None,
+            column_name=columns[0] if len(columns) == 1 else None,
         )
 
-    def _recheck(self, name: str, data: Any) -> list[SchemaError]:
-        """A blanked cell must not slip past nullable=False, nor a clipped one past the user's checks."""
-        if name not in self._schema.columns:
-            return []
-        column = copy.copy(self._schema.columns[name])
-        column.checks = [
-            each for each in column.checks if all(each is not ours.check for ours in self._placed)
-        ]
-        column.parsers, column.coerce, column.drop_invalid_rows, column.default = [], False, False, None
-        try:
-            column.validate(data, lazy=True)
-        except SchemaErrors as failed:
-            return list(failed.schema_errors)
-        return []
+
+def _with_action(findings: pl.DataFrame, *actions: str) -> pl.DataFrame:
+    chosen = findings["action"].is_in(actions)
+    return findings if chosen.all() else findings.filter(chosen)
 
 
-def _warn(text: str) -> None:
-    warnings.warn(text, SchemaWarning, stacklevel=2)
+def _warn(message: str) -> None:
+    warnings.warn(message, SchemaWarning, stacklevel=2)

@@ -5,37 +5,38 @@ from functools import lru_cache
 import polars as pl
 
 from outlier_checks.config.rule import Rule
-from outlier_checks.integrations.bounds import compare_keys, has_known_bounds, rule_of, shown_bounds
-from outlier_checks.integrations.serialization import engine_of
+from outlier_checks.integrations.bounds import compare_keys, has_known_bounds, shown_bounds
+from outlier_checks.integrations.rule_sets import engine_of, rule_of
+from outlier_checks.integrations.serialization import CACHED_TEXTS
 
 MOST_GROUPS_SHOWN = 50
 
 
-def known_bounds(packed: str, column: str) -> tuple[pl.DataFrame, int]:
+def known_bounds(text: str, column: str) -> tuple[pl.DataFrame, int]:
     """The bounds of the first groups, with all rows first, and the number of groups."""
-    engine = engine_of(packed)
-    limits = compare_keys(engine, rule_of(packed), column).limits
+    engine = engine_of(text)
+    limits = compare_keys(engine, rule_of(text), column).limits
     zone = engine.config.timezone or (engine.baseline.zones.get(column) if engine.baseline else None)
     return shown_bounds(limits, zone, MOST_GROUPS_SHOWN + 1), len(limits.table) - 1
 
 
-def between(lower: str | None, upper: str | None) -> str:
+def _between(lower: str | None, upper: str | None) -> str:
     if lower is None or upper is None:
         return f"at least {lower}" if lower else f"at most {upper}" if upper else "finite"
     return f"between {lower} and {upper}"
 
 
-@lru_cache(maxsize=1024)
-def sentence(packed: str) -> str:
+@lru_cache(maxsize=CACHED_TEXTS)
+def describe_rule(text: str) -> str:
     """Such as "air_time must be between 31 and 66, by iqr (threshold 2; 4,716 baseline rows)"."""
-    engine, rule = engine_of(packed), rule_of(packed)
+    engine, rule = engine_of(text), rule_of(text)
     names, groups = _listed(rule.columns), f" for its {_listed(rule.by)}" if rule.by else ""
     source = "the baseline" if engine.baseline else "each batch"
     basis = f"fitted on {source}"
     if not rule.method.has_bounds:
         demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{groups}"
     elif has_known_bounds(engine, rule):
-        demand, basis = _known(packed, rule, groups)
+        demand, basis = _describe_bounds(text, rule, groups)
     else:
         side = "the bounds" if rule.side == "both" else f"the {rule.side} bound"
         demand = f"{names} must be within {side}{groups}"
@@ -49,11 +50,11 @@ def sentence(packed: str) -> str:
     return f"{demand}, by {rule.method.method}{f' ({details})' if details else ''}{votes}"
 
 
-def _known(packed: str, rule: Rule, groups: str) -> tuple[str, str]:
+def _describe_bounds(text: str, rule: Rule, groups: str) -> tuple[str, str]:
     demands, rows, count = [], 0, 0
     for column in rule.columns:
-        table, its_groups = known_bounds(packed, column)
-        overall = between(table["lower"][0], table["upper"][0])
+        table, its_groups = known_bounds(text, column)
+        overall = _between(table["lower"][0], table["upper"][0])
         if its_groups:
             overall = f"within the bounds{groups} (for all rows: {overall})"
         demands.append(f"{column} must be {overall}")
