@@ -22,11 +22,19 @@ from outlier_checks.store.baseline_file import Baseline
 
 if TYPE_CHECKING:
     from outlier_checks.tuning.backtest import Backtest
+    from outlier_checks.tuning.diff import Diff
 
 
 def load(rules: str | PathLike[str] | Mapping[str, Any]) -> "Checks":
     """Read a rules file, or a mapping of the same shape. Raises ConfigError with every problem in it."""
     return Checks(load_config(rules))
+
+
+def diff(old: Baseline | str | PathLike[str], new: Baseline | str | PathLike[str]) -> "Diff":
+    """Which bounds moved between two baselines, and which groups came and went."""
+    from outlier_checks.tuning.diff import diff
+
+    return diff(*(each if isinstance(each, Baseline) else Baseline.load(each) for each in (old, new)))
 
 
 class Checks:
@@ -84,9 +92,16 @@ class Checks:
         return in_library_of(source, scores, aligned=True)
 
     def backtest(
-        self, data: Any, time: str, every: str | timedelta = "1d", train: str | float | datetime = "50%"
+        self,
+        data: Any,
+        time: str | None = None,
+        every: str | timedelta | None = None,
+        train: str | float | datetime = "50%",
     ) -> "Backtest":
-        """Fit on the early batches of a history and replay the rest. `train` is a share or a date."""
+        """Fit on the early batches of a history and replay the rest. `train` is a share or a date.
+
+        `time` and `every` are by default those of `batches:`.
+        """
         from outlier_checks.tuning.backtest import backtest
 
         return backtest(self.config, data, time, every, train)

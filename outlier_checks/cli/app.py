@@ -20,9 +20,12 @@ app = typer.Typer(
 
 RulesArgument = Annotated[Path, typer.Argument(metavar="RULES", help="The YAML rules file.")]
 DataArgument = Annotated[
-    list[str], typer.Argument(metavar="DATA...", help="Files, folders or patterns that make one batch.")
+    list[str], typer.Argument(metavar="DATA...", help="Files, folders, patterns or URLs that make one batch.")
 ]
 FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder that check wrote.")]
+QueryOption = Annotated[
+    str | None, typer.Option(metavar="SQL", help="The rows to read, where DATA is a database URL.")
+]
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="In place of the baseline that the rules declare.")
 ]

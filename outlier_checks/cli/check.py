@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from outlier_checks.cli.app import BaselineOption, DataArgument, RulesArgument, app
+from outlier_checks.cli.app import BaselineOption, DataArgument, QueryOption, RulesArgument, app
 from outlier_checks.cli.terminal import echo, showing_progress
 from outlier_checks.common.errors import ConfigError
 
@@ -18,6 +18,7 @@ def check(
     data: DataArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The run folder. A rerun replaces it.")],
     baseline: BaselineOption = None,
+    query: QueryOption = None,
     as_of: Annotated[
         str | None, typer.Option(metavar="DATE", help="Fail unless the batch is of this date's period.")
     ] = None,
@@ -33,14 +34,14 @@ def check(
     """Split a batch into clean and quarantined rows, with reasons and a report."""
     from outlier_checks.checks import load
     from outlier_checks.common.locations import child, location, without_credentials
-    from outlier_checks.io.open_data import source_of
+    from outlier_checks.io.open_data import data_from_arguments, source_of
     from outlier_checks.pipeline.describe import describe
     from outlier_checks.pipeline.output import write_chunks
     from outlier_checks.pipeline.run import Run, past_of
     from outlier_checks.store.manifest import REPORT
 
     engine, folder = load(rules).engine(baseline), location(out)
-    source = source_of(data, engine.config.run_inputs, engine.config)
+    source = source_of(data_from_arguments(data, query), engine.config.run_inputs, engine.config)
     with showing_progress() as progress:
         run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))
         verdict = write_chunks(run.engine.config, source, run.execute, folder, format, report)
@@ -69,12 +70,15 @@ def fit(
     only: Annotated[
         str | None, typer.Option(metavar="SQL", help="Refit the groups that meet this, and keep the rest.")
     ] = None,
+    query: QueryOption = None,
 ) -> None:
     """Learn a baseline from history, to judge later batches by it."""
     from outlier_checks.common.locations import without_credentials
     from outlier_checks.config.load import load_config
+    from outlier_checks.io.open_data import data_from_arguments
     from outlier_checks.pipeline.fit import fit_baseline
     from outlier_checks.store.baseline_file import Baseline
+    from outlier_checks.tuning.diff import diff
 
     config = load_config(rules)
     if not (place := out or config.baseline):
@@ -87,7 +91,13 @@ def fit(
             previous = Baseline.load(known)
     with showing_progress() as progress:
         baseline, rows, notes = fit_baseline(
-            config, data, since=since, last=last, only=only, previous=previous, progress=progress
+            config,
+            data_from_arguments(data, query),
+            since=since,
+            last=last,
+            only=only,
+            previous=previous,
+            progress=progress,
         )
     baseline.save(place)
     period = " from {} to {}".format(*baseline.period) if baseline.period and not only else ""
@@ -99,3 +109,5 @@ def fit(
         echo("  Ranges and windows learn no bounds.")
     for note in notes:
         echo(f"  Note: {note}")
+    if previous:
+        echo(diff(previous, baseline).text)

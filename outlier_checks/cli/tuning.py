@@ -1,11 +1,11 @@
-"""The commands that help to choose rules: init and backtest."""
+"""The commands that help to choose rules: init, backtest and diff."""
 
 import sys
 from typing import Annotated
 
 import typer
 
-from outlier_checks.cli.app import DataArgument, RulesArgument, app
+from outlier_checks.cli.app import DataArgument, QueryOption, RulesArgument, app
 from outlier_checks.cli.terminal import echo
 
 
@@ -15,29 +15,50 @@ def init(
     read: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A read: setting, such as encoding=cp949.")
     ] = None,
+    query: QueryOption = None,
 ) -> None:
     """Print suggested rules for a table."""
+    from outlier_checks.io.open_data import data_from_arguments
     from outlier_checks.tuning.suggest import suggest_rules
 
     settings = {key: value for key, _, value in (each.partition("=") for each in read or [])}
     # A rules file is UTF-8 whatever the terminal is, and this output is usually sent to one.
-    sys.stdout.buffer.write(suggest_rules(data, settings).encode())
+    sys.stdout.buffer.write(suggest_rules(data_from_arguments(data, query), settings).encode())
 
 
 @app.command()
 def backtest(
     rules: RulesArgument,
     data: DataArgument,
-    time: Annotated[str, typer.Option(metavar="COLUMN", help="The column that dates each row.")],
-    every: Annotated[str, typer.Option(metavar="PERIOD", help="One batch: 1h, 1d, 1w, 1mo.")] = "1d",
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column that dates each row. By default as in batches."),
+    ] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="PERIOD", help="One batch: 1h, 1d, 1w, 1mo. By default as in batches."),
+    ] = None,
     train: Annotated[
         str,
         typer.Option(
             metavar="SHARE|DATE", help="The share of batches to fit on, or the first day to replay."
         ),
     ] = "50%",
+    query: QueryOption = None,
 ) -> None:
     """Fit on the early part of a history, replay the rest, and show what each rule would cost."""
     from outlier_checks.checks import load
+    from outlier_checks.io.open_data import data_from_arguments
 
-    echo(load(rules).backtest(data, time=time, every=every, train=train).text)
+    echo(load(rules).backtest(data_from_arguments(data, query), time=time, every=every, train=train).text)
+
+
+@app.command()
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD_BASELINE")],
+    new: Annotated[str, typer.Argument(metavar="NEW_BASELINE")],
+) -> None:
+    """Show which bounds moved most between two baselines, and which groups came and went."""
+    from outlier_checks.checks import diff
+
+    echo(diff(old, new).text)

@@ -1,5 +1,6 @@
 """Numbers as text with commas between thousands, put together from a table of three digits at a time."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -20,6 +21,15 @@ def _triples() -> pl.Series:
     trimmed = padded.str.strip_chars_end("0")
     ways = [plain, "-" + plain, "," + padded, "." + padded, ("." + trimmed).str.strip_suffix("."), trimmed]
     return pl.select(pl.concat(ways, rechunk=True)).to_series()
+
+
+def aligned(table: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """The lines of a text table. The first `left` columns are flush left, and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])]).rstrip()
+        for row in table
+    ]
 
 
 def percent_text(share: float, decimals: int = 0) -> str:

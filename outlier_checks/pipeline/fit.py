@@ -53,7 +53,17 @@ def fit_baseline(
     if only:
         _check_only(config, only, previous)
         config = config.with_rules(config.rules.values(), conditions=(only,))
-    source = source_of(data, config.rule_inputs, config)
+    return fit_source(config, source_of(data, config.rule_inputs, config), since, last, previous, progress)
+
+
+def fit_source(
+    config: Config,
+    source: Source,
+    since: DateLike | None = None,
+    last: str | None = None,
+    previous: BaselineState | None = None,
+    progress: Progress = no_progress,
+) -> Fitted:
     engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
     batch, hashes = _read(engine, source, hashed, progress)
     notes = [*source.notes, *_unreadable_cells(batch)]
@@ -61,7 +71,8 @@ def fit_baseline(
         keep = _usable_periods(config, batch, past_of(config), since, last, notes)
         batch, hashes = batch.filter(keep), hashes.filter(keep)
     state = replace(engine.fit(batch), batches=feed_of(config, batch, hashed, hashes))
-    if only and previous:
+    for only in config.conditions:
+        assert previous
         state = _only_matching(config, batch, batch.selections[only].to_numpy(), previous, state, notes)
     return Fitted(Baseline.of(state), batch.rows, notes)
 

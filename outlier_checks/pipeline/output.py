@@ -37,19 +37,20 @@ class WrittenRun(NamedTuple):
 
     verdict: Verdict
     report_data: ReportData | None
+    origin: dict[str, Any]  # what the input was
     digest: str | None  # of the input
     summary: dict[str, Any]  # entries that describe the tables
 
 
 def write_run(
-    config: Config, path: Location, inputs: Sequence[Path], write_tables: Callable[[Path], WrittenRun]
+    config: Config, path: Location, inputs: Sequence[str | Path], write_tables: Callable[[Path], WrittenRun]
 ) -> Verdict:
     """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder."""
     if isinstance(config.ledger, Path) and isinstance(path, Path):
         check_outside(config.ledger, path)
     with replacing_folder(path, inputs) as folder:
-        verdict, report_data, digest, entries = write_tables(folder)
-        summary = summarise(verdict, [str(each) for each in inputs], digest) | entries
+        verdict, report_data, origin, digest, entries = write_tables(folder)
+        summary = summarise(verdict, origin, digest) | entries
         if verdict.baseline:  # a copy, since the declared file may be refitted before a row is explained
             (folder / BASELINE).write_bytes(verdict.baseline.to_json().encode())
         if report_data:
@@ -92,9 +93,11 @@ def write_chunks(
             "our_columns": our_column_names(source.names()),
             "review": writer.manifest.as_mapping(folder, extension),
         }
-        return WrittenRun(verdict, writer.report_data, digest().result(), entries)
+        return WrittenRun(verdict, writer.report_data, source.origin, digest().result(), entries)
 
-    return write_run(config, path, source.paths, write_tables)
+    return write_run(
+        config, path, [*source.origin["files"], *filter(None, [source.origin.get("table")])], write_tables
+    )
 
 
 class _TableWriter(ExitStack):

@@ -138,7 +138,7 @@ class Result(ABC):
         from outlier_checks.report import render_for_notebook
         from outlier_checks.store.summary import summarise
 
-        return render_for_notebook(self._report_data, summarise(self._verdict, [], None))
+        return render_for_notebook(self._report_data, summarise(self._verdict, {}, None))
 
 
 class LocalResult(Result):

@@ -47,7 +47,7 @@ def write_tables(
         for name, (table, rows) in tables.items():
             _write_table(table, rows, folder / f"{name}.parquet", path)
         entries = {"extension": "parquet", "our_columns": our_column_names(data.columns), "engine": "spark"}
-        return WrittenRun(verdict, evidence, None, entries)
+        return WrittenRun(verdict, evidence, {}, None, entries)
 
     write_run(verdict.config, path, _local_inputs(data), write)
 

@@ -3,6 +3,7 @@
 import json
 import platform
 import uuid
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from outlier_checks.engine.gate import Verdict
 from outlier_checks.store.run_folder import RUN_FORMAT, RUN_FORMAT_VERSION, SUMMARY
 
 
-def summarise(verdict: Verdict, inputs: list[str], digest: str | None) -> dict[str, Any]:
+def summarise(verdict: Verdict, origin: Mapping[str, Any], digest: str | None) -> dict[str, Any]:
     stats, baseline = verdict.stats, verdict.baseline
     return {
         "format": RUN_FORMAT,
@@ -31,7 +32,7 @@ def summarise(verdict: Verdict, inputs: list[str], digest: str | None) -> dict[s
         "coverage": stats.coverage_records(),
         **verdict.batch_summary(),
         "rules": verdict.config.as_mapping(),
-        "input": {"files": inputs, "sha256": digest},
+        "input": {"files": [], **origin, "sha256": digest},
         "baseline": baseline
         and {"file": baseline.path and without_credentials(baseline.path), "sha256": baseline.digest},
         "run_id": uuid.uuid4().hex,

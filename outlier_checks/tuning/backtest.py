@@ -1,7 +1,7 @@
-"""`backtest`: fit on the early part of a history, and replay the later batches."""
+"""`backtest`: fit on the early part of a history, and replay the later batches through the run loop."""
 
-import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,20 +9,32 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.common.number_format import aligned
 from outlier_checks.common.rounding import timestamp_text
-from outlier_checks.common.value_types import is_percent, parse_duration, parse_share
+from outlier_checks.common.value_types import is_percent, parse_share
+from outlier_checks.config.batches import parse_period
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
+from outlier_checks.engine.batch_checks.feed import columns_to_hash
+from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES
+from outlier_checks.engine.batch_checks.incidents import Past, Summary
+from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import RowOutcomes
+from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io.frames.source import in_library_of
 from outlier_checks.io.open_data import source_of
+from outlier_checks.io.source import Source
 from outlier_checks.methods.fences.textbook import Range
 from outlier_checks.parsing.parser import TextParser
-from outlier_checks.tuning.planting import ERRORS, caught_errors
+from outlier_checks.pipeline.fit import fit_source
+from outlier_checks.pipeline.run import Run
+from outlier_checks.tuning.planting import ERRORS, caught_errors, with_incidents
 
-_BATCH_KEY = "\0batch"
 _MOST_LISTED = 10
+_BATCHES_WITH_INCIDENTS = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +44,9 @@ class Backtest:
     rules: Any
     """For each rule: `checked`, `flagged`, `share`, `failed_batches` on its own, `planted` and `caught`."""
     batches: Any
-    """For each later batch: `start`, `rows`, `removed` and `passed`."""
+    """For each later batch: `start`, `rows`, `removed`, `passed` and the `reason` why not."""
+    incidents: Any
+    """For each kind of `incident`: in how many batches it was `planted`, and `stopped`."""
     text: str
 
     def __repr__(self) -> str:
@@ -40,68 +54,54 @@ class Backtest:
 
 
 def backtest(
-    config: Config, data: Any, time: str, every: str | timedelta, train: str | float | datetime
+    config: Config, data: Any, time: str | None, every: str | timedelta | None, train: str | float | datetime
 ) -> Backtest:
-    period = _period(every)
+    if not (time := time or config.batches.time):
+        raise ConfigError("Name the column that dates each row: give time, or add batches: {time: COLUMN}.")
+    try:
+        every = parse_period(every or config.batches.every)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    # The replay has its own history, and no decisions.
+    options = config.batches.model_copy(update={"history": None, "every": every})
+    config = config.model_copy(update={"ledger": None, "batches": options})
     source = source_of(data, config.inputs_of([*config.named_columns, time]), config)
-    frame = pl.concat(source.columns(), how="vertical_relaxed")
-    starts = _times(config, frame, source.parser, time).dt.truncate(period)
-    first_replayed = _split_point(starts, train)
-    is_late = starts >= first_replayed
+    names = [
+        *config.inputs_of([*config.with_candidate_inputs(source.names()).named_columns, time]),
+        *columns_to_hash(config, source.names()),
+    ]
+    frame = pl.concat(
+        (table.select(list(dict.fromkeys(names))) for table in source.chunks()), how="vertical_relaxed"
+    )
+    config = config.model_copy(update={"key": config.key if set(config.key) <= set(frame.columns) else ()})
+    starts = _times(config, frame, source.parser, time).dt.truncate(every)
+    is_late = starts >= _split_point(starts, train)
     early, late = frame.filter(~is_late), frame.filter(is_late)
 
-    fitter = Engine(config)
-    baseline = fitter.fit(fitter.prepare(early, source.parser))
-    # A window ends with its batch, as it would at night.
-    rules = [
-        rule.model_copy(update={"by": (*rule.by, _BATCH_KEY)}) if rule.window else rule
-        for rule in config.rules.values()
-    ]
-    engine = Engine(config.with_rules(rules), baseline)
-    batch = Engine(config, baseline).prepare(late, source.parser)
-    batch.keys[_BATCH_KEY] = starts.filter(is_late)
-    rule_results = engine.evaluate(batch)
-    verdict = RowOutcomes.of(batch, rule_results)
-
-    replay = _Replay(config, starts.filter(is_late))
-    batches = replay.outcomes(verdict)
-    records = []
-    for rule in rules:
-        coverage, errors = (
-            rule_results[rule.name].coverage,
-            caught_errors(engine, rule, batch, rule_results[rule.name]),
-        )
-        alone = RowOutcomes(batch.rows, verdict.findings.filter(rule=rule.name), [])
-        records.append(
-            {
-                "rule": rule.name,
-                "checked": coverage.checked,
-                "flagged": coverage.flagged,
-                "share": coverage.share,
-                "failed_batches": int((~replay.outcomes(alone)["passed"]).sum()),
-                "planted": sum(planted for _, planted in errors.values()),
-                "caught": sum(caught for caught, _ in errors.values()),
-                **{
-                    f"caught {kind}": caught / planted if planted else None
-                    for kind, (caught, planted) in errors.items()
-                },
-            }
-        )
-    by_rule = pl.from_dicts(records, infer_schema_length=None)
-    text = _described(config, by_rule, batches, len(early), starts.null_count())
-    return Backtest(in_library_of(source, by_rule), in_library_of(source, batches), text)
+    engine = Engine(config, fit_source(config, _as_source(early, config, source.parser)).baseline)
+    replay = _Replay(engine, source.parser)
+    periods = (
+        pl.DataFrame({"start": starts.filter(is_late)})
+        .with_row_index()
+        .group_by("start")
+        .agg("index")
+        .sort("start")
+    )
+    for number, rows in enumerate(periods["index"]):
+        replay.add(late[rows], plant=number % -(-len(periods) // _BATCHES_WITH_INCIDENTS) == 0)
+    batches = periods.select("start").hstack(
+        pl.from_dicts(replay.batches, schema_overrides={"reason": pl.String})
+    )
+    by_rule, incidents = replay.by_rule(late), replay.incidents()
+    text = _described(config, by_rule, batches, incidents, len(early), starts.null_count())
+    return Backtest(*(in_library_of(source, each) for each in (by_rule, batches, incidents)), text)  # type: ignore[call-arg]
 
 
-def _period(every: str | timedelta) -> str | timedelta:
-    """Days, weeks and months follow the calendar."""
-    if isinstance(every, str) and re.fullmatch(r"[1-9]\d{0,3}(d|w|mo|q|y)", every):
-        return every
-    try:
-        if (period := parse_duration(every)) > timedelta(0):
-            return period
-    except ValueError:
-        pass
-    raise ConfigError(f"{every!r} is not a length of time for a batch. Write it like 1h, 1d, 1w or 1mo.")
+def _as_source(frame: pl.DataFrame, config: Config, parser: TextParser) -> Source:
+    """With the whole history's parser, since one batch may not show how its dates are written."""
+    source = source_of(frame, config.run_inputs, config)
+    source.parser = parser
+    return source
 
 
 def _times(config: Config, frame: pl.DataFrame, parser: TextParser, name: str) -> pl.Series:
@@ -141,20 +141,80 @@ def _split_point(starts: pl.Series, train: str | float | datetime) -> datetime:
 
 
 class _Replay:
-    def __init__(self, config: Config, starts: pl.Series) -> None:
-        self._starts = starts.unique().sort()
-        self._codes = self._starts.search_sorted(starts).to_numpy()
-        self._rows = np.bincount(self._codes)
-        self._allowed = np.array([config.most_removed(rows) for rows in self._rows.tolist()])
+    """Checks batches in turn. Those that pass become the history of the next, as their run folders would."""
 
-    def outcomes(self, verdict: RowOutcomes) -> pl.DataFrame:
-        removed = np.bincount(self._codes[~verdict.is_clean], minlength=len(self._rows))
-        passed = removed <= self._allowed
-        passed[self._codes[verdict.findings.filter(action="fail")["row"].to_numpy()]] = False
-        return pl.DataFrame({"start": self._starts, "rows": self._rows, "removed": removed, "passed": passed})
+    def __init__(self, engine: Engine, parser: TextParser) -> None:
+        self._engine, self._parser = engine, parser
+        self._runs: list[Summary] = []
+        self._coverage: dict[str, Coverage] = {}
+        self._failed_alone, self._planted, self._stopped = Counter[str](), Counter[str](), Counter[str]()
+        self.batches: list[dict[str, Any]] = []
+
+    def add(self, frame: pl.DataFrame, plant: bool) -> None:
+        verdict, [chunk] = self._check(frame)
+        if plant and verdict.passed:
+            for name, damaged, touched in with_incidents(
+                self._engine.config, frame, chunk.batch, len(self.batches)
+            ):
+                after, [changed] = self._check(damaged)
+                is_held = touched is not None and np.mean(changed.outcomes.is_clean[touched]) <= 0.1
+                self._planted[name] += 1
+                self._stopped[name] += not after.passed or bool(is_held)
+        stats, reason = verdict.stats, "; ".join(verdict.failures) or None
+        self.batches.append(
+            {"rows": stats.input, "removed": stats.removed, "passed": verdict.passed, "reason": reason}
+        )
+        self._coverage = (RunStats(coverage=self._coverage) + RunStats(coverage=stats.coverage)).coverage
+        for (rule,), findings in chunk.outcomes.findings.partition_by("rule", as_dict=True).items():
+            alone = RunStats.of(replace(chunk, outcomes=RowOutcomes(len(frame), findings, [])))
+            self._failed_alone[rule] += not Verdict(self._engine.config, None, alone).passed
+        if verdict.passed and verdict.period:
+            self._runs.append({**verdict.batch_summary(), "baseline": None})
+
+    def _check(self, frame: pl.DataFrame) -> tuple[Verdict, list[ChunkResult]]:
+        source = _as_source(frame, self._engine.config, self._parser)
+        return Run(self._engine, source, past=Past(self._runs[-24 * MOST_BATCHES :])).execute(list)
+
+    def incidents(self) -> pl.DataFrame:
+        rows = [(name, planted, self._stopped[name]) for name, planted in self._planted.items()]
+        return pl.DataFrame(
+            rows, {"incident": pl.String, "planted": pl.Int64, "stopped": pl.Int64}, orient="row"
+        )
+
+    def by_rule(self, late: pl.DataFrame) -> pl.DataFrame:
+        engine, records = self._engine, []
+        batch = engine.prepare(late, self._parser)
+        for name, result in engine.evaluate(batch).items():
+            coverage, errors = (
+                self._coverage[name],
+                caught_errors(engine, engine.config.rules[name], batch, result),
+            )
+            records.append(
+                {
+                    "rule": name,
+                    "checked": coverage.checked,
+                    "flagged": coverage.flagged,
+                    "share": coverage.share,
+                    "failed_batches": self._failed_alone[name],
+                    "planted": sum(planted for _, planted in errors.values()),
+                    "caught": sum(caught for caught, _ in errors.values()),
+                    **{
+                        f"caught {kind}": caught / planted if planted else None
+                        for kind, (caught, planted) in errors.items()
+                    },
+                }
+            )
+        return pl.from_dicts(records, infer_schema_length=None)
 
 
-def _described(config: Config, rules: pl.DataFrame, batches: pl.DataFrame, fitted: int, untimed: int) -> str:
+def _described(
+    config: Config,
+    rules: pl.DataFrame,
+    batches: pl.DataFrame,
+    incidents: pl.DataFrame,
+    fitted: int,
+    untimed: int,
+) -> str:
     failed = batches.filter(~pl.col("passed"))
     lines = [
         f"Fitted on {fitted:,} rows before {timestamp_text(batches['start'])[0]}; "
@@ -177,18 +237,18 @@ def _described(config: Config, rules: pl.DataFrame, batches: pl.DataFrame, fitte
                 *shares,
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+    lines += aligned(table)
+    if len(incidents):
+        stopped = [[name, f"{stopped} of {planted}"] for name, planted, stopped in incidents.iter_rows()]
+        lines += ["", *aligned([["planted incident", "stopped"], *stopped])]
     lines += [
         "",
         f"{len(failed):,} of {len(batches):,} batches would have failed "
         f"(max_removed {config.removal_limit}).",
     ]
     shown = failed.head(_MOST_LISTED)
-    for start, removed, rows in zip(
-        timestamp_text(shown["start"]), shown["removed"], shown["rows"], strict=True
-    ):
-        lines.append(f"  {start}: {removed:,} of {rows:,} rows removed")
+    for start, reason in zip(timestamp_text(shown["start"]), shown["reason"], strict=True):
+        lines.append(f"  {start}: {reason}")
     if len(failed) > len(shown):
         lines.append(f"  and {len(failed) - len(shown):,} more")
     return "\n".join(lines)

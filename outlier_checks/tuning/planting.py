@@ -1,11 +1,13 @@
-"""Plants entry errors in a batch, to count how many a rule catches."""
+"""Plants entry errors and incidents in a batch, to count how many the rules catch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import NO_ROWS
+from outlier_checks.common.arrays import NO_ROWS, Ints
+from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.evaluator import RuleResult
@@ -43,10 +45,10 @@ def caught_errors(
 
     values: dict[str, pl.Series] = dict(batch.values)
     for index, measure in enumerate(measures):
-        # The columns take turns, and as many are spoilt at once as the rule needs votes.
-        here, spoilt = (index - turn) % len(measures) < rule.votes, measure.values.copy()
-        spoilt[rows[here]] = spoilt[rows[here]] * factors[here] + offsets[here]
-        values[measure.name] = measure.unit.decode(spoilt)
+        # The columns take turns, and as many are changed at once as the rule needs votes.
+        here, changed = (index - turn) % len(measures) < rule.votes, measure.values.copy()
+        changed[rows[here]] = changed[rows[here]] * factors[here] + offsets[here]
+        values[measure.name] = measure.unit.decode(changed)
     alone = Engine(engine.config.with_rules([rule]), engine.baseline)
     found = alone.evaluate(replace(batch, values=values))[rule.name].flags
     caught = np.isin(rows, np.concatenate([NO_ROWS, *(flags.rows for flags in found)]))
@@ -54,3 +56,31 @@ def caught_errors(
         name: (int(caught[kinds == kind].sum()), int((kinds == kind).sum()))
         for kind, name in enumerate(ERRORS)
     }
+
+
+def with_incidents(
+    config: Config, frame: pl.DataFrame, batch: Batch, turn: int
+) -> Iterator[tuple[str, pl.DataFrame, Ints | None]]:
+    """Each kind of incident: its name, the damaged batch, and the rows that it touched if holding them will do.
+
+    The judged columns take turns.
+    """
+    yield "empty", frame.clear(), None
+    yield "half the rows", frame.head(len(frame) // 2), None
+    yield "every row twice", pl.concat([frame, frame]), None
+    measures = [
+        batch.measure(name) for name in config.judged_columns if name in frame and name not in config.derive
+    ]
+    if measures := [each for each in measures if each.unit.is_plain and np.nansum(np.abs(each.values)) > 0]:
+        column = measures[turn % len(measures)]
+        values, nonzero = column.values, np.flatnonzero(np.abs(column.values) > 0)
+        changes = {
+            "column 60% missing": (np.where(np.arange(len(values)) % 5 < 3, np.nan, values), None),
+            "column stuck": (np.full(len(values), np.nanmedian(values)), None),
+            "column all zero": (np.zeros(len(values)), None),
+            "column x100": (values * 100, nonzero),
+        }
+        for name, (new, touched) in changes.items():
+            yield name, frame.with_columns(pl.Series(column.name, new, nan_to_null=True)), touched
+    for level in (batch.levels((name,))[0] for name in config.segments[:1]):
+        yield "largest segment silent", frame.filter(level.codes != level.counts.argmax()), None

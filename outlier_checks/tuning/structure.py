@@ -1,20 +1,33 @@
-"""Finds what names a row, what explains a measurement's spread, and which measurements move together."""
+"""Finds the structure of a table: its key, its time, its sources, and the groups that explain a column."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.config.rule import RuleSettings
-from outlier_checks.tuning.roles import Column, rank_correlation
+from outlier_checks.engine.batch_checks.batch_stats import MOST_SEGMENTS
+from outlier_checks.tuning.column_roles import Column, rank_correlation, words_of
 
 _MIN_ROWS = RuleSettings.model_fields["min_rows"].default
 _LONGEST_KEY = 4
 _EXPLAINS_MUCH = 0.5
 _ADDS_ENOUGH = 0.1  # of the spread that the first column leaves
-_TIGHT = 0.9
-_MOST_JOINT = 6
+_LABELS = ("category", "code", "identifier")
+_SOURCE_WORDS = {
+    "store",
+    "shop",
+    "site",
+    "station",
+    "branch",
+    "sensor",
+    "device",
+    "source",
+    "origin",
+    "plant",
+    "till",
+}
+_PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
 _MOST_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 
@@ -45,7 +58,7 @@ def find_groups(measurement: Column, columns: Sequence[Column]) -> tuple[list[st
     """One or two columns that explain much of its spread, and the share that they explain."""
     assert measurement.values is not None
     step = 1 + len(measurement.cells) // _ROWS_TO_COMPARE
-    labels = [each for each in columns if each.role in ("category", "code", "identifier")][:_MOST_CANDIDATES]
+    labels = [each for each in columns if each.role in (*_LABELS, "count")][:_MOST_CANDIDATES]
     frame = pl.DataFrame(
         {"value": measurement.values.to_physical(), **{str(at): each.cells for at, each in enumerate(labels)}}
     )
@@ -76,30 +89,54 @@ def _explained(frame: pl.DataFrame, by: list[str], min_rows: float) -> float:
     return 1 - float(np.average(large["variance"], weights=large["rows"])) / total  # type: ignore[operator]
 
 
-def find_related(measurements: Sequence[Column]) -> list[tuple[list[str], float]]:
-    """Sets of measurements of which every pair moves together, each with its weakest correlation."""
-    if len(measurements) < 2:
+def find_time(columns: Sequence[Column]) -> Column | None:
+    """The complete timestamp column that best follows the order of the rows."""
+
+    def follows(column: Column) -> float:
+        numbers = Column("", "row number", column.cells, pl.int_range(len(column.cells), eager=True))
+        return round(abs(rank_correlation(column, numbers)), 1)
+
+    times = [
+        each
+        for each in columns
+        if each.role == "timestamp" and each.cells.null_count() <= 0.01 * len(each.cells)
+    ]
+    return max(times, key=follows, default=None)
+
+
+def find_period(time: Column) -> str:
+    """A day, unless the rows come less often."""
+    assert time.values is not None
+    days = time.values.dt.date().drop_nulls().unique().sort().to_physical().to_numpy()
+    gap = np.median(np.diff(days)) if len(days) > 1 else 1
+    return next((period for most, period in _PERIODS if gap <= most), "1y")
+
+
+def find_sources(columns: Sequence[Column], time: Column | None) -> list[Column]:
+    """The column that names where rows come from, such as a store: by its name, or as the sensor of a series."""
+    labels = [
+        each
+        for each in columns
+        if each.role in _LABELS and each.cells.n_unique() <= min(MOST_SEGMENTS, len(each.cells) / 20)
+    ]
+    if named := [each for each in labels if _SOURCE_WORDS.intersection(words_of(each.name))]:
+        return named[:1]
+    if time is None or _distinct([time]) > 0.9 * len(time.cells):
         return []
-    step = 1 + len(measurements[0].cells) // 5000
-    ranks = pl.DataFrame({str(at): each.values for at, each in enumerate(measurements)}).gather_every(step)
-    ranks = ranks.select(pl.all().to_physical().rank()).select(pl.all().fill_null(pl.all().mean()))
-    with np.errstate(all="ignore"):
-        rough = np.abs(np.corrcoef(ranks.to_numpy(), rowvar=False))
-    # The matrix is quick but blurred by missing values, so it only picks the pairs worth a closer look.
-    strength = np.zeros_like(rough)
-    for first, second in np.argwhere(np.triu(rough > _TIGHT / 2, 1))[:2000]:
-        strength[first, second] = strength[second, first] = abs(
-            rank_correlation(measurements[first], measurements[second])
-        )
-    found, free = [], list(range(len(measurements)))
-    while len(free) > 1:
-        members = list(max(combinations(free, 2), key=lambda pair: strength[pair]))
-        if strength[members[0], members[1]] < _TIGHT:
-            break
-        for other in free:
-            if len(members) < _MOST_JOINT and strength[other, members].min() >= _TIGHT:
-                members.append(other)
-        free = [at for at in free if at not in members]
-        weakest = min(strength[pair] for pair in combinations(members, 2))
-        found.append(([measurements[at].name for at in sorted(members)], float(weakest)))
-    return found
+    return [each for each in labels[:_MOST_CANDIDATES] if _distinct([time, each]) > 0.99 * len(time.cells)][
+        :1
+    ]
+
+
+def find_crowded(flagged: np.ndarray, columns: Sequence[Column]) -> str | None:
+    """The column in which one category holds most of the flagged rows, far more than its share."""
+    best: tuple[float, str | None] = (0, None)
+    for column in (
+        [each for each in columns if each.role in _LABELS][:_MOST_CANDIDATES] if len(flagged) >= 5 else ()
+    ):
+        word, inside = column.cells.gather(flagged).alias("word").value_counts(sort=True).row(0)
+        rows = int(column.cells.eq_missing(word).sum())
+        elsewhere = (len(flagged) - inside + 1) / max(len(column.cells) - rows, 1)
+        if 2 * inside > len(flagged) and rows >= _MIN_ROWS and inside / rows > 10 * elsewhere:
+            best = max(best, (inside * inside / rows, column.name))
+    return best[1]

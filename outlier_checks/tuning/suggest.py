@@ -2,82 +2,105 @@
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
+from outlier_checks.common.number_format import percent_text
 from outlier_checks.common.rounding import counted
-from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
-from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.evaluate.coverage import Coverage
+from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.io import Source
 from outlier_checks.io.open_data import source_of
-from outlier_checks.tuning.roles import Column, classify
-from outlier_checks.tuning.structure import find_groups, find_key, find_related
+from outlier_checks.methods.fences.bulk_errors import placeholders
+from outlier_checks.tuning import proposals as propose
+from outlier_checks.tuning.column_roles import Column, classify, rank_correlation
+from outlier_checks.tuning.structure import find_key, find_period, find_sources, find_time
+from outlier_checks.tuning.trial import Proposal, Trial
 
 _MOST_ROWS, _MOST_CELLS = 1_000_000, 20_000_000
-_FEWEST_FOR_JOINT = 50
-_NOISY = 0.01  # of later rows, under a baseline from the earlier ones
+_FEWEST_INSIDE_RANGE = 100  # rows, to learn a relation or a vocabulary
+_TREND = 0.98  # rank correlation with the time
 _LEFT_OUT = {
     "identifier": "identifiers",
+    "row number": "row numbers",
     "code": "codes",
     "category": "text and categories",
     "calendar": "dates and times of day",
     "timestamp": "timestamps",
+    "trend": "trends, which leave any bounds in time",
     "constant": "constant or empty",
     "other": "not readable as plain values",
 }
 
 
-@dataclass
-class _Proposal:
-    name: str
-    settings: dict[str, Any]
-    why: str = ""
-
-
 def suggest_rules(data: Any, read: Mapping[str, Any] | None = None) -> str:
     """The text of a rules file that suits `data`. `read` takes the settings of a `read:` section."""
-    shared: dict[str, Any] = {"read": dict(read)} if read else {}
-    source = source_of(data, [], load_config({**shared, "rules": {"any": "auto"}}))
+    settings: dict[str, Any] = {"read": dict(read)} if read else {}
+    source = source_of(data, [], load_config({**settings, "rules": {"any": "auto"}}))
     frame, rows = _sample(source)
     columns = classify(frame, source.parser)
-    measurements = [column for column in columns if column.role == "measurement"]
-    if not measurements:
+    time = find_time(columns)
+    columns = [replace(each, role="trend") if _is_trend(each, time) else each for each in columns]
+    sources, (hour, hour_sql) = find_sources(columns, time), _hour_of_day(columns, time)
+    missing = {each.name: found for each in columns if (found := _placeholders(each))}
+    trial = Trial([*columns, *hour], _in_order_of_time(columns, time), missing)
+    proposals = _proposals(columns, hour, time, sources, trial)
+    if not proposals:
         roles = "; ".join(f"{each.name}: {each.problem or each.role}" for each in columns[:20])
         raise DataError(
             f"No column looks like a measurement in {rows:,} rows ({roles}). "
             "Write a rule by hand, such as 'amount: auto'."
         )
-    derived = _hour_of_day(columns)
-    trial = _Trial(
-        frame, source, {**shared, "derive": {column.name: text for column, text in derived}}, columns
-    )
-
-    proposals = []
-    for column in measurements:
-        by, share = find_groups(column, [*columns, *(hour for hour, _ in derived)])
-        why = f"{' and '.join(by)} explain{'s' * (len(by) == 1)} {share:.0%} of its spread"
-        grouped = _Proposal(column.name, {"by": by}, why)
-        proposals.append(grouped if by and trial.is_quiet(grouped) else _Proposal(column.name, {}))
-    for names, strength in find_related(measurements) if len(frame) >= _FEWEST_FOR_JOINT else []:
-        name = "_and_".join(names[:2]) + "_together"
-        joint = _Proposal(
-            name, {"method": "knn", "columns": names}, f"rank correlation {strength:.2f} or more"
-        )
-        if name not in frame.columns:
-            joint.settings |= {} if trial.is_quiet(joint) else {"action": "warn"}
-            proposals.append(joint)
-
-    used = {name for proposal in proposals for name in proposal.settings.get("by", ())}
-    derive = {column.name: text for column, text in derived if column.name in used}
+    for proposal in (each for each in proposals if each.name in missing):
+        proposal.settings["missing"] = missing[proposal.name]
+    read_by_rules = {
+        name for each in proposals for key in ("by", "given") for name in each.settings.get(key, ())
+    }
+    settings["derive"] = {each.name: hour_sql for each in hour if each.name in read_by_rules}
     size = f"{rows:,} rows" if rows == len(frame) else f"a sample of {len(frame):,} of {rows:,} rows"
-    return _rules_file(size, columns, {**shared, "derive": derive}, proposals, trial.coverage(proposals))
+    lines = [
+        f"# Suggested by outlier-checks init from {size}. Review them, and try them with backtest.",
+        *_setting_lines(columns, time, sources, settings),
+        "",
+        *_rule_lines(proposals, trial.on_all_rows(proposals)),
+        "",
+        *_left_out_lines(columns, proposals),
+        *_next_steps(time),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _proposals(
+    columns: list[Column], hour: list[Column], time: Column | None, sources: list[Column], trial: Trial
+) -> list[Proposal]:
+    def having(*roles: str) -> list[Column]:
+        return [each for each in columns if each.role in roles]
+
+    found = propose.single_columns(having("measurement", "count"), [*columns, *hour], trial)
+    found += [
+        Proposal(each.name, {"method": "range", "min": 0, "max": 360}, "a compass bearing")
+        for each in having("bearing")
+    ]
+    if len(columns[0].cells) >= _FEWEST_INSIDE_RANGE:
+        found += propose.categories(columns, trial)
+        later_times = [each for each in having("timestamp") if each is not time]
+        inputs = [
+            *having("measurement", "count"),
+            *filter(None, [time]),
+            *later_times,
+            *having("category", "code", "calendar"),
+            *hour,
+        ]
+        found += propose.relations([*having("measurement"), *later_times], inputs, trial)
+    position = {each.name: at for at, each in enumerate(columns)}
+    found = [each for each in found if each.name not in position or "column" not in each.settings]
+    return sorted(found, key=lambda each: position.get(each.name, len(columns)))
 
 
 def _sample(source: Source) -> tuple[pl.DataFrame, int]:
@@ -92,50 +115,92 @@ def _sample(source: Source) -> tuple[pl.DataFrame, int]:
     return pl.concat(kept, how="vertical_relaxed", rechunk=True), rows
 
 
-def _hour_of_day(columns: list[Column]) -> list[tuple[Column, str]]:
-    """The hour of the first timestamp, as one more column to group by."""
-    times = [each for each in columns if each.role == "timestamp"]
-    if not times or times[0].values is None or any(each.name.strip().lower() == "hour" for each in columns):
+def _is_trend(column: Column, time: Column | None) -> bool:
+    """Such as a meter reading, or a date written as a number."""
+    if column.role != "measurement" or time is None or len(column.cells) < 20:
+        return False
+    return abs(rank_correlation(column, time)) > _TREND
+
+
+def _placeholders(column: Column) -> list[float]:
+    if (
+        column.role not in ("measurement", "count", "bearing")
+        or column.values is None
+        or not column.values.dtype.is_float()
+    ):
         return []
-    quoted = (
-        times[0].name
-        if re.fullmatch(r"[a-z]+(_[a-z]+)+", times[0].name)
-        else '"{}"'.format(times[0].name.replace('"', '""'))
-    )
-    return [(Column("hour", "category", times[0].values.dt.hour()), f"extract(hour from {quoted})")]
+    return [int(each) if each % 1 == 0 else each for each in placeholders(column.values.to_numpy())]
 
 
-class _Trial:
-    """Runs proposals on the sample."""
+def _in_order_of_time(columns: Sequence[Column], time: Column | None) -> Ints | None:
+    """With no timestamp, calendar columns such as a month suggest that the rows came in order."""
+    if time is not None and time.values is not None:
+        return np.argsort(time.values.to_physical().to_numpy(), kind="stable")
+    return np.arange(len(columns[0].cells)) if any(each.role == "calendar" for each in columns) else None
 
-    def __init__(
-        self, frame: pl.DataFrame, source: Source, shared: dict[str, Any], columns: list[Column]
-    ) -> None:
-        self._frame, self._notation, self._shared = frame, source.parser, shared
-        times = next((each.values for each in columns if each.role == "timestamp"), None)
-        self._in_time = frame if times is None else frame[times.arg_sort()]
 
-    def _config(self, proposals: list[_Proposal]) -> Config:
-        return load_config({**self._shared, "rules": {each.name: each.settings for each in proposals}})
+def _hour_of_day(columns: Sequence[Column], time: Column | None) -> tuple[list[Column], str]:
+    """One more column to group by, if the table has none like it, and the SQL that derives it."""
+    if time is None or time.values is None or any(each.name.strip().lower() == "hour" for each in columns):
+        return [], ""
+    is_plain = re.fullmatch(r"[a-z]+(_[a-z]+)+", time.name)
+    quoted = time.name if is_plain else '"{}"'.format(time.name.replace('"', '""'))
+    return [Column("hour", "category", time.values.dt.hour())], f"extract(hour from {quoted})"
 
-    def _judged(self, engine: Engine, frame: pl.DataFrame) -> dict[str, Coverage]:
-        return {
-            name: each.coverage
-            for name, each in engine.evaluate(engine.prepare(frame, self._notation)).items()
-        }
 
-    def coverage(self, proposals: list[_Proposal]) -> dict[str, Coverage]:
-        return self._judged(Engine(self._config(proposals)), self._frame)
+def _setting_lines(
+    columns: Sequence[Column], time: Column | None, sources: Sequence[Column], settings: dict[str, Any]
+) -> list[str]:
+    key, segments = find_key(columns), _yaml([each.name for each in sources])
+    lines = [
+        f"key: {_yaml(key)}  # names a row in reports and decisions"
+        if key
+        else "# key: COLUMN  # none was found that tells all rows apart",
+        "# baseline: baseline.json  # make it with outlier-checks fit; without one each batch judges itself",
+        "# max_removed: 2%  # fail the run when more rows are set aside; the default is 10%",
+        *(f"{name}: {_yaml(value)}" for name, value in settings.items() if value),
+        "batches:",
+    ]
+    if time:
+        lines += [
+            f"  time: {_yaml(time.name)}  # dates a batch, so that it can be compared with earlier ones",
+            f"  every: {find_period(time)}",
+            "  history: runs  # the folder that holds the run folders",
+        ]
+    return [*lines, f"  segments: {segments}  # sources that can break alone, such as stores or sensors"]
 
-    def is_quiet(self, proposal: _Proposal) -> bool:
-        """Whether it would stay quiet on the later rows, had it been fitted on the earlier ones."""
-        engine, half = Engine(self._config([proposal])), len(self._frame) // 2
-        try:
-            baseline = engine.fit(engine.prepare(self._in_time[:half], self._notation))
-        except DataError:
-            return False
-        coverage = self._judged(Engine(engine.config, baseline), self._in_time[half:])[proposal.name]
-        return coverage.flagged <= max(1, _NOISY * coverage.checked)
+
+def _rule_lines(proposals: Sequence[Proposal], results: Mapping[str, RuleResult]) -> list[str]:
+    stated = [f"  {_yaml(each.name)}: {_yaml(each.settings or 'auto')}" for each in proposals]
+    width, lines = min(50, max(map(len, stated))), ["rules:"]
+    for line, proposal in zip(stated, proposals, strict=True):
+        counts = results[proposal.name].coverage
+        flags = f"flags {counted(counts.flagged, 'row')} ({percent_text(counts.share, 2)})"
+        notes = [flags, proposal.why, counts.warning]
+        lines.append(f"{line:<{width}}  {_comment('; '.join(filter(None, notes)))}")
+    return lines
+
+
+def _left_out_lines(columns: Sequence[Column], proposals: Sequence[Proposal]) -> list[str]:
+    judged, lines = {each.settings.get("column", each.name) for each in proposals}, []
+    for role, words in _LEFT_OUT.items():
+        if names := [each.name for each in columns if each.role == role and each.name not in judged]:
+            lines.append(_comment(f"Left out as {words}: {', '.join(names)}"))
+    return lines + [_comment(each.problem) for each in columns if each.problem]
+
+
+def _next_steps(time: Column | None) -> list[str]:
+    commands = [
+        *["backtest rules.yaml HISTORY"] * bool(time),
+        "fit rules.yaml HISTORY --out baseline.json",
+        "check rules.yaml BATCH --baseline baseline.json --out runs/DATE",
+        "review runs",
+    ]
+    return [
+        "#",
+        "# Next, with this file saved as rules.yaml:",
+        *(f"#   outlier-checks {each}" for each in commands),
+    ]
 
 
 def _yaml(value: Any) -> str:
@@ -160,38 +225,3 @@ def _yaml(value: Any) -> str:
 
 def _comment(text: str) -> str:
     return "# " + "".join(sign if sign.isprintable() else " " for sign in text)
-
-
-def _rules_file(
-    size: str,
-    columns: list[Column],
-    shared: dict[str, Any],
-    proposals: list[_Proposal],
-    coverage: dict[str, Coverage],
-) -> str:
-    key = find_key(columns)
-    lines = [
-        f"# Suggested by outlier-checks init from {size}. Review them, and try them with backtest.",
-        f"key: {_yaml(key)}  # names a row in reports and decisions"
-        if key
-        else "# key: COLUMN  # none was found that tells all rows apart",
-        "# baseline: baseline.json  # make it with outlier-checks fit; without one each batch judges itself",
-        "# max_removed: 2%  # fail the run when more rows are set aside; the default is 50%",
-        *(f"{name}: {_yaml(value)}" for name, value in shared.items() if value),
-        "",
-        "rules:",
-    ]
-    stated = [f"  {_yaml(each.name)}: {_yaml(each.settings or 'auto')}" for each in proposals]
-    width = min(50, max(map(len, stated)))
-    for line, proposal in zip(stated, proposals, strict=True):
-        counts = coverage[proposal.name]
-        flags = f"flags {counted(counts.flagged, 'row')} ({counts.share:.2%})"
-        lines.append(
-            f"{line:<{width}}  {_comment('; '.join(filter(None, [flags, proposal.why, counts.note])))}"
-        )
-    lines.append("")
-    for role, words in _LEFT_OUT.items():
-        if names := [each.name for each in columns if each.role == role]:
-            lines.append(_comment(f"Left out as {words}: {', '.join(names)}"))
-    lines += [_comment(each.problem) for each in columns if each.problem]
-    return "\n".join(lines).rstrip() + "\n"

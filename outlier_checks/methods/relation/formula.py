@@ -68,7 +68,8 @@ class Formula:
     step: float = 0.0  # that the target is rounded to
     at_least: tuple[str, ...] = ()  # columns that the target is never below
     at_most: tuple[str, ...] = ()
-    is_exact: bool = False
+    is_identity: bool = False  # it has round coefficients, and most rows meet it exactly
+    is_exact: bool = False  # and no other difference is allowed
     rows: int = 0
     holds_in: float = 1.0  # the share of the fitted rows
 

@@ -124,7 +124,7 @@ class _Regression:
             residuals = self.y - replace(formula, terms=terms, intercept=0).predict(self.rows)
             for intercept in self._round_intercepts(float(np.median(residuals)), digits):
                 if holds_in(residuals - intercept) >= best - 0.002:
-                    exact = Formula(self.goal, intercept, terms, is_exact=True)
+                    exact = Formula(self.goal, intercept, terms, is_identity=True)
                     return _with_slack(exact, residuals - intercept, tolerance, step)
         return None
 
@@ -272,7 +272,13 @@ def _with_slack(identity: Formula, residuals: Floats, tolerance: Floats, step: f
     shared = differences[counts >= max(_SHARED_DIFFERENCE * len(residuals), 10)]
     below, above = -float(shared.min(initial=0)), float(shared.max(initial=0))
     slack = step / 2 if noise < 1e-6 else 1.5 * step
-    return replace(identity, below=(below + noise + 1e-6 * bool(below),), above=(above + noise + 1e-6 * bool(above),), step=slack, is_exact=not len(shared))
+    return replace(
+        identity,
+        below=(below + noise + 1e-6 * bool(below),),
+        above=(above + noise + 1e-6 * bool(above),),
+        step=slack,
+        is_exact=not len(shared),
+    )
 
 
 @np.errstate(all="ignore")
@@ -282,8 +288,7 @@ def _with_bounds(formula: Formula, rows: Rows, step: float) -> Formula:
     order = np.flatnonzero(np.isfinite(predicted + formula.target.of(rows)))
     order = order[np.argsort(predicted[order], kind="stable")]
     predicted, residuals = predicted[order], (formula.target.of(rows) - predicted)[order]
-    bins = np.array_split(np.arange(len(order)), np.clip(len(order) // _SHARED_DIFFERENCE = 0.025  # of the rows
-_ROWS_PER_BIN, 1, _MOST_BINS))
+    bins = np.array_split(np.arange(len(order)), np.clip(len(order) // _ROWS_PER_BIN, 1, _MOST_BINS))
     knots, first = np.unique([np.median(predicted[each]) for each in bins], return_index=True)
     sizes = np.array([np.quantile(np.abs(residuals[each]), 0.9) for each in bins])[first]
     sizes = np.maximum(sizes, max(np.quantile(np.abs(residuals), 0.9) / 5, 1e-12))

@@ -51,7 +51,11 @@ class FenceEvaluator(RuleEvaluator):
 
     @classmethod
     def fit_all(cls, evaluators: Sequence[Self], batch: Batch) -> list[RuleFit]:
-        return [RuleFit(columns, {}) for columns in _each_column(evaluators, batch, cls.fit_column)]
+        # The threshold is kept for `diff` alone: changing it needs no refit.
+        return [
+            RuleFit(columns, state=each.rule.method.model_dump(mode="json", include={"threshold"}))
+            for each, columns in zip(evaluators, _each_column(evaluators, batch, cls.fit_column), strict=True)
+        ]
 
     @classmethod
     def evaluate_all(cls, evaluators: Sequence[Self], batch: Batch) -> list[RuleResult]:

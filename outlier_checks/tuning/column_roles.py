@@ -13,7 +13,10 @@ from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.parsing.parser import TextParser
 
-Role = Literal["measurement", "identifier", "code", "category", "calendar", "timestamp", "constant", "other"]
+Role = Literal[
+    "measurement", "count", "bearing", "trend", "identifier", "row number", "code", "category", "calendar",
+    "timestamp", "constant", "other",
+]  # fmt: skip
 
 
 def _any_of(words: str) -> set[str]:
@@ -34,6 +37,10 @@ _MEASURE_WORDS = _any_of(
     "amount price cost total count quantity qty units age weight distance score per of sales revenue "
     "population income salary value"
 )
+_BEARING_WORDS = _any_of("direction dir bearing heading azimuth wd wdir winddir")
+_DURATION_WORDS = _any_of("duration elapsed length took wait delay lap uptime")
+_COUNT_WORDS = _any_of("children people n")
+_COUNTER_WORDS = _any_of("unnamed index idx rowname rownames row level column")
 _FEW_VALUES = 12
 _RELATED = 0.7
 
@@ -70,7 +77,7 @@ def rank_correlation(first: Column, second: Column) -> float:
     return float(np.nan_to_num(ranks.select(pl.corr("a", "b")).item() or 0))
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
@@ -80,7 +87,7 @@ def _column(original: pl.Series, parser: TextParser) -> Column:
         return Column(name, "other", cells)
     if _distinct_up_to(2, cells.drop_nulls()) < 2:
         return Column(name, "constant", cells)
-    words = _words(name)
+    words = words_of(name)
     as_label: Role = "identifier" if _IDENTIFIER_WORDS.intersection(words[-1:]) or not words else "category"
     if is_text(cells.dtype):
         text = cells.cast(pl.String)
@@ -96,9 +103,21 @@ def _column(original: pl.Series, parser: TextParser) -> Column:
     else:
         values = standard(cells)
     if values.dtype.is_temporal():
-        return Column(name, "timestamp" if values.dtype == pl.Datetime else "measurement", cells, values)
+        is_clock = _is_time_of_day(words, cells, values)
+        role: Role = "timestamp" if values.dtype == pl.Datetime else "calendar" if is_clock else "measurement"
+        return Column(name, role, cells, values)
     values = values.fill_nan(None) if values.dtype.is_float() else values
     return Column(name, _role_of_numbers(words, values.drop_nulls()), cells, values)
+
+
+def _is_time_of_day(words: list[str], cells: pl.Series, values: pl.Series) -> bool:
+    """Such as 13:30: written with a colon, within one day, and reaching past the early morning."""
+    if values.dtype != pl.Duration or cells.dtype == pl.Time:
+        return cells.dtype == pl.Time
+    if not is_text(cells.dtype) or _DURATION_WORDS.intersection(words):
+        return False
+    hours = values.dt.total_seconds().drop_nulls().to_numpy() / 3600
+    return bool(hours.min() >= 0 and 8 <= hours.max() <= 24 and ":" in str(cells.drop_nulls()[0]))
 
 
 def _distinct_up_to(enough: int, values: pl.Series) -> int:
@@ -115,8 +134,14 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
     last = set(words[-1:])
     if words in (["date"], ["year"]) or words[:2] in (["day", "of"], ["week", "of"], ["month", "of"]):
         return "calendar"
+    low, high = np.quantile(numbers, [0.02, 0.98])
+    if _BEARING_WORDS.intersection(words) and low >= 0 and 45 < high <= 360:
+        return "bearing"
     if (numbers != np.floor(numbers)).any():
-        return "measurement"
+        is_year = low >= 1900 and high <= 2100 and bool(_CALENDAR_WORDS.intersection(words))
+        return "calendar" if is_year else "measurement"
+    if set(words) <= _COUNTER_WORDS and _counts_rows(numbers):
+        return "row number"
     if _IDENTIFIER_WORDS & last or any(map(_GLUED_IDENTIFIER.fullmatch, last)):
         return "identifier"
     if _MEASURE_WORDS.intersection(words):
@@ -128,13 +153,23 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
         np.ptp(numbers) < 1.2 * distinct
         or (len(numbers) >= 50 and values.is_sorted() and numbers[0] > np.ptp(numbers))
     ):
-        return "identifier"
+        return "row number" if numbers[0] == 0 and values.is_sorted() else "identifier"
     if distinct == len(numbers) >= 100 and numbers.min() >= 10 ** max(4, len(f"{numbers.max():.0f}") - 1):
         return "identifier"  # all different, and all of one length
     if _CODE_WORDS & last:
         return "code"
     is_few = distinct <= _FEW_VALUES and len(numbers) >= 5 * distinct
+    if is_few and not _CYCLE_WORDS & last and numbers.min() >= 0:
+        is_plural = any(word.endswith("s") and not word.endswith(("ss", "us")) for word in words)
+        has_rare_top = distinct >= 5 and np.mean(numbers == numbers.max()) < 0.01
+        if is_plural or has_rare_top or _COUNT_WORDS.intersection(words):
+            return "count"
     return "category" if is_few or _CYCLE_WORDS & last else "measurement"
+
+
+def _counts_rows(numbers: np.ndarray) -> bool:
+    """Such as the index that pandas writes. Every file has the same ones, so they name no row."""
+    return bool((numbers[1:] > numbers[:-1]).all() or len(np.unique(numbers)) == len(numbers))
 
 
 def _is_packed_time(numbers: np.ndarray, distinct: int) -> bool:
@@ -147,7 +182,7 @@ def _is_packed_time(numbers: np.ndarray, distinct: int) -> bool:
 def _is_erratic(column: Column) -> bool:
     """Neighbouring values of a measurement are about as common as each other. Those of a code are not."""
     assert column.values is not None
-    if not column.values.dtype.is_float() or _MEASURE_WORDS.intersection(_words(column.name)):
+    if not column.values.dtype.is_float() or _MEASURE_WORDS.intersection(words_of(column.name)):
         return False
     numbers = column.values.drop_nulls().to_numpy()
     if (numbers != np.floor(numbers)).any():
