@@ -9,6 +9,7 @@ from outlier_checks.common.version import __version__ as __version__
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, load
     from outlier_checks.config.schema import json_schema
+    from outlier_checks.io.sql import Query
     from outlier_checks.pipeline.result import Result
     from outlier_checks.review import open_run
     from outlier_checks.store.baseline_file import Baseline
@@ -20,6 +21,7 @@ __all__ = [
     "ChecksFailed",
     "ConfigError",
     "DataError",
+    "Query",
     "Result",
     "json_schema",
     "load",
@@ -31,6 +33,7 @@ __all__ = [
 _MODULES = {
     "Baseline": "store.baseline_file",
     "Checks": "checks",
+    "Query": "io.sql",
     "Result": "pipeline.result",
     "json_schema": "config.schema",
     "load": "checks",

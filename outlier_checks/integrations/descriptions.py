@@ -33,8 +33,11 @@ def describe_rule(text: str) -> str:
     names, groups = _listed(rule.columns), f" for its {_listed(rule.by)}" if rule.by else ""
     source = "the baseline" if engine.baseline else "each batch"
     basis = f"fitted on {source}"
-    if not rule.method.has_bounds:
-        demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{groups}"
+    if rule.inputs:
+        demand = f"{names} must fit {_listed(rule.inputs)}{groups}"
+    elif not rule.method.has_bounds:
+        along = f" along {rule.order}" * rule.method.needs_order
+        demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{along}{groups}"
     elif has_known_bounds(engine, rule):
         demand, basis = _describe_bounds(text, rule, groups)
     else:
@@ -64,7 +67,9 @@ def _describe_bounds(text: str, rule: Rule, groups: str) -> tuple[str, str]:
 
 
 def _settings(rule: Rule) -> str:
-    settings = rule.method.model_dump(mode="json", exclude_none=True, exclude={"method", "min", "max"})
+    settings = rule.method.model_dump(
+        mode="json", exclude_none=True, exclude={"method", "min", "max", "given"}
+    )
     words = [f"{key} {_plain(value)}" for key, value in settings.items()]
     return ", ".join(words + ["log scale"] * bool(rule.transform))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,28 +46,31 @@ class SqlBatch:
         return [name for name in key if own_name(name, self._names)]
 
     def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+        engine = engine.for_columns(self._names)
         config = engine.config
         names = [*config.run_inputs, *(name for each in wanted.values() for name in each.columns)]
         names += [name for name in engine.hashed_columns if own_name(name, self._names)]
         # A decision in the ledger may rest on any column of its row.
         names = self._all_names(names) if _has_ledger(config) else list(dict.fromkeys(names))
-        table, suspects = self._select(names), None
-        columns = dict(zip(names, table.columns, strict=True))
-        if not engine.can_stream:
+        table = self._select(names)
+        columns, query, suspects = dict(zip(names, table.columns, strict=True)), sa.select(table), None
+        if engine.can_stream:
+            if not config.batches.is_on and not _has_ledger(config):  # both need the rows that pass too
+                dialect = self._execution_engine.dialect_name
+                suspects = suspect_rows(engine, table, columns, dialect, self._fetch)
+            chunks = partial(self._chunks, query if suspects is None else suspects, names)
+            source: FrameSource = _QuerySource(chunks, names, config)
+        else:
             self._refuse_if_large(table)
-        elif not config.batches.is_on and not _has_ledger(config):  # both need the rows that pass too
-            suspects = suspect_rows(engine, table, columns, self._execution_engine.dialect_name, self._fetch)
-        query, size = sa.select(table) if suspects is None else suspects, engine.can_stream and CHUNK_ROWS
-        source = _QuerySource(lambda: self._chunks(query, names, size), names, config)
+            source = FrameSource(_as_frame(self._fetch(query), names), config.run_inputs, config.read)
         verdict, flagged = Run(engine, source).execute(lambda chunks: list_flagged(chunks, wanted))
-        return BatchRun(
-            verdict if suspects is None else self._with_all_rows(verdict, table, columns), flagged
-        )
+        if suspects is not None:
+            verdict = self._with_all_rows(verdict, table, columns)
+        return BatchRun(verdict, flagged)
 
     def data(self, engine: Engine) -> Any:
         names = self._all_names(engine.config.run_inputs)
-        [frame] = self._chunks(sa.select(self._select(names)), names, 0)
-        return frame.native
+        return _as_frame(self._fetch(sa.select(self._select(names))), names).native
 
     def _all_names(self, used: Sequence[str]) -> list[str]:
         """Every column, named as in `used` if it is there, and then the names that the table lacks."""
@@ -107,12 +111,12 @@ class SqlBatch:
         with self._execution_engine.get_connection() as connection:
             return connection.execute(query).fetchall()
 
-    def _chunks(self, query: Any, names: list[str], size: int) -> Iterator[Frame]:
-        """At least one. With size 0, all rows in one."""
+    def _chunks(self, query: Any, names: list[str]) -> Iterator[Frame]:
+        """At least one."""
         with self._execution_engine.get_connection() as connection:
             result = connection.execute(query.execution_options(stream_results=True))
-            yield _as_frame(result.fetchmany(size) if size else result.fetchall(), names)
-            while size and (rows := result.fetchmany(size)):
+            yield _as_frame(result.fetchmany(CHUNK_ROWS), names)
+            while rows := result.fetchmany(CHUNK_ROWS):
                 yield _as_frame(rows, names)
 
 
