@@ -17,7 +17,7 @@ from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table import Table
 from outlier_checks.io.csv.small_files import open_csv_files
 from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
-from outlier_checks.io.formats import Family, identify
+from outlier_checks.io.formats import Family, identify, require_family
 from outlier_checks.io.mixed_formats import FormatUnifier
 from outlier_checks.io.paths import InputPath, find_files
 from outlier_checks.io.source import Source, Writer
@@ -61,12 +61,6 @@ class FileSource:
         self.origin: dict[str, Any] = {"files": [str(path) for path in self.paths]}
         self._stamps = [_stamp(path) for path in self.paths]
         family, self.extension = identify(self.paths[0])
-        for path in self.paths[1:]:
-            if (other := identify(path).family) != family:
-                raise DataError(
-                    f"{self.paths[0]} is {family} and {path} is {other}, but one batch has one format. "
-                    "Check them separately, or name the files with a pattern such as '*.csv'."
-                )
         self.files = self._open(family, found)
         hint = self.files[0].decimal_hint
         self.parser = TextParser(options, decimal_hint=hint, all_chunks=self._all_chunks)
@@ -77,6 +71,9 @@ class FileSource:
     def _open(self, family: Family, found: list[InputPath]) -> Sequence[InputFile]:
         settings = self._wanted, self._options, self.notes
         parts: Sequence[InputFile]
+        if family in ("parquet", "xlsx"):  # text files are checked as they are opened
+            for path in self.paths[1:]:
+                require_family(path, family, self.paths[0])
         if family == "parquet":
             from outlier_checks.io.parquet.reader import open_parquet
 

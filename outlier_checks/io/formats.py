@@ -49,16 +49,25 @@ def identify(path: Path) -> Format:
     for mark, problem in _NOT_READ.items():
         if start.startswith(mark):
             raise DataError(f"{path} is {problem}.")
-    promised = family_of(path.name)
+    by_name = family_of(path.name)
     if start.startswith(b"PK\x03\x04"):
         return Format("xlsx", "xlsx")
-    if start.startswith(b"PAR1\x15") or promised == "parquet":
+    if start.startswith(b"PAR1\x15") or by_name == "parquet":
         return Format("parquet", "parquet")
-    packing = ".gz" if start.startswith(GZIP_MARK) else ""
+    compression = ".gz" if start.startswith(GZIP_MARK) else ""
     extension = plain_extension(path.name)
-    if promised == "jsonl" or start.startswith(b'{"'):
-        return Format("jsonl", ("ndjson" if extension == "ndjson" else "jsonl") + packing)
-    return Format("csv", (extension if promised == "csv" else "csv") + packing)
+    if by_name == "jsonl" or start.startswith(b'{"'):
+        return Format("jsonl", ("ndjson" if extension == "ndjson" else "jsonl") + compression)
+    return Format("csv", (extension if by_name == "csv" else "csv") + compression)
+
+
+def require_family(path: Path, family: Family, first: Path) -> None:
+    """Refuse a file whose format is not that of the batch's `first` file."""
+    if (other := identify(path).family) != family:
+        raise DataError(
+            f"{first} is {family} and {path} is {other}, but one batch has one format. "
+            "Check them separately, or name the files with a pattern such as '*.csv'."
+        )
 
 
 def empty_file(path: Path) -> DataError:

@@ -19,7 +19,7 @@ from isal import igzip, isal_zlib
 from outlier_checks.common.arrays import Ints, blocks, rows_where
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.io.file_chunk import CHUNK_ROWS
+from outlier_checks.io.file_chunk import CHUNK_ROWS, printable
 from outlier_checks.io.formats import GZIP_MARK
 
 BLOCK_BYTES = 12 << 20
@@ -27,6 +27,8 @@ MAX_RECORD_BYTES = 64 << 20
 LINE_END = r"\r\n|\n|\r"
 _LF, _CR = b"\n\r"
 _DECODED_BYTES = 1 << 18  # decodes within the processor's cache
+_SMALL_BYTES = 1 << 18  # a file of up to this size is joined with its neighbours
+_KEPT_BYTES = 1 << 12  # one of up to this size stays in memory between passes
 _SEARCHED_BYTES = 1 << 20
 _LINES_PER_WRITE = 1 << 13
 _BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
@@ -44,44 +46,84 @@ class Block(NamedTuple):
     last: bool
 
 
+class SmallFiles:
+    """Consecutive small files that are read as one text, since each file and each chunk has a fixed cost."""
+
+    def __init__(self, first: "TextFile") -> None:
+        self._first = first
+        self.paths: list[Path] = []
+        self._kept: list[bytes | None] = []
+
+    def add(self, path: Path, text: bytes) -> None:
+        self.paths.append(path)
+        self._kept.append(text if len(text) <= _KEPT_BYTES else None)
+
+    def blocks(self) -> Iterator[tuple[int, list[bytes]]]:
+        """The texts of as many files as fill a block, and the index of the first of them."""
+        first, size, texts = 0, 0, []
+        for index, (path, kept) in enumerate(zip(self.paths, self._kept, strict=True)):
+            texts.append(kept or self._first.sibling_text(path) or b"")
+            size += len(texts[-1])
+            if size >= self._first.block_bytes or index == len(self.paths) - 1:
+                yield first, texts
+                first, size, texts = index + 1, 0, []
+
+    def names(self, files: Ints) -> pl.Series:
+        """The paths of the files at these indices."""
+        return pl.Series(list(map(printable, self.paths))).gather(files)
+
+
 class TextFile:
     def __init__(self, path: Path, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
         self.path = path
-        self._options, self._block_bytes = options, block_bytes
+        self._options, self.block_bytes = options, block_bytes
         self.style = TextStyle()  # its codec and mark are known once a block has been read
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
         """At least one block. The last line gets a line end if it has none."""
-        pieces: list[bytes] = []
+        parts: list[bytes] = []
         length = lines = 0
         for text, share in self._decoded():
-            piece = text.encode()
-            full = length >= (size or self._block_bytes) or lines >= CHUNK_ROWS
+            part = text.encode()
+            full = length >= (size or self.block_bytes) or lines >= CHUNK_ROWS
             # A CR at the very end may be half of a CRLF.
-            if full and (cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1):
-                yield Block(b"".join([*pieces, piece[:cut]]), min(share, 0.999), last=False)
-                pieces, length, lines, piece = [], 0, 0, piece[cut:]
-            pieces.append(piece)
-            length += len(piece)
-            lines += piece.count(b"\n", 0, len(piece) // 64) * 64  # an estimate is enough
+            if full and (cut := part.rfind(b"\n") + 1 or part.rfind(b"\r", 0, -1) + 1):
+                yield Block(b"".join([*parts, part[:cut]]), min(share, 0.999), last=False)
+                parts, length, lines, part = [], 0, 0, part[cut:]
+            parts.append(part)
+            length += len(part)
+            lines += part.count(b"\n", 0, len(part) // 64) * 64  # an estimate is enough
             if length > BLOCK_BYTES + MAX_RECORD_BYTES:
                 raise DataError(
                     f"{self.path} has a line of over {MAX_RECORD_BYTES >> 20} MB, which is the limit. "
                     "Save it with one row on each line."
                 )
-        data = b"".join(pieces)
+        data = b"".join(parts)
         if data and not data.endswith((b"\n", b"\r")):
             data += self.style.line_end.encode()
         yield Block(data, 1.0, last=True)
 
+    def sibling_text(self, path: Path) -> bytes | None:
+        """The one block of another file, if that is small and has this file's encoding."""
+        limit = min(_SMALL_BYTES, self.block_bytes)
+        with path.open("rb", buffering=0) as stored:
+            data = stored.read(limit)
+        is_ascii = data.isascii() and self.style.codec == "utf-8" == self._options.encoding
+        if is_ascii and len(data) < limit and data.endswith(b"\n"):
+            return data  # decoding would change nothing, and takes most of the time
+        file = TextFile(path, self._options, limit)
+        file.style = self.style
+        block = next(file.blocks())
+        return block.data if block.last and file.style.codec == self.style.codec else None
+
     def _decoded(self, errors: str = "strict") -> Iterator[tuple[str, float]]:
-        size, step = self.path.stat().st_size or 1, min(_DECODED_BYTES, 4 + self._block_bytes // 8)
+        size, step = self.path.stat().st_size or 1, min(_DECODED_BYTES, 4 + self.block_bytes // 8)
         with self.path.open("rb") as stored:
             file: BufferedIOBase = igzip.open(stored) if stored.peek(2).startswith(GZIP_MARK) else stored
             try:
                 start = file.read(step)
-                pieces = chain([start], iter(lambda: file.read(step), b""))
-                texts, used = webencodings.iter_decode(pieces, find_encoding(self._options.encoding), errors)
+                parts = chain([start], iter(lambda: file.read(step), b""))
+                texts, used = webencodings.iter_decode(parts, find_encoding(self._options.encoding), errors)
                 marked = start.startswith(_BYTE_ORDER_MARKS)
                 self.style = self.style._replace(codec=used.codec_info.name, marked=marked)
                 for text in texts:

@@ -5,7 +5,8 @@ import pytest
 
 from outlier_checks import DataError
 from outlier_checks.common.read_options import ReadOptions
-from tests.files.helpers import cells, save
+from outlier_checks.io import concat
+from tests.files.helpers import cells, lines, opened, save, write
 
 GOOD = "1,10,a\n2,20,b\n3,30,c\n"
 
@@ -91,3 +92,52 @@ def test_a_header_line_that_is_not_there(tmp_path):
 def test_bad_settings(read):
     with pytest.raises(pydantic.ValidationError):
         ReadOptions(**read)
+
+
+@pytest.mark.parametrize("between", [0, 50])
+def test_stray_quotes_do_not_fold_rows_into_one_cell(tmp_path, between):
+    text = 'item\tamount\n"Big box\t9\n' + "a\t9\n" * between + 'pipe 5"\t2\n"nut"\t3\n'
+    path = save(tmp_path / "in.tsv", text)
+    with pytest.raises(DataError, match=f"line 2: quotes join {between + 2} lines.*multiline: false"):
+        cells(path)
+    items = ['"Big box', *"a" * between, 'pipe 5"', "nut"]
+    assert cells(path, multiline=False)["item"].to_list() == items
+    assert cells(write(opened(path, multiline=False), tmp_path / "out.tsv"))["item"].to_list() == items
+    assert len(cells(path, multiline=True)) == 2
+
+
+def test_an_address_on_two_lines_is_one_cell(tmp_path):
+    path = save(tmp_path / "in.csv", 'id,address,amount\n1,"12 Main St, Apt 4\nSpringfield, IL",5\n')
+    assert len(cells(path)) == 1
+
+
+@pytest.mark.parametrize("wanted", [["amount"], []])
+@pytest.mark.parametrize("row", ["01.03.2025;Shop;-9,43\n", "1;2;3\n", "2024-01-31 10:00;a;$5\n"])
+def test_a_file_with_no_header_needs_its_columns_named(tmp_path, row, wanted):
+    path, names = save(tmp_path / "in.csv", row * 5), ("day", "shop", "amount")
+    with pytest.raises(DataError, match=r"no header.*columns: \["):
+        cells(path, wanted)
+    assert lines(opened(path, wanted, columns=names)) == [1, 2, 3, 4, 5]
+    out = write(opened(path, wanted, columns=names), tmp_path / "out.csv")
+    assert out.read_text() == "day;shop;amount\n" + row * 5
+    assert len(cells(out, wanted, columns=names)) == 5
+
+
+@pytest.mark.parametrize("header", ["country,2019,2020", "0,1,2", "country,2024-01,2024-02", "a,b,7"])
+def test_a_header_may_hold_years_months_and_positions(tmp_path, header):
+    assert cells(save(tmp_path / "in.csv", f"{header}\nx,1,2\ny,3,4\n"), []).columns == header.split(",")
+
+
+@pytest.mark.parametrize("chunk_bytes", [20, 1 << 20])
+def test_short_rows_are_padded_on_request_and_long_ones_never(tmp_path, chunk_bytes):
+    path = save(tmp_path / "in.csv", "id;amount;note\r\n1;2;a\r\n" + '"3;";4\r\n\r\n5\r\n' * 9)
+    with pytest.raises(DataError, match=r"line 3.*short_rows: pad"):
+        cells(path)
+    source = opened(path, short_rows="pad", chunk_bytes=chunk_bytes)
+    for _ in range(2):
+        assert concat(source.chunks()).rows() == [
+            ("1", "2", "a"),
+            *[("3;", "4", None), ("5", None, None)] * 9,
+        ]
+    with pytest.raises(DataError, match="line 3: the row has 3"):
+        cells(save(tmp_path / "in.csv", "id,amount\n1\n1,2,3\n"), short_rows="pad")

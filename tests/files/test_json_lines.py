@@ -125,3 +125,16 @@ def test_a_key_that_parquet_cannot_hold(tmp_path):
     source = opened(save(tmp_path / "in.jsonl", '{"amount": 1, "a\\u0000": 2}'))
     with pytest.raises(DataError, match="NUL"):
         write(source, tmp_path / "out.parquet")
+
+
+def test_letter_case_and_spaces_do_not_hide_a_key(tmp_path):
+    source = opened(save(tmp_path / "in.jsonl", '{"amount":1}\n' * 300 + '{"Amount ":999}\n{"AMOUNT":2.5}\n'))
+    assert source.names() == ["amount"]
+    assert next(source.columns())["amount"].to_list()[-3:] == [1, 999, 2.5]
+    out = write(source, tmp_path / "out.jsonl", setting("amount", [300], [100.0]))
+    assert out.read_text().splitlines()[-2:] == ['{"Amount ":100}', '{"AMOUNT":2.5}']
+
+
+def test_keys_that_one_record_has_in_two_cases_are_two_columns(tmp_path):
+    path = save(tmp_path / "in.jsonl", '{"amount":1,"id":2,"ID":3}\n{"amount":1,"ID":4}\n')
+    assert cells(path).rows() == [(1, 2, 3), (1, None, 4)]

@@ -59,3 +59,24 @@ def test_a_units_row_is_left_out_with_a_note(tmp_path, units):
 )
 def test_an_odd_first_row_is_data(tmp_path, first):
     assert len(cells(save(tmp_path / "in.csv", f"{HEADER}{first}\nf,1\nm,2\n"))) == 3
+
+
+@pytest.mark.parametrize("label", ["Total Wine", "Sum & Co"])
+def test_a_flag_that_happens_to_add_up_proves_nothing(tmp_path, label):
+    def saved(flags):
+        rows = "".join(f"shop {number},{20 + number},{int(number < flags)}\n" for number in range(9))
+        return save(tmp_path / "in.csv", f"shop,amount,returned\n{rows}{label},9999,{flags}\n")
+
+    assert len(cells(saved(1))) == 10
+    with pytest.raises(DataError, match="looks like totals"):
+        cells(saved(6))
+
+
+@pytest.mark.parametrize("wanted", [["T_Avg"], []])
+@pytest.mark.parametrize("station", ['"TOA5","hill","CR1000","1","OS","CPU:a.CR1","1","Hourly"\n', ""])
+def test_a_loggers_rows_of_units_and_aggregations_are_not_data(tmp_path, station, wanted):
+    header = '"TIMESTAMP","RECORD","T_Avg","Wind"\n"TS","RN","Deg C","furlongs"\n"","","Avg","Smp"\n'
+    rows = "".join(f'"2025-03-01 0{hour}:00:00",{hour},5.{hour},3\n' for hour in range(3))
+    source = opened(save(tmp_path / "in.dat", station + header + rows), wanted)
+    assert source.names() == ["TIMESTAMP", "RECORD", "T_Avg", "Wind"]
+    assert lines(source) == [line + bool(station) for line in (4, 5, 6)]

@@ -5,18 +5,14 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.csv.layout import named_width
 from outlier_checks.io.csv.reader import CsvChunk, CsvFile, with_partitions
-from outlier_checks.io.file_chunk import printable
+from outlier_checks.io.formats import require_family
 from outlier_checks.io.header import unite
 from outlier_checks.io.paths import InputPath
-from outlier_checks.io.text_files import TextFile
-
-_SMALL_BYTES = 1 << 18
-_KEPT_BYTES = 32 << 20  # of text that opening has read anyway
+from outlier_checks.io.text_files import SmallFiles
 
 
 class SmallCsvFiles(CsvFile):
@@ -31,49 +27,36 @@ class SmallCsvFiles(CsvFile):
         block_bytes: int,
     ) -> None:
         super().__init__(found, wanted, options, notes, block_bytes)
-        self._wanted, self._options, self._notes, self._block_bytes = wanted, options, notes, block_bytes
-        self._files, self._partitions = [found], [self.partition]
-        self._bodies: dict[int, bytes] = {}
-        self._folder_keys = list(found.partition(wanted))
+        self._wanted, self._options, self._notes = wanted, options, notes
+        self._found: list[InputPath] = []
+        self._partitions: list[dict[str, str | None]] = []
+        self._files, self._folder_keys = SmallFiles(self.text), list(found.partition(wanted))
         layout = self.layout
         is_regular = layout.header_line and not layout.is_ours and named_width(layout.header) == layout.width
-        text = self._small_text(found) if is_regular else None
-        self._header = text and text[: layout.data_start]
+        text = self.text.sibling_text(found.path) if is_regular else None
+        self._header = (text or b"")[: layout.data_start]
+        self.add(found)
 
-    def add(self, found: InputPath, keep: bool) -> int | None:
-        """Take in the next file if it is like the first, and return its size. `keep` holds its text."""
+    def add(self, found: InputPath) -> bool:
+        """Take in the next file if it is like the first."""
         partition = found.partition(self._wanted)
         if not self._header or list(partition) != self._folder_keys:
-            return None
-        text = self._small_text(found)
+            return False
+        text = self.text.sibling_text(found.path)
         if not text or not text.startswith(self._header):
-            return None
-        if keep:
-            self._bodies[len(self._files)] = text[len(self._header) :]
-        self._files.append(found)
+            return False
+        self._files.add(found.path, text)
+        self._found.append(found)
         self._partitions.append({key: partition[key] for key in self.partition})
-        return len(text)
-
-    def _small_text(self, found: InputPath) -> bytes | None:
-        file = TextFile(found.path, self._options, min(_SMALL_BYTES, self._block_bytes))
-        file.style = file.style._replace(line_end=self.layout.line_end)
-        block = next(file.blocks())
-        return block.data if block.last and file.style.codec == self.text.style.codec else None
+        return True
 
     def read(self, only_wanted: bool) -> Iterator[tuple[CsvChunk, float]]:
-        if len(self._files) == 1:
+        if len(self._found) < 2:
             yield from super().read(only_wanted)
             return
-        first, size, bodies = 0, 0, []
-        for index, found in enumerate(self._files):
-            bodies.append(
-                self._bodies.get(index) or (self._small_text(found) or b"")[len(self._header or b"") :]
-            )
-            size += len(bodies[-1])
-            if size >= self._block_bytes or index == len(self._files) - 1:
-                for chunk, done in self._read_together(first, bodies):
-                    yield chunk, done / len(self._files)
-                first, size, bodies = index + 1, 0, []
+        for first, texts in self._files.blocks():
+            for chunk, done in self._read_together(first, [text[len(self._header) :] for text in texts]):
+                yield chunk, done / len(self._found)
 
     def _read_together(self, first: int, bodies: list[bytes]) -> Iterator[tuple[CsvChunk, float]]:
         """A file that is malformed, or may have a row of units or totals, is read alone."""
@@ -83,9 +66,8 @@ class SmallCsvFiles(CsvFile):
             return
         chunk, ends = joined
         span, counts = slice(first, first + len(bodies)), np.diff(ends, prepend=0)
-        paths = pl.Series([printable(found.path) for found in self._files[span]])
         chunk = with_partitions(chunk, self._partitions[span], counts)
-        chunk = replace(chunk, files=paths.gather(np.repeat(np.arange(len(bodies)), counts)))
+        chunk = replace(chunk, files=self._files.names(first + np.repeat(np.arange(len(bodies)), counts)))
         alone = np.flatnonzero(self.totals.may_trim(chunk, ends)).tolist()
         offsets = np.append(0, ends)
         for before, after in pairwise([-1, *alone, len(bodies)]):
@@ -98,7 +80,7 @@ class SmallCsvFiles(CsvFile):
     def _read_alone(self, index: int) -> Iterator[tuple[CsvChunk, float]]:
         layout = {"separator": self.layout.syntax.separator, "header_line": self.layout.header_line}
         options = self._options.model_copy(update=layout)
-        file = CsvFile(self._files[index], self._wanted, options, self._notes, self._block_bytes)
+        file = CsvFile(self._found[index], self._wanted, options, self._notes, self.text.block_bytes)
         _, file.columns = unite([self.columns, file.columns])
         for chunk, share in file.read(only_wanted=False):
             yield chunk, index + share
@@ -114,10 +96,8 @@ def open_csv_files(
     if len(found) == 1:
         return [CsvFile(found[0], wanted, options, notes, block_bytes)]
     groups: list[SmallCsvFiles] = []
-    kept = 0
     for file in found:
-        size = groups[-1].add(file, keep=kept < _KEPT_BYTES) if groups else None
-        if size is None:
+        if not groups or not groups[-1].add(file):
+            require_family(file.path, "csv", found[0].path)
             groups.append(SmallCsvFiles(file, wanted, options, notes, block_bytes))
-        kept += size or 0
     return list(groups)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from types import SimpleNamespace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,11 +22,11 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.cell_types import EXACT_IN_FLOAT, CellTypes, ColumnTypes
 from outlier_checks.io.file_chunk import FileChunk, join_parts
-from outlier_checks.io.formats import empty_file
+from outlier_checks.io.formats import empty_file, require_family
 from outlier_checks.io.header import Columns, fold
 from outlier_checks.io.jsonl.records import with_member, with_members
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
-from outlier_checks.io.text_files import TextFile, joined, split_lines
+from outlier_checks.io.text_files import BLOCK_BYTES, SmallFiles, TextFile, joined, split_lines
 
 MAX_KEYS = 20_000
 MAX_DEPTH = 200
@@ -81,7 +81,16 @@ class JsonChunk(FileChunk):
         return replace(self, records=self.records.clone().scatter(rows, pl.Series(edited)), parsed=parsed)
 
 
+class _Block(NamedTuple):
+    records: pl.Series  # without blank lines
+    lines: Ints
+    share: float
+    files: Ints | None = None  # the index of each record's file, where there are several
+
+
 class JsonLinesFile:
+    """An `InputFile`, which may stand for several small files that `add` accepted."""
+
     decimal_hint: Literal[".", ","] | None = "."
 
     def __init__(
@@ -92,16 +101,49 @@ class JsonLinesFile:
         types: ColumnTypes,
         block_bytes: int,
     ) -> None:
-        self.path = path = found.path
-        self.types = types
-        self.text = TextFile(path, options, block_bytes)
+        self.path, self.types, self._options = found.path, types, options
+        self.text = TextFile(found.path, options, block_bytes)
         self._kept: defaultdict[int, dict[str, pl.Series]] = defaultdict(dict)
         self._wanted = set(map(fold, wanted))
+        self._partitions = [found.partition(wanted)]
+        self._files = SmallFiles(self.text)
         self.keys: list[str] = []
-        self._scan()
+        self.columns: Columns  # known after `scan`
+        self._aliases: dict[int, list[int]] = {}
+        self._added_members = pl.Series(dtype=pl.String)  # for each file
+
+    def add(self, found: InputPath) -> bool:
+        """Take in a small file, this one first, if its first record has every wanted key."""
+        partition = found.partition(list(self._wanted))
+        is_first = found.path == self.path
+        if is_first:
+            self.text.learn_line_end(next(self.text.blocks(1)).data.partition(b"\n")[0].decode() + "\n")
+        if not (is_first or self._files.paths) or list(partition) != list(self._partitions[0]):
+            return False
+        text = self.text.sibling_text(found.path) or b""
+        line = text[: text.find(b"\n") + 1]
+        if not line.startswith(b"{") or line.endswith(b"\r\n") != (self.text.style.line_end == "\r\n"):
+            return False
+        try:
+            if not self._wanted <= set(map(fold, [*json.loads(line), *partition])):
+                return False
+        except (ValueError, RecursionError):
+            return False
+        self._files.add(found.path, text)
+        self._partitions += [partition] * (not is_first)
+        return True
+
+    def scan(self) -> None:
+        """Find the columns, and refuse any line that is not a JSON object."""
+        try:
+            self._scan()
+        except DataError:
+            for path in self._files.paths:  # alone, so that the message names the right file
+                JsonLinesFile(InputPath(path, path.parent), [], self._options, self.types, BLOCK_BYTES).scan()
+            raise
         self._aliases = self._find_aliases()
-        self._added_members = self._add_partition(found.partition(wanted))
-        columns = Columns.of(path, self.keys, options)
+        self._add_partitions()
+        columns = Columns.of(self.path, self.keys, self._options)
         self.columns = columns.without([columns.names[at] for each in self._aliases.values() for at in each])
 
     def positions_of(self, position: int) -> list[int]:
@@ -114,37 +156,48 @@ class JsonLinesFile:
         for position, key in enumerate(self.keys):
             by_fold[fold(key)].append(position)
         groups = {name: positions for name, positions in by_fold.items() if len(positions) > 1}
-        for records, _, _ in self._blocks() if groups else ():
+        for records, *_ in self._blocks() if groups else ():
             for one in _parse(records):
                 for name, count in Counter(map(fold, one)).items():
                     if count > 1:
                         groups.pop(name, None)
         return {first: others for first, *others in groups.values()}
 
-    def _add_partition(self, partition: dict[str, str | None]) -> str:
-        """Make keys of the `key=value` folders that hold the file. Returns them as JSON members."""
+    def _add_partitions(self) -> None:
+        """Make keys of the `key=value` folders that hold the files."""
         stored = set(map(fold, self.keys))
-        values = {
-            key: int(text) if text and WHOLE_NUMBER.fullmatch(text) else text
-            for key, text in partition.items()
-            if fold(key) not in stored
-        }
-        for key, value in values.items():
-            self.keys.append(key)
-            self.types.learn(key, [value])
-        return json.dumps(values, separators=(",", ":"))[1:-1]
+        if not (keys := [key for key in self._partitions[0] if fold(key) not in stored]):
+            return
+        values = [{key: _partition_value(each[key]) for key in keys} for each in self._partitions]
+        self.keys += keys
+        for key in keys:
+            self.types.learn(key, [each[key] for each in values])
+        self._added_members = pl.Series([json.dumps(each, separators=(",", ":"))[1:-1] for each in values])
 
-    def _blocks(self) -> Iterator[tuple[pl.Series, Ints, float]]:
+    def _blocks(self) -> Iterator[_Block]:
+        if len(self._files.paths) > 1:
+            yield from self._joined_blocks()
+            return
         line = 1
         for block in self.text.blocks():
             records = split_lines(block.data)
             filled = records.str.contains(r"\S")
-            yield records.filter(filled), line + np.flatnonzero(filled.to_numpy()), block.share
+            yield _Block(records.filter(filled), line + np.flatnonzero(filled.to_numpy()), block.share)
             line += len(records)
+
+    def _joined_blocks(self) -> Iterator[_Block]:
+        for first, texts in self._files.blocks():
+            records = split_lines(b"".join(texts))
+            starts = np.cumsum([0, *map(len, texts[:-1])])
+            first_rows = np.searchsorted(records.str.len_bytes().to_numpy().cumsum(), starts, "right")
+            rows = np.flatnonzero(records.str.contains(r"\S").to_numpy())
+            files = np.searchsorted(first_rows, rows, "right") - 1
+            share = (first + len(texts)) / len(self._files.paths)
+            yield _Block(records.gather(rows), 1 + rows - first_rows[files], share, first + files)
 
     def _scan(self) -> None:
         rows = kept_cells = 0
-        for index, (records, lines, _) in enumerate(self._blocks()):
+        for index, (records, lines, *_) in enumerate(self._blocks()):
             if len(records) and not rows:
                 self.text.check_is_text(records[0])
                 self.text.learn_line_end(records[0])
@@ -231,18 +284,28 @@ class JsonLinesFile:
             )
 
     def read(self, only_wanted: bool) -> Iterator[tuple[JsonChunk, float]]:
-        for index, (records, lines, share) in enumerate(self._blocks()):
+        for index, (records, lines, share, files) in enumerate(self._blocks()):
             parsed = {
                 self.keys.index(key): column.cast(self.types[key].dtype)
                 for key, column in self._kept[index].items()
                 if not self.types[key].is_mixed
             }
-            if self._added_members:
-                records = with_members(records, self._added_members)
+            if len(members := self._added_members):
+                records = with_members(records, members[0] if files is None else members.gather(files))
             rows = JsonChunk(
-                path=self.path, columns=self.columns, lines=lines, records=records, file=self, parsed=parsed
+                path=self.path,
+                columns=self.columns,
+                lines=lines,
+                records=records,
+                file=self,
+                parsed=parsed,
+                files=None if files is None else self._files.names(files),
             )
             yield rows, share
+
+
+def _partition_value(text: str | None) -> int | str | None:
+    return int(text) if text and WHOLE_NUMBER.fullmatch(text) else text
 
 
 def _parse(records: pl.Series) -> list[dict[str, Any]]:
@@ -263,7 +326,15 @@ def open_json_lines(
     found: Sequence[InputPath], wanted: Sequence[str], options: ReadOptions, block_bytes: int
 ) -> list[JsonLinesFile]:
     types = ColumnTypes(options.decimal)
-    files = [JsonLinesFile(file, wanted, options, types, block_bytes) for file in found]
+    files: list[JsonLinesFile] = []
+    for file in found:
+        if not files or not files[-1].add(file):
+            require_family(file.path, "jsonl", found[0].path)
+            files.append(JsonLinesFile(file, wanted, options, types, block_bytes))
+            if len(found) > 1:
+                files[-1].add(file)
+    for each in files:
+        each.scan()
     join_parts(files, wanted)
     return files
 
