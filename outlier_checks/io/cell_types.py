@@ -100,7 +100,7 @@ class CellTypes:
         return self.dtype == pl.String and not self.types <= {str}
 
     def series(self, values: Sequence[Any], decimal: str | None) -> pl.Series:
-        """Among text, numbers take the decimal mark of that text: a column is parsed in one notation."""
+        """Among text, numbers take the decimal mark of that text: a column is parsed in one format."""
         if self.is_mixed:
             mark = decimal or ("," if self.has_decimal_commas else ".")
             values = [text_of(value, mark) for value in values]
@@ -109,7 +109,7 @@ class CellTypes:
             return pl.Series(stamps, dtype=pl.Datetime("us")).cast(self.dtype)
         try:
             return pl.Series(values, dtype=self.dtype)
-        except UnicodeError:  # half of an emoji, which a JSON escape can spell
+        except UnicodeError:  # half of an emoji, which a JSON escape can express
             return pl.Series([text and text.encode(errors="replace").decode() for text in values])
 
 

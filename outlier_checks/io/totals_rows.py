@@ -1,5 +1,6 @@
 """Leaves out the rows of a table that are not data: units under the header, and totals at the end."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
@@ -32,9 +33,8 @@ _LABEL_WITH_MORE = rf"(?i)^\W*(?:{_TOTAL})\b"  # `Total sales`, but also the fir
 _UNIT = (
     r"[kcmµμndh]?(?:m|g|l|s|Pa|Hz|W|Wh|V|J|mol|bar)[23²³]?|[MG](?:W|Wh|Pa|Hz|B)|kB|t|h|d|K|N|°\s?[CF]?|℃|%|‰"
     r"|(?i:kg|km|ml|kwh|min|sec|hrs?|(?:second|minute|hour|day|year|unit|piece|item)s?|pcs?|ea|count|lbs?|oz"
-    r"|ft|in|mi|"
-    r"volts?|deg(?:ree)?s?|met(?:er|re)s?|percent|"
-    r"mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
+    r"|ft|in|mi|volts?|deg(?:ree)?s?|met(?:er|re)s?|percent"
+    r"|mph|rpm|ppm|ppb|psi|db|deg ?[cf]?|usd|eur|gbp|jpy|krw|cny|chf)|[$€£¥₩]|원|개|円|元"
 )
 _UNITS = rf"(?:{_UNIT})(?:\^?-?[123])?(?:\s?[/·* ]\s?(?:{_UNIT})(?:\^?-?[123])?)*"
 _AGGREGATION = r"TS|RN|Avg|Smp|Max|Min|Tot|Std|WVc|TMx|TMn"  # as data loggers label their columns
@@ -47,8 +47,11 @@ _ADDENDS_FOR_DOUBT, _ADDENDS_FOR_PROOF = 2, 5
 class TotalsRows:
     """A row is left out only on proof. In doubt, the file is refused until `read.totals` is set."""
 
-    def __init__(self, options: ReadOptions, hint: Literal[".", ","] | None, notes: list[str]) -> None:
-        self._options, self._hint, self._notes = options, hint, notes
+    def __init__(
+        self, options: ReadOptions, hint: Literal[".", ","] | None, notes: list[str], width: float = math.inf
+    ) -> None:
+        """Columns past `width` come from the names of folders, so say nothing about a row."""
+        self._options, self._hint, self._notes, self._width = options, hint, notes, width
 
     def trim(self, read: _Reader[_Rows]) -> Iterator[tuple[_Rows, float]]:
         """The chunks of one file without those rows. It reads one chunk ahead, to know which is the last."""
@@ -70,43 +73,41 @@ class TotalsRows:
 
         It tests all files at once, which is far quicker than trimming each.
         """
-        cells, sizes = (
-            chunk.own_cells().select(pl.all().name.map(lambda name: f"_{name}")),
-            np.diff(ends, prepend=0),
-        )
+        cells, starts = self._stored_cells(chunk), np.append(0, ends[:-1])
+        suspect, filled = np.zeros(len(ends), bool), ends > starts
+        starts, lasts = starts[filled], ends[filled] - 1
         text = [pl.nth(position).str.strip_chars() for position in range(cells.width)]
-        suspect, filled = np.zeros(len(ends), bool), np.flatnonzero(sizes)
-        starts = (ends - sizes)[filled]
-        is_unit = (cell.str.contains(f"^(?:{_UNIT_CELL.pattern})$") for cell in text)
-        has_value = pl.any_horizontal(cell.str.contains(r"^-?\d") for cell in text)
-        units = cells[starts].select(
-            (pl.any_horizontal(is_unit) & ~has_value.fill_null(False)).fill_null(False)
-        )
-        suspect[filled] = units.to_series().to_numpy()
-        if self._options.totals == "data" or not len(filled):
-            return suspect
-        label = pl.coalesce(cell.replace("", None) for cell in text)
-        is_labelled = label.str.contains(f"(?:{_LABEL})|(?:{_LABEL_WITH_MORE})")
-        suspect[np.searchsorted(ends, cells.select(is_labelled).to_series().arg_true(), "right")] = True
-        # A last row with no label holds totals only if each of its numbers is as large as a sum would be.
-        lasts = ends[filled] - 1
-        may_be_sums, has_number = sizes[filled] > _FEWEST_DISTINCT, np.zeros(len(filled), bool)
+        has_unit = pl.any_horizontal(cell.str.contains(f"^(?:{_UNIT_CELL.pattern})$") for cell in text)
+        has_value = pl.any_horizontal(cell.str.contains(r"^-?\d").fill_null(False) for cell in text)
+        suspect[filled] = cells[starts].select((has_unit & ~has_value).fill_null(False)).to_series()
+        if self._options.totals != "data" and filled.any():
+            label = pl.coalesce(cell.replace("", None) for cell in text)
+            labelled = cells.select(label.str.contains(f"(?:{_LABEL})|(?:{_LABEL_WITH_MORE})")).to_series()
+            suspect[np.searchsorted(ends, labelled.arg_true(), "right")] = True
+            suspect[filled] |= self._may_be_sums(cells, starts, lasts)
+        return suspect
+
+    def _may_be_sums(self, cells: pl.DataFrame, starts: Ints, lasts: Ints) -> Mask:
+        """For each file, whether every number in its last row may be the sum of those above it."""
+        possible, has_number = lasts - starts >= _FEWEST_DISTINCT, np.zeros(len(lasts), bool)
         for column in cells:
-            has_digit = column.gather(lasts).str.contains(r"\d").fill_null(False).to_numpy()
-            if (may_be_sums & has_digit).any():
+            last = column.alias("").gather(lasts).fill_null("")
+            has_digit = last.str.contains(r"\d").to_numpy()
+            if (possible & has_digit).any():
                 numbers = self._numbers(column).to_numpy()
                 above = np.add.reduceat(np.nan_to_num(numbers), starts) - numbers[lasts]
-                is_number = column.gather(lasts).str.contains(_ANY_NUMBER).fill_null(False).to_numpy()
-                is_unread = is_number & np.isnan(numbers[lasts])  # such as a file in another format
-                may_be_sums &= ~has_digit | is_unread | (np.abs(above - numbers[lasts]) <= 0.5)
+                in_another_format = last.str.contains(_ANY_NUMBER).to_numpy() & np.isnan(numbers[lasts])
+                possible &= ~has_digit | in_another_format | (np.abs(above - numbers[lasts]) <= 0.5)
             has_number |= has_digit
-        suspect[filled] |= may_be_sums & has_number
-        return suspect
+        return possible & has_number
+
+    def _stored_cells(self, chunk: FileChunk) -> pl.DataFrame:
+        return chunk.own_cells([name for name, at in chunk.columns.positions.items() if at < self._width])
 
     def _without_units(self, chunk: _Rows) -> _Rows:
         count = 0
         if len(chunk) > 1:
-            sample = chunk.take(np.arange(min(len(chunk), _SAMPLE_ROWS))).own_cells()
+            sample = self._stored_cells(chunk.take(np.arange(min(len(chunk), _SAMPLE_ROWS))))
             while count < min(_UNIT_ROWS, len(chunk) - 1) and _holds_units(sample, count):
                 self._note(chunk, count, "holds units, not data. It is not in the outputs.")
                 count += 1
@@ -115,7 +116,7 @@ class TotalsRows:
     def _without_totals(self, chunk: _Rows, read: _Reader[_Rows]) -> _Rows:
         start = max(0, len(chunk) - _SAMPLE_ROWS)
         tail = chunk.take(np.arange(start, len(chunk)))
-        sample, keep, proven = tail.own_cells(), np.ones(len(chunk), bool), False
+        sample, keep, proven = self._stored_cells(tail), np.ones(len(chunk), bool), False
         for row in range(max(0, len(tail) - _TOTALS_WITHIN), len(tail)):
             if not (cells := _filled(sample, row)):
                 continue
@@ -150,10 +151,8 @@ class TotalsRows:
             return False
         for name in names:  # a quick look first, since adding up reads the file again
             numbers = self._numbers(sample[name]).abs()
-            if (
-                numbers.n_unique() <= _FEWEST_DISTINCT
-                or not numbers.tail(1).gt(2 * numbers.head(-1).median()).any()
-            ):  # type: ignore[operator]
+            is_large = numbers.tail(1).gt(2 * numbers.head(-1).median()).any()  # type: ignore[operator]
+            if numbers.n_unique() <= _FEWEST_DISTINCT or not is_large:
                 return False
         return all(self._addends(read, tail, len(tail) - 1, name) > 1 for name in names)
 

@@ -81,7 +81,7 @@ def _is_word(unit: str) -> bool:
 
 @lru_cache
 def grammar(affix: Affix, mark: str) -> str:
-    """A whole normalized cell with this affix and decimal mark."""
+    """The pattern of a whole normalized cell with this affix and decimal mark."""
     separators = [",", " ", "'"] if mark == "." else [r"\.", " ", "'"]
     groups = [rf"[1-9][0-9]{{0,2}}(?:{separator}[0-9]{{3}})+" for separator in separators]
     if mark == ".":
@@ -116,7 +116,7 @@ def as_plain(text: pl.Series, affix: Affix, mark: str) -> pl.Series:
     if affix == TRUTH:
         words |= {"true": "1", "false": "0"}
     elif affix != BARE and affix.is_optional:
-        words[f"{affix.prefix}-{affix.suffix}".lower()] = "0"  # as spreadsheets show no money
+        words[f"{affix.prefix}-{affix.suffix}".lower()] = "0"  # spreadsheets show zero as `$ -`
     squeezed = CELL.str.to_lowercase().str.replace_all(" ", "", literal=True)
     spelled = squeezed.replace_strict(words, default=None, return_dtype=pl.String)
     return evaluate(text, pl.when(CELL.str.contains(grammar(affix, mark))).then(signed).otherwise(spelled))
@@ -136,7 +136,7 @@ class NumberParser:
         if known_unit not in ("", "%"):  # 0.12 among 12% is on another scale
             self._also_read.append(BARE)
         self._style = NumberStyle()
-        self._decimals = 0  # that the finest value so far needs
+        self._decimals = 0  # the most that any value so far has
 
     @staticmethod
     def recognised(sample: list[str]) -> int:
@@ -200,7 +200,7 @@ class NumberParser:
         self._affixes.add({BARE: 0, **votes} if votes else {}, len(sample))
 
     def _cast(self, cells: pl.Series, sample: list[str]) -> pl.Series:
-        """The cells that are plain. Whole numbers get their own cast, which proves they hold no mark."""
+        """Cast the plain cells. A cast to integers, where it succeeds, also shows that there is no mark."""
         if self._affix != BARE or self.reading.choice == ",":
             return nulls(cells, pl.Float64)
         whole = not self.reading.settled and "".join(sample).replace("-", "").isdigit()
@@ -291,7 +291,7 @@ MOST_DECIMALS = 9  # more than this is a float written in full
 
 
 class NumberStyle:
-    """Keeps examples while reading, and studies them only if something is repaired."""
+    """Writes numbers like the examples that it collects while a column is parsed."""
 
     def __init__(self) -> None:
         self.examples: list[str] = []

@@ -86,7 +86,7 @@ def fields_of(text: pl.Series, layout: str) -> pl.DataFrame:
 
 
 def instants(text: pl.Series, layout: str, month_first: bool, usual_offset: int | None) -> pl.Series:
-    """Microseconds since 1970; null for what is no such time, or differs from the column in having a zone."""
+    """Microseconds since 1970. Null for an invalid time, or one whose zone is unexpected or lacking."""
     if layout == "serial":
         days = CELL.str.extract(LAYOUTS[layout]).str.replace(",", ".").cast(pl.Float64) - SERIAL_OF_1970
         return evaluate(text, (days * (DAY // 1000)).round().cast(pl.Int64) * 1000)
@@ -131,7 +131,7 @@ class TimestampParser:
         self._layouts: MajorityVote[str] = MajorityVote()
         self._examples: list[str] = []
         self._style = TimestampStyle([], self._layout, False, None)
-        self._zoned: bool | None = None  # fixed by the first time of day, since values go on its clock
+        self._zoned: bool | None = None  # whether times have offsets; the first that are seen decide
         self._has_times = False
         self._finest_step = DAY
 
@@ -261,6 +261,8 @@ _ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
 
 
 class TimestampStyle:
+    """The strftime pattern that examples from a column are written in."""
+
     def __init__(self, examples: list[str], layout: str, month_first: bool, zoned: bool | None) -> None:
         self._layout, self._month_first = layout, month_first
         self._examples = [parts for cell in examples if (parts := re.search(LAYOUTS[layout], cell))]
@@ -277,7 +279,7 @@ class TimestampStyle:
         self.finest_step = min(map(_step, self._examples), default=DAY)
 
     def quick_pattern(self) -> str | None:
-        """For strptime, where that reads nothing wrongly. A zone that never varies is plain text in it."""
+        """A pattern for strptime, or None if that could misread a cell."""
         fields = self._model.groupdict() if self._model else {}
         if len(fields.get("year") or "") != 4 or self._layout == "compact" or "name" in fields:
             return None

@@ -156,3 +156,9 @@ def test_a_url_is_not_a_local_path(tmp_path, monkeypatch):
     save(tmp_path / "nosuch:" / "lake" / "in.csv", "amount\n1\n")
     with pytest.raises(oc.ConfigError, match="is a URL"):
         opened("nosuch://lake/in.csv")
+
+
+def test_a_partition_column_does_not_hide_units_or_totals(tmp_path):
+    for year in (2023, 2024):
+        save(tmp_path / f"year={year}" / "0.csv", "shop,amount\n,kg\na,1\nb,2\nTotal,3\n")
+    assert cells(tmp_path)["amount"].to_list() == ["1", "2"] * 2

@@ -136,7 +136,7 @@ class CsvFile:
         self._has_blanks = False
         self._is_plain = True  # so far, every line has been a standard record
         self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
-        self.totals = TotalsRows(options, self.decimal_hint, notes)
+        self.totals = TotalsRows(options, self.decimal_hint, notes, layout.width)
         header = (layout.header + [""] * layout.width)[: layout.width]
         stored = set(map(fold, header))
         self.partition = {key: at for key, at in found.partition(wanted).items() if fold(key) not in stored}
