@@ -151,8 +151,9 @@ class TotalsRows:
             return False
         for name in names:  # a quick look first, since adding up reads the file again
             numbers = self._numbers(sample[name]).abs()
-            is_large = numbers.tail(1).gt(2 * numbers.head(-1).median()).any()  # type: ignore[operator]
-            if numbers.n_unique() <= _FEWEST_DISTINCT or not is_large:
+            if numbers.n_unique() <= _FEWEST_DISTINCT:
+                return False
+            if not numbers.tail(1).gt(2 * numbers.head(-1).median()).any():  # type: ignore[operator]
                 return False
         return all(self._addends(read, tail, len(tail) - 1, name) > 1 for name in names)
 
