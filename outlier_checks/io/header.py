@@ -128,12 +128,20 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> HeaderR
         matches = len(names.intersection(map(fold, row))) if names else 0
         unnamed_index = not row[0].strip() and filled[index] == len(row) - 1  # as pandas and R write it
         words = (cell.strip() and not _NUMBER_LIKE.fullmatch(cell.strip()) for cell in row)
-        plausible = filled[index] + unnamed_index >= 0.7 * usual and (matches > 0 or any(words))
+        has_names = matches > 0 or any(words) or _are_labels(row)
+        plausible = has_names and filled[index] + unnamed_index >= 0.7 * usual
         if (matches, plausible) > best[0]:
             best = (matches, plausible), index
         if plausible and matches == len(names):
             break
     return HeaderRow(best[1], best[0][0])
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    """Whether these are numbers that name columns: years, or the 0, 1, 2 that pandas writes."""
+    names = list(filter(None, map(str.strip, cells)))
+    are_years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names)
+    return are_years or (len(names) > 1 and names == list(map(str, range(len(names)))))
 
 
 def looks_like_value(cell: str) -> bool:
@@ -155,11 +163,7 @@ def require_header(rows: Sequence[Sequence[str]], row: int, origin: object) -> N
         looks_like_value(name) and bool(_DATE_OR_TIME.search(name)) == bool(_DATE_OR_TIME.search(value))
         for name, value in pairs
     )
-    are_years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names)
-    are_positions = len(rows[row]) > 1 and [name for name in rows[row] if name] == [
-        str(position) for position in range(sum(map(bool, rows[row])))
-    ]  # as pandas names columns
-    if are_alike and not are_years and not are_positions:
+    if names and are_alike and not _are_labels(names) and not _are_labels(rows[row]):
         raise DataError(
             f"{origin} seems to have no header: its first row holds values, such as {names[0]!r}. Add a "
             "header, or for separated text name the columns with `read: {columns: [first, second, ...]}`. "

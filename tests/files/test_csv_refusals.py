@@ -123,7 +123,9 @@ def test_a_file_with_no_header_needs_its_columns_named(tmp_path, row, wanted):
     assert len(cells(out, wanted, columns=names)) == 5
 
 
-@pytest.mark.parametrize("header", ["country,2019,2020", "0,1,2", "country,2024-01,2024-02", "a,b,7"])
+@pytest.mark.parametrize(
+    "header", ["country,2019,2020", "0,1,2", "2018,2019,2020", "country,2024-01,2024-02", "a,b,7"]
+)
 def test_a_header_may_hold_years_months_and_positions(tmp_path, header):
     assert cells(save(tmp_path / "in.csv", f"{header}\nx,1,2\ny,3,4\n"), []).columns == header.split(",")
 
