@@ -1,6 +1,8 @@
 """Arrow columns of every type, including those that pyarrow cannot gather or Polars cannot hold."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,13 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.io.cell_types import text_of
 
 _ODD_OFFSET = re.compile(r"[+-]\d\d:?(?!00)\d\d")
+
+
+def tables_of(stream: Any) -> Iterator[pa.Table]:
+    """The batches of anything with `__arrow_c_stream__`, after an empty table that gives their schema."""
+    reader = pa.RecordBatchReader.from_stream(stream)
+    yield pa.Table.from_batches([], reader.schema)
+    yield from (pa.Table.from_batches([batch]) for batch in reader)
 
 
 def to_polars(column: pa.ChunkedArray | pa.Array, field: pa.Field | None = None) -> pl.Series:

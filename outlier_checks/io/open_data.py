@@ -14,7 +14,7 @@ from outlier_checks.io.file_source import open_source
 from outlier_checks.io.frames import as_frame, is_frame
 from outlier_checks.io.frames.source import FrameSource
 from outlier_checks.io.source import Source
-from outlier_checks.io.sql import Query, is_database_url, query_tables
+from outlier_checks.io.sql import Query, is_database_url
 from outlier_checks.io.table_formats import Snapshot, snapshot_at, snapshot_of
 
 
@@ -37,6 +37,8 @@ def source_of(data: Any, wanted: list[str], config: Config) -> Source:
     if all(map(_is_place, places)):
         return _open_places(places, wanted, options)
     if isinstance(data, Query):
+        from outlier_checks.io.databases import query_tables
+
         return _open_stream(query_tables(data), wanted, options, "The query's result", data.origin())
     if snapshot := snapshot_of(data):
         return _open_snapshot(snapshot, wanted, options)

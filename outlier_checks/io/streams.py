@@ -24,7 +24,7 @@ from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.locations import without_credentials
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.arrow_columns import to_polars, without_views
+from outlier_checks.io.arrow_columns import tables_of, to_polars, without_views
 from outlier_checks.io.atomic import explaining_write_errors
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import CHUNK_ROWS
@@ -36,14 +36,9 @@ _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
 def arrow_tables(stream: Any) -> Iterator[pa.Table]:
-    """The batches of anything with `__arrow_c_stream__`, after an empty table that gives their schema."""
+    """The tables of a caller's Arrow stream."""
     try:
-        reader = (
-            stream if isinstance(stream, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(stream)
-        )
-        yield pa.Table.from_batches([], reader.schema)
-        for batch in reader:
-            yield pa.Table.from_batches([batch])
+        yield from tables_of(stream)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"Cannot read the rows of the {type(stream).__name__}: {without_credentials(error)}"

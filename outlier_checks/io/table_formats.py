@@ -84,13 +84,11 @@ def _open_iceberg(place: Location) -> Snapshot | None:
 
 
 def _delta_tables(table: Any) -> Iterator["pa.Table"]:
-    import pyarrow as pa
+    from outlier_checks.io.arrow_columns import tables_of
 
     with _reading(table.table_uri):
         stream = table.scan(session_config={"datafusion.execution.target_partitions": 1})  # keeps the order
-        reader = pa.RecordBatchReader.from_stream(stream)
-        yield pa.Table.from_batches([], reader.schema)
-        yield from map(pa.table, reader)
+        yield from tables_of(stream)
 
 
 def _iceberg_tables(table: Any) -> Iterator["pa.Table"]:

@@ -23,21 +23,24 @@ _RELEASED = re.compile(r"released\.(csv|tsv|tab|psv|txt|dat|jsonl|ndjson|json|pa
 _DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
 _COMPANION = re.compile(r"(?:\._|~\$)(.+)|\.~lock\.(.+)#|\.(.+)\.crc")  # macOS, Excel, LibreOffice, Hadoop
 _MOST_LISTED = 5
-_CLAIMED = "claimed.json"  # in an upload: the names in the run folder that belong to runs
+_LOCK = "lock.json"  # in an upload that is replacing the run; lists the folder's names that belong to runs
+_LOCK_SECONDS = 10.0  # a lock that is held for longer, plus the time to copy, was left by a killed run
+_COPIED_BYTES_PER_SECOND = 20e6
 
 
-def replacing_folder(place: Location, inputs: Sequence[Location] = ()) -> AbstractContextManager[Path]:
+def replacing_folder(
+    place: Location, inputs: Sequence[Location] = (), lock_seconds: float = _LOCK_SECONDS
+) -> AbstractContextManager[Path]:
     """Yield an empty local folder, whose files replace the run folder `place` if the block succeeds."""
     path, sources = location(place), [location(source) for source in inputs]
     if isinstance(path, Path):
         return _replacing_local(path, [source for source in sources if isinstance(source, Path)])
-    return _replacing_remote(path, sources)
+    return _replacing_remote(RemoteRunUpload(path, sources, lock_seconds))
 
 
 @contextmanager
-def _replacing_remote(url: str, inputs: Sequence[Location]) -> Iterator[Path]:
+def _replacing_remote(upload: "RemoteRunUpload") -> Iterator[Path]:
     with TemporaryDirectory() as folder, atomic.explaining_write_errors(Path(folder)):
-        upload = RemoteRunUpload(url, inputs)
         yield Path(folder)
         upload.publish(Path(folder))
 
@@ -50,8 +53,10 @@ class RemoteRunUpload:
     a summary always holds one whole run, and while it has none, our readers use the subfolder.
     """
 
-    def __init__(self, url: str, inputs: Sequence[Location] = ()) -> None:
-        self._remote = Remote(url, "write the run to")
+    def __init__(
+        self, url: str, inputs: Sequence[Location] = (), lock_seconds: float = _LOCK_SECONDS
+    ) -> None:
+        self._remote, self._lock_seconds = Remote(url, "write the run to"), lock_seconds
         self._prefix = f"{TEMPORARY_PREFIX}{time.time_ns():x}{os.urandom(4).hex()}/"
         self.url = self._remote.url + "/" + self._prefix.rstrip("/")  # where Spark writes its tables
         for source in inputs:
@@ -65,8 +70,7 @@ class RemoteRunUpload:
             raise DataError(
                 f"Cannot write the run to {self._remote}: it is a file. Give the name of a folder."
             )
-        claims = [file for file in files if file.startswith(TEMPORARY_PREFIX) and file.endswith(_CLAIMED)]
-        claimed = [name for file in claims for name in json.loads(self._remote.read(file) or "[]")]
+        claimed = [name for lock in _locks(files) for name in json.loads(self._remote.read(lock) or "[]")]
         _check_contents(self._remote.url, {file.split("/")[0] for file in files}, claimed)
         return files
 
@@ -77,19 +81,13 @@ class RemoteRunUpload:
         data = [name for name in local if name != SUMMARY]
         try:
             concurrently(lambda name: remote.upload(local[name], prefix + name), data)
-            files = self._checked_files()
-            new = {file.removeprefix(prefix): size for file, size in files.items() if file.startswith(prefix)}
-            old = [file for file in files if not file.startswith(TEMPORARY_PREFIX)]
-            if not new.keys() >= set(data):
-                raise self._overlap()
-            claimed = sorted({file.split("/")[0] for file in [*old, *new]})
-            remote.write(prefix + _CLAIMED, json.dumps(claimed).encode())
+            new = self._lock(data)
             remote.upload(local[SUMMARY], prefix + SUMMARY)
         except DataError:
             with suppress(StoreError):
-                remote.remove([prefix + name for name in [SUMMARY, _CLAIMED, *data]])
+                remote.remove([prefix + name for name in [SUMMARY, _LOCK, *data]])
             raise
-        # Removing other uploads tidies up after killed runs, and stops a live one from copying its files.
+        # Removing other uploads tidies up after killed runs, and a live one then fails with an error.
         self._remove_uploads([file for file in remote.files() if not file.startswith(prefix)])
         if remote.read(prefix + SUMMARY) is None:
             raise self._overlap()
@@ -102,7 +100,26 @@ class RemoteRunUpload:
             raise self._overlap()
         remote.copy(prefix + SUMMARY, SUMMARY)
         with suppress(StoreError):  # the run is whole, and the next one tidies up
-            self._remove_uploads([prefix + name for name in [SUMMARY, _CLAIMED, *new]])
+            self._remove_uploads([prefix + name for name in [SUMMARY, _LOCK, *new]])
+
+    def _lock(self, uploaded: Collection[str]) -> dict[str, int]:
+        """Wait until no other upload has a lock file. Returns the size of each file of this upload."""
+        remote, prefix, start = self._remote, self._prefix, time.monotonic()
+        while True:
+            files = self._checked_files()
+            new = {file.removeprefix(prefix): size for file, size in files.items() if file.startswith(prefix)}
+            new.pop(_LOCK, None)
+            if not new.keys() >= set(uploaded):
+                raise self._overlap()
+            names = {file.split("/")[0] for file in [*files, *new] if not file.startswith(TEMPORARY_PREFIX)}
+            remote.write(prefix + _LOCK, json.dumps(sorted(names)).encode())
+            others = [lock for lock in _locks(remote.files()) if not lock.startswith(prefix)]
+            limit = self._lock_seconds + sum(files.values()) / _COPIED_BYTES_PER_SECOND
+            if not others or time.monotonic() - start > limit:
+                return new
+            if min(others) < prefix:  # the later of two steps back, or each would wait for the other
+                remote.remove([prefix + _LOCK])
+            time.sleep(0.25)
 
     def _remove_uploads(self, files: Collection[str]) -> None:
         """Summaries go first, so that no upload looks whole while it is being removed."""
@@ -115,6 +132,10 @@ class RemoteRunUpload:
             f"Cannot write the run to {self._remote}: another run wrote to it at the same time. "
             "Give each run its own folder, or run this one again."
         )
+
+
+def _locks(files: Collection[str]) -> list[str]:
+    return [file for file in files if file.startswith(TEMPORARY_PREFIX) and file.endswith(f"/{_LOCK}")]
 
 
 def _is_stale(file: str, new: Collection[str]) -> bool:
@@ -157,7 +178,9 @@ def _check_place(path: Path, target: Path, inputs: Sequence[Path]) -> None:
         return
     if not target.is_dir():
         raise DataError(f"Cannot write the run to {path}: it is a file. Give the name of a folder.")
-    for source in inputs:
+    # One ordinary file stands for all in its folder, since there may be thousands.
+    distinct = {each if each.is_symlink() or each.is_dir() else each.parent / "*": each for each in inputs}
+    for source in distinct.values():
         # Each step of the path counts, both where it stands and where it leads.
         steps = [source.absolute(), *source.absolute().parents]
         places = [source.resolve(), *(step.parent.resolve() for step in steps if step.name != "..")]

@@ -25,8 +25,8 @@ def fill(folder, label):
         (folder / name).write_text(text)
 
 
-def write_run(path, label, inputs=()):
-    with replacing_folder(path, inputs) as staged:
+def write_run(path, label, inputs=(), lock_seconds=0):
+    with replacing_folder(path, inputs, lock_seconds) as staged:
         fill(staged, label)
 
 

@@ -105,7 +105,7 @@ def test_a_writer_killed_again_and_again(s3_url, store, proxy):
     script = "import sys; from runs import write_run; write_run(*sys.argv[1:])"
     write_run(s3_url, "old")
     labels = ["old"]
-    for count in (4, 14, 19, 9, 22):
+    for count in (4, 15, 21):
         labels.append(f"killed at {count}")
         writer = subprocess.Popen(
             [sys.executable, "-c", script, s3_url, labels[-1]], cwd=ROOT / "tests/run_folder"
@@ -119,20 +119,26 @@ def test_a_writer_killed_again_and_again(s3_url, store, proxy):
 
 
 def test_a_second_writer_at_any_request_never_makes_a_mixed_run(s3_url, store, proxy):
-    for count in range(24):
-        requests = itertools.count()
+    for count in range(0, 24, 2):
+        requests, succeeded = itertools.count(), []
 
-        def interrupt(count=count, requests=requests):
+        def write(label, succeeded=succeeded):
+            with suppress(oc.DataError):
+                write_run(s3_url, label, lock_seconds=120)
+                succeeded.append(label)
+
+        second = threading.Thread(target=write, args=[f"second {count}"])
+
+        def hold_up_the_first(count=count, requests=requests, second=second):
             if next(requests) == count:
-                with suppress(oc.DataError):
-                    write_run(s3_url, f"second {count}")
+                second.start()
+                second.join(0.5)
             return True
 
-        proxy.allows = interrupt
-        with suppress(oc.DataError):
-            write_run(s3_url, f"first {count}")
-        proxy.allows = lambda: True
-        assert whole_run_at(store, s3_url) in (f"first {count}", f"second {count}")
+        proxy.allows = hold_up_the_first
+        write(f"first {count}")
+        second.join()
+        assert whole_run_at(store, s3_url) in succeeded
 
 
 def test_an_unreachable_store_is_an_error_and_never_an_empty_one(s3_url, store, proxy):

@@ -78,7 +78,7 @@ def test_late_text_in_a_sqlite_column_is_found():
 
 POSTGRESQL_CELLS = {
     "12345678901234567.10::numeric(20, 2)": Decimal("12345678901234567.10"),
-    "'NaN'::numeric": "NaN",
+    "'NaN'::numeric": "nan",
     "1e40::numeric": "1" + "0" * 40,
     "'2024-03-01 10:00:00.000001+09'::timestamptz": datetime(2024, 3, 1, 1, 0, 0, 1, UTC),
     "'2024-03-01 10:00'::timestamp": datetime(2024, 3, 1, 10),
@@ -91,6 +91,8 @@ POSTGRESQL_CELLS = {
     "int4range(1, 5)": "[1,5)",
     "12.34::money": Decimal("12.34"),
     "'ok'::mood": "ok",
+    "array[1.50]": "[1.50]",
+    "row(1, 'a')": '{"f1":1,"f2":"a"}',
     "array[1, null]": [1, None],
     "'\\x00ff'::bytea": b"\x00\xff",
     "9007199254740993": 9007199254740993,
@@ -107,11 +109,12 @@ def test_postgresql_types_survive(tmp_path, postgresql_url):
         [row] = pq.read_table(tmp_path / "run" / f"{name}.parquet").to_pylist()
         assert repr(row["amount"]) == repr(Decimal(amount))
         assert {cell: row[f"c{at}"] for at, cell in enumerate(POSTGRESQL_CELLS)} == POSTGRESQL_CELLS
+    assert str(pq.read_schema(tmp_path / "run" / "clean.parquet").field("c0").type) == "decimal128(20, 2)"
 
 
-@pytest.mark.parametrize("cell", ["'infinity'::date", "'-infinity'::timestamptz", "'infinity'::timestamp"])
-def test_an_infinite_time_is_refused(postgresql_url, cell):
-    with pytest.raises(oc.DataError, match="infinity"):
+@pytest.mark.parametrize("cell", ["'infinity'::date", "'-infinity'::timestamptz", "array[[1], [2]]"])
+def test_a_value_that_the_driver_would_change_is_refused(postgresql_url, cell):
+    with pytest.raises(oc.DataError, match=r"Column 'until' .* Select it"):
         run(AT_MOST_100, Query(postgresql_url, f"select 1 as amount, {cell} as until"))
 
 

@@ -20,7 +20,14 @@ from openpyxl.utils.datetime import from_excel
 from outlier_checks.common.errors import DataError, did_you_mean
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.formats import empty_file
-from outlier_checks.io.header import HEAD_ROWS, find_header, fold, header_at, is_quarantine_header
+from outlier_checks.io.header import (
+    HEAD_ROWS,
+    find_header,
+    fold,
+    header_at,
+    is_quarantine_header,
+    require_header,
+)
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 20_000_000
@@ -92,6 +99,8 @@ def read_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
         merged, may_lack_results = markup[chosen.title]
         rows = list(_rows(sheets[chosen.title], path, markup[chosen.title], may_lack_results))
     header = next(index for index, row in enumerate(rows) if row.number == chosen.header)
+    if not wanted and not options.header_line:
+        require_header([row.texts() for row in rows[: header + HEAD_ROWS]], header, path)
     others = [candidate.title for candidate in candidates if candidate is not chosen]
     has_merged_rows = any(first > chosen.header for first in merged)
     return Sheet(chosen.title, rows[header], rows[header + 1 :], header > 0, has_merged_rows, others)
