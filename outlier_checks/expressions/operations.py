@@ -2,44 +2,82 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from outlier_checks.common import rounding
+from outlier_checks.common.arrays import Floats, blocks
+
 Operation = Callable[..., pl.Expr]
+
+_FLOAT_ERROR = 16 * float(np.finfo(float).eps)
+
+
+def without_float_error(values: Floats, size: Floats) -> Floats:
+    """Turns 0.7000000000000001 into 0.7. `size` is the magnitude of the numbers that gave each value."""
+    exact = values.copy()
+    for block in blocks(len(values), 1 << 14):
+        scale = rounding.decimal_scale(size[block], significant=13, fewest_decimals=3)
+        short = rounding.round_at(values[block], scale)
+        with np.errstate(invalid="ignore"):
+            exact[block] = np.where(
+                np.abs(short - values[block]) <= _FLOAT_ERROR * size[block], short, values[block]
+            )
+    return exact
+
+
+def _decimal(result: pl.Expr, term: pl.Expr | None = None) -> pl.Expr:
+    """The result that decimal arithmetic would give. The error of a sum depends on the size of its terms."""
+
+    def correct(parts: Sequence[pl.Series]) -> pl.Series:
+        if parts[0].dtype != pl.Float64:
+            return parts[0]
+        values, terms = parts[0].to_numpy(), parts[-1].cast(pl.Float64).to_numpy()
+        return pl.Series(
+            without_float_error(values, np.fmax(np.abs(values), np.abs(terms))), nan_to_null=True
+        )
+
+    return pl.map_batches([result] if term is None else [result, term], correct, pl.dtype_of(result))
 
 
 def _round(value: pl.Expr, decimals: Any = 0) -> pl.Expr:
     scale = 10.0**decimals
-    return (value * scale).round(mode="half_away_from_zero") / scale
+    return _decimal(_decimal(value * scale).round(mode="half_away_from_zero") / scale)
 
 
-def without_residue(total: pl.Expr, term: pl.Expr) -> pl.Expr:
-    """0.1 + 0.2 - 0.3 is 0, not the 5e-17 that floats leave."""
-    return pl.when(total.abs() < (1e-15 * term.abs()).clip(upper_bound=0.5)).then(0.0).otherwise(total)
+def _remainder(left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    """With the sign of the left side, as in SQL."""
+    rest = _decimal(left.abs() % right.abs(), left)
+    return left.sign() * (rest % right.abs())  # again, since 0.3 % 0.1 is first corrected to 0.1
 
 
-def like_pattern(pattern: str, ignore_case: bool) -> str:
-    body = "".join({"%": ".*", "_": "."}.get(sign) or pl.escape_regex(sign) for sign in pattern)
-    return f"(?s{'i' * ignore_case})^{body}$"
+def _like(text: pl.Expr, pattern: pl.Expr, flags: str) -> pl.Expr:
+    body = pattern.str.escape_regex().str.replace_many({"%": ".*", "_": "."})
+    return text.str.contains(pl.lit(f"(?{flags})^") + body + "$")
+
+
+def _substring(text: pl.Expr, start: pl.Expr, count: pl.Expr | None = None) -> pl.Expr:
+    """Positions before the first character count toward the length, as in PostgreSQL."""
+    first = start.clip(1)
+    return text.str.slice(first - 1, None if count is None else (start + count - first).clip(0))
 
 
 ON_VALUES: dict[str, Operation] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "mod": lambda left, right: left.sign() * (left.abs() % right.abs()),  # SQL keeps the left sign
+    "add": lambda left, right: _decimal(left + right, left),
+    "sub": lambda left, right: _decimal(left - right, left),
+    "mul": lambda left, right: _decimal(left * right),
+    "div": lambda left, right: _decimal(left / right),
+    "mod": _remainder,
     "neg": operator.neg,
     "abs": pl.Expr.abs,
-    "greatest": pl.max_horizontal,
-    "least": pl.min_horizontal,
-    "pow": pl.Expr.pow,
-    "sqrt": pl.Expr.sqrt,
+    "pow": lambda base, exponent: _decimal(base.pow(exponent)),
+    "sqrt": lambda value: _decimal(value.sqrt()),
     "exp": pl.Expr.exp,
     "ln": pl.Expr.log,
-    "log": lambda first, value=None: first.log10() if value is None else value.log(first),
+    "log": lambda first, value=None: _decimal(first.log10() if value is None else value.log(first)),
     "sign": pl.Expr.sign,
     "floor": pl.Expr.floor,
     "ceil": pl.Expr.ceil,
@@ -79,12 +117,16 @@ ON_TEXT: dict[str, Operation] = {
     "trim": lambda text: text.str.strip_chars(),
     "length": lambda text: text.str.len_chars(),
     "as_text": lambda text: text,
+    "join": lambda left, right: left + right,
+    "concat": lambda *parts: pl.concat_str(parts, ignore_nulls=True),
+    "like": lambda text, pattern: _like(text, pattern, "s"),
+    "ilike": lambda text, pattern: _like(text, pattern, "si"),
 }
 
 ON_TEXT_AND_POSITIONS: dict[str, Operation] = {
     "left": lambda text, count: text.str.head(count),
     "right": lambda text, count: text.str.tail(count),
-    "substring": lambda text, start, count=None: text.str.slice(start - 1, count),
+    "substring": _substring,
 }
 
 ON_CONDITIONS: dict[str, Operation] = {"and": operator.and_, "or": operator.or_, "not": operator.invert}
@@ -102,13 +144,15 @@ COMPARISONS: dict[str, Operation] = {
     "between": lambda value, low, high: (value >= low) & (value <= high),
     "nullif": lambda value, other: pl.when(value.ne_missing(other)).then(value),
     "coalesce": pl.coalesce,
+    "greatest": pl.max_horizontal,
+    "least": pl.min_horizontal,
 }
 
 _ANY = range(1, 1_000_000)
 ARITY: dict[str, range] = {
     **dict.fromkeys([*ON_VALUES, *DATE_PARTS, *ON_TEXT, "not", "epoch"], range(1, 2)),
     **dict.fromkeys([*COMPARISONS, "add", "sub", "mul", "div", "mod", "pow"], range(2, 3)),
-    **dict.fromkeys(["and", "or", "like", "ilike", "left", "right"], range(2, 3)),
+    **dict.fromkeys(["and", "or", "like", "ilike", "join", "left", "right"], range(2, 3)),
     **dict.fromkeys(["greatest", "least", "coalesce", "concat"], _ANY),
     "in": _ANY[1:],
     "log": range(1, 3),
@@ -118,5 +162,7 @@ ARITY: dict[str, range] = {
     "if": range(3, 4),
 }
 
-_OPERATORS = re.compile(r"as_.*|add|sub|mul|div|neg|n?eq|[gl]te?|nullsafe.*|i[sn]|between|and|or|not|i?like")
+_OPERATORS = re.compile(
+    r"as_.*|add|sub|mul|div|neg|n?eq|[gl]te?|nullsafe.*|i[sn]|join|between|and|or|not|i?like"
+)
 FUNCTIONS = sorted(["date_trunc", "extract", *(name for name in ARITY if not _OPERATORS.fullmatch(name))])

@@ -1,7 +1,7 @@
-"""SQL text -> a small tree that holds only operations we know."""
+"""Parses SQL text into a small tree, and refuses any operation that is not supported."""
 
+import re
 from collections.abc import Iterator
-from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -25,19 +25,22 @@ _OPERANDS = (
     "false",
 )
 _HARMLESS = {"typed", "safe", "coalesce", "ignore_nulls", "negate"}
-_SYNONYMS = {"dow": "dayofweek", "isodow": "weekday", "doy": "dayofyear", "dpipe": "concat"}
+_SYNONYMS = {"dow": "dayofweek", "isodow": "weekday", "doy": "dayofyear", "dpipe": "join"}
+_DAYS_OR_WEEKS = re.compile(r"\d\s*[dw]", re.IGNORECASE)
 
 
 class Node(NamedTuple):
     operation: str
     operands: tuple["Node", ...] = ()
-    value: Any = None  # of a column, a literal or a period
+    value: Any = None  # a column's name, a literal, or the period of date_trunc
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
 
     def columns(self) -> Iterator[str]:
-        if self.operation == "column":
-            yield self.value
-        for operand in self.operands:
-            yield from operand.columns()
+        return (node.value for node in self.walk() if node.operation == "column")
 
 
 @lru_cache(maxsize=1024)
@@ -49,7 +52,10 @@ def parse_expression(text: str) -> Node:
         raise ValueError(f"the expression is longer than the limit of {LONGEST:,} characters.")
     try:
         # Only expressions: as a statement, a column named `comment` or `update` would be a keyword.
-        tree = _convert(sqlglot.condition(text, dialect="postgres"), 0)
+        sql = sqlglot.condition(text, dialect="postgres")
+        if "^" in text and any(power.this.key == "neg" for power in sql.find_all(sqlglot.exp.Pow)):
+            raise ValueError("SQL reads -a ^ 2 as (-a) ^ 2, unlike mathematics. Write (-a) ^ 2 or -(a ^ 2).")
+        tree = _convert(sql, 0)
     except (sqlglot.errors.SqlglotError, RecursionError) as error:
         if isinstance(error.__cause__ or error, RecursionError):
             raise ValueError(f"cannot read the expression: {_TOO_DEEP}") from None
@@ -59,7 +65,7 @@ def parse_expression(text: str) -> Node:
         ) from None
     except ValueError as error:
         raise ValueError(f"cannot use {text[:200]!r}: {error}") from None
-    if not any(tree.columns()):
+    if not list(tree.columns()):
         raise ValueError(f"{text[:200]!r} names no column.")
     return tree
 
@@ -80,17 +86,21 @@ def _convert(sql: Any, depth: int) -> Node:
             return Node("literal", value=sql.this if sql.is_string else parse_number(sql.this))
         case "boolean" | "null":
             return Node("literal", value=sql.args.get("this"))
-        case "pow" if sql.this.key == "neg":  # -a^2 as in mathematics, not as in PostgreSQL
-            return Node("neg", (Node("pow", (inner(sql.this.this), inner(sql.expression))),))
+        case "eq" if (
+            sql.this.key == "column" and sql.expression.is_string and not sql.expression.name.strip()
+        ):
+            raise ValueError(f"an empty cell is read as null. Write {sql.this.sql()} is null.")
         case "interval":
-            return Node("literal", value=_interval(sql))
+            text = f"{sql.name} {sql.unit.name if sql.unit else ''}"
+            length = Node("literal", value=parse_duration(text))
+            return Node("calendar_days", (length,)) if _DAYS_OR_WEEKS.search(text) else length
         case "extract":
             part = _SYNONYMS.get(sql.name.lower(), sql.name.lower())
             return Node(_known(part, [*DATE_PARTS, "epoch"], "date part"), (inner(sql.expression),))
         case "timestamptrunc":
             return Node("date_trunc", (inner(sql.this),), _known(sql.unit.name.lower(), PERIODS, "period"))
         case "cast" | "trycast":
-            return Node(_cast_to(sql.to), (inner(sql.this),))
+            return _cast(inner(sql.this), sql.to)
         case "case":
             result = inner(sql.args.get("default"))
             if depth + len(sql.args["ifs"]) > DEEPEST:
@@ -124,19 +134,22 @@ def _known(name: str, options: Any, what: str) -> str:
     return name
 
 
-def _interval(sql: Any) -> timedelta:
-    return parse_duration(f"{sql.name} {sql.unit.name if sql.unit else ''}")
-
-
-def _cast_to(target: Any) -> str:
-    kinds = {
+def _cast(value: Node, target: Any) -> Node:
+    sizes = [int(size.name) for size in target.expressions if size.name.isdecimal()]
+    if target.is_type("decimal") and sizes:
+        return Node("round", (value, Node("literal", value=sizes[1] if len(sizes) > 1 else 0)))
+    operations = {
         "date": ["date"],
-        "as_timestamp": target.TEMPORAL_TYPES,
-        "as_whole": target.INTEGER_TYPES,
+        "as_time": ["time"],
+        "as_timestamp": ["timestamp", "datetime"],
+        "as_instant": ["timestamptz"],
+        "as_whole": target.INTEGER_TYPES - {target.Type.BIT},
         "as_number": target.REAL_TYPES,
         "as_text": target.TEXT_TYPES,
     }
-    for operation, types in kinds.items():
-        if target.is_type(*types):
-            return operation
-    raise ValueError(f"cannot cast to {target.sql()}. Use date, timestamp, int, float or text.")
+    for operation, types in operations.items():
+        if target.is_type(*types) and not sizes:
+            return Node(operation, (value,))
+    raise ValueError(
+        f"cannot cast to {target.sql()}. Use date, time, timestamp, int, decimal, float or text."
+    )

@@ -135,4 +135,18 @@ def test_quoted_values_compare_alike_in_text_and_in_typed_columns(condition):
 
 def test_arithmetic_as_on_paper():
     assert derived("a + b - c", {"a": [0.1], "b": [0.2], "c": [0.3]}) == {0: 0}
-    assert derived("-a ^ 2", {"a": [3]}) == {0: -9}
+    assert derived("-(a ^ 2)", {"a": [3]}) == {0: -9}
+
+
+@pytest.mark.parametrize(
+    ("expression", "a", "b", "limit"),
+    [
+        ("a / b", 2.1, 3, 0.7),
+        ("a - b", 1000.3, 1000, 0.3),
+        ("a * b", 1.1, 3, 3.3),
+        ("(a + b) * 10", 0.1, 0.2, 3),
+    ],
+)
+def test_a_derived_value_on_a_bound_passes(expression, a, b, limit):
+    rule = {"method": "range", "min": limit, "max": limit}
+    assert flagged({"d": rule}, {"a": [a, a + 1e-9], "b": [b, b]}, derive={"d": expression}) == [1]
