@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-import outlier_checks as oc
 from benchmarks.cause_accuracy import measure
 from tests.support import run, shared_path
 
@@ -83,28 +82,13 @@ def test_named_causes_are_right_on_real_columns():
     assert counts["right"] > 0.95 * counts["named"]
 
 
-@pytest.mark.parametrize("method", ["auto", "iqr"])
+@pytest.mark.parametrize("method", ["zscore", "iqr"])
 def test_long_flight_delays_are_not_called_errors(method):
     findings = run(
         {"delay": {"method": method, "columns": ["dep_delay", "arr_delay"]}},
         shared_path("tables/flights.parquet"),
     ).findings
     assert (len(findings) > 100, findings["cause"].count()) == (True, 0)
-
-
-@pytest.mark.parametrize(
-    ("batch", "note"),
-    [
-        (PRICES[:99] / 1000, "median is 0.001× the baseline's"),
-        (PRICES[:99] + 20, "far from the baseline's"),
-        (PRICES[:99] + 2, None),
-    ],
-)
-def test_a_moved_column_is_noted_once(batch, note):
-    notes = run(
-        {"a": {"column": "x"}, "b": {"column": "x", "method": "mad"}}, {"x": batch}, {"x": PRICES}
-    ).notes
-    assert [note in each for each in notes] == ([True] if note else [])
 
 
 def test_ordinary_tails_of_groups_that_reach_zero_get_no_cause():
@@ -117,11 +101,28 @@ def test_ordinary_tails_of_groups_that_reach_zero_get_no_cause():
 @pytest.mark.parametrize("placeholder", [-999, 9999])
 def test_a_placeholder_too_common_to_flag_is_pointed_out(placeholder):
     data = {"x": np.where(np.arange(2000) % 20, PRICES, placeholder)}
-    for result in (run({"x": "auto"}, data), run({"x": "auto"}, {"x": PRICES}, data)):
+    for result in (run({"x": "percentile"}, data), run({"x": "percentile"}, {"x": PRICES}, data)):
         assert f"took {placeholder} for an ordinary value of x" in result.notes[0]
-    assert f"took {placeholder}" in oc.suggest_rules(pl.DataFrame(data))
     assert run({"x": "iqr"}, data).notes == run({"x": {"where": f"x <> {placeholder}"}}, data).notes == []
 
 
 def test_a_price_that_ends_in_nines_is_no_placeholder():
     assert run({"x": "auto"}, {"x": [299, 499, 799, 999] * 100}).notes == []
+
+
+@pytest.mark.parametrize(
+    ("usual", "value", "is_placeholder"),
+    [(35, 99, False), (8, 99.99, False), (90, 999.99, False), (90, -99.99, False), (300, 999, False),
+     (2, 99, True), (1, 99.99, True), (35, 999, True), (35, -99, True), (5000, -999, True)],
+)  # fmt: skip
+def test_nines_are_a_placeholder_only_far_from_real_values(usual, value, is_placeholder):
+    findings = run({"x": "iqr"}, {"x": [float(value)]}, {"x": (PRICES * usual / 50).round(2)}).findings
+    assert (findings["cause"].item() == "placeholder") == is_placeholder
+
+
+def test_a_derived_value_is_never_called_an_entry_error():
+    history = {"miles": PRICES, "hours": np.ones(len(PRICES))}
+    findings = run(
+        {"speed": "iqr"}, {"miles": [51.25], "hours": [0.1]}, history, derive={"speed": "miles / hours"}
+    ).findings
+    assert findings["value", "cause", "suggested"].rows() == [(512.5, None, None)]

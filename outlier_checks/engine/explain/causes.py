@@ -33,11 +33,15 @@ _LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 -
 _PLACEHOLDERS = np.sort([*_NINES, *np.negative(_NINES), -999.25, *_LIMITS_OF_TYPES])
 _UNMISTAKABLE = {each for each in _PLACEHOLDERS.tolist() if not -99 < each < 999}
 _WELL_OUTSIDE = 1.5
+# How many times the column's usual size a code must be. 99 and 99.99 are also ordinary counts and prices.
+_FAR_FOR_CODE, _FAR_FOR_COMMON_NUMBER = 4, 20
 
 
 @np.errstate(all="ignore")
-def likely_causes(flags: Flags, profile: Profile, grouping: Grouping | None) -> Causes | None:
-    """`grouping` is of every row of the batch, where the rule has groups."""
+def likely_causes(
+    flags: Flags, profile: Profile, grouping: Grouping | None, is_derived: bool = False
+) -> Causes | None:
+    """`grouping` covers every row of the batch. Nobody typed a derived value, so it has no entry error."""
     values, unit = flags.values, flags.measure.unit
     if not np.isfinite(values).all() or unit.kind == "timestamp":
         return None
@@ -45,7 +49,7 @@ def likely_causes(flags: Flags, profile: Profile, grouping: Grouping | None) -> 
     run_lengths = stuck_runs(flags, grouping)
     if run_lengths is not None:
         cause[run_lengths > 0] = _STUCK
-    if profile and not unit.origin:
+    if profile and not unit.holds_huge_integers and not is_derived:
         _name_entry_errors(cause, flags, values, profile)
     if not len(at := np.flatnonzero(cause != _NONE)):
         return None
@@ -89,10 +93,29 @@ def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profi
         )
 
 
+def placeholders_among(values: Floats) -> Mask:
+    """Which values are placeholders, even if those are the majority."""
+    is_code = np.isin(values, _PLACEHOLDERS)
+    if is_code.any():
+        low, high = np.quantile(values[~is_code], [0.02, 0.99]) if not is_code.all() else (0, 100)
+        is_code[is_code] = _is_far_code(values[is_code], low, high)
+    return is_code
+
+
+def _is_far_code(values: Floats, low: float, high: float) -> Mask:
+    """Whether each is a code such as -999, too far from the usual range, `low` to `high`, to be real."""
+    is_code = np.isin(values, _PLACEHOLDERS)
+    size, reach = np.abs(values), max(abs(low), abs(high))
+    is_like_price = np.abs(size % 1 - 0.99) < 1e-3
+    is_common_number = is_like_price | ((values > 0) & (values < 100))
+    is_far = size > reach * np.where(is_common_number, _FAR_FOR_COMMON_NUMBER, _FAR_FOR_CODE)
+    return is_code & (is_far | ((values < 0) & ~is_like_price & (values < _FAR_FOR_CODE * min(low, 0))))
+
+
 def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
-    """Runs of nines, and 0 or -1 in a column that keeps well away from them."""
+    """Runs of nines, 0 and -1, each only in a column that keeps well away from it."""
     low, middle = at_share(quantiles, 0.02), at_share(quantiles, 0.5)
-    found = _PLACEHOLDERS.take(np.searchsorted(_PLACEHOLDERS, values), mode="clip") == values
+    found = _is_far_code(values, low, at_share(quantiles, 0.99))
     return found | (values == 0) | (values == -1) if low > max(middle / 4, 0) and low != 1 else found
 
 
