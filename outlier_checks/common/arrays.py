@@ -1,12 +1,18 @@
-"""Array types and the thread pool that all layers share."""
+"""Array types, array helpers and the threads that all layers share."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from threading import Thread
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from outlier_checks.common.errors import ConfigError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -21,6 +27,27 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 _CACHE_ROWS = 1 << 17
 _ROWS_WORTH_THREADS = 50_000
 _MOST_THREADS = 8
+_SECONDS_FOR_PROBE = 5
+
+
+def require_live_threads() -> None:
+    """Raises in a process forked after Polars had started its threads: there a query never returns."""
+    if not _polars_responds(os.getpid()):
+        raise ConfigError(
+            "This process was forked after its parent had used Polars, whose threads do not survive a fork. "
+            "In the parent only load rules and baselines, and fit and run in the workers. Or start the "
+            'workers without a fork: multiprocessing.get_context("spawn"), or Celery\'s --pool threads.'
+        )
+
+
+@cache
+def _polars_responds(process: int) -> bool:
+    probe = Thread(target=lambda: pl.LazyFrame({"x": [2, 1]}).sort("x").collect(), daemon=True)
+    probe.start()
+    probe.join(_SECONDS_FOR_PROBE)
+    # A pool that is only busy still has its threads, which Linux lists by name.
+    names = (path.read_text() for path in Path(f"/proc/{process}/task").glob("*/comm"))
+    return not probe.is_alive() or "polars-0\n" in names
 
 
 def _threads() -> int:
