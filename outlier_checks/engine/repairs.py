@@ -1,20 +1,26 @@
 """New values for clipped, interpolated and blanked cells, in the type or format of their column."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common import rounding
-from outlier_checks.common.arrays import Floats, Ints
-from outlier_checks.config.rule import REPAIRS
+from outlier_checks.common.arrays import Floats, Ints, Mask
+from outlier_checks.common.errors import DataError
+from outlier_checks.config.rule import REPAIRS, Rule
 from outlier_checks.engine.evaluate.fences.windows import in_sequence
 from outlier_checks.engine.explain.flags import Flags
-from outlier_checks.engine.prepare.batch import Batch, both
+from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.columns import is_text
+from outlier_checks.engine.prepare.units import standard
+from outlier_checks.methods.series import usual_intervals
 
 _DAY = 86_400.0
+_DEFAULT_GAP_ROWS = 3
+_DEFAULT_GAP_STEPS = 10  # an outage may leave no rows at all, so its length in time is limited too
 
 
 class Repair(NamedTuple):
@@ -49,36 +55,84 @@ def _clipped(flags: Flags, same_column: Sequence[Flags], batch: Batch) -> Floats
             shift = float(other.measure.unit.origin - flags.measure.unit.origin)
             lower[here] = np.fmax(lower[here], other.lower[there] + shift)
             upper[here] = np.fmin(upper[here], other.upper[there] + shift)
-    lowest, highest = _on_grid(lower, rounding.up, flags, batch), _on_grid(upper, rounding.down, flags, batch)
+    lowest, highest = _inside(lower, 1, flags, batch), _inside(upper, -1, flags, batch)
     clipped = np.select([values > upper, values < lower], [highest, lowest], np.nan)
     return np.where(lowest > highest, np.nan, clipped)
 
 
+def _inside(bounds: Floats, inward: int, flags: Flags, batch: Batch) -> Floats:
+    """The nearest values that the column can hold at or above (1), or at or below (-1), the bounds."""
+    values = _rounded_for_column(bounds, rounding.up if inward > 0 else rounding.down, flags, batch)
+    dtype = batch.dtypes[flags.measure.name]
+    if not dtype.is_float() or dtype == pl.Float64:
+        return values
+    # A narrow float is judged by its shortest decimal form. A large one must also be inside as it is stored.
+    stored = pl.Series(values).cast(dtype).to_numpy()
+    is_outside = (standard(pl.Series(stored)).to_numpy() - bounds) * inward < 0
+    is_outside |= (stored % 1 == 0) & ((stored - bounds) * inward < 0)
+    return np.where(is_outside, np.nextafter(stored, stored.dtype.type(inward * np.inf)), values)
+
+
 def _interpolated(flags: Flags, same_column: Sequence[Flags], batch: Batch) -> Floats:
-    """On the line between the nearest sound values of its group. With none on one side there is no line."""
+    """Values on the line between the nearest good rows of the group. NaN at an end or in a long gap."""
     measure, rule = flags.measure, flags.rule
-    sound = np.isfinite(measure.values)
+    is_good = np.isfinite(measure.values)
     for other in same_column:
         if other.rule.action != "warn":
-            sound[other.rows] = False
-    keep = sound.copy()
-    keep[flags.rows] = True
-    rows, groups, places = in_sequence(rule, batch, both(keep, batch.scope(rule.where)))
-    anchors, gaps = np.flatnonzero(sound[rows]), np.flatnonzero(~sound[rows])
-    following = np.searchsorted(anchors, gaps)
-    between = (following > 0) & (following < len(anchors))
-    gaps, before, after = gaps[between], anchors[following[between] - 1], anchors[following[between]]
+            is_good[other.rows] = False
+    is_flagged = np.zeros(batch.rows, bool)
+    is_flagged[flags.rows] = True
+    rows, groups, places = in_sequence(rule, batch, batch.scope(rule.where))
+    places = _as_times(rule, batch, places)
+    good, gaps = np.flatnonzero(is_good[rows]), np.flatnonzero(is_flagged[rows])
+    following = np.searchsorted(good, gaps)
+    between = (following > 0) & (following < len(good))
+    gaps, before, after = gaps[between], good[following[between] - 1], good[following[between]]
     span = places[after] - places[before]
     share = np.divide(places[gaps] - places[before], span, out=np.full(len(gaps), 0.5), where=span > 0)
     first, last = measure.values[rows[before]], measure.values[rows[after]]
+    is_bridged = (groups[before] == groups[after]) & _is_short(rule.max_gap, groups, places, before, after)
     values = np.full(len(flags.rows), np.nan)
     values[np.searchsorted(flags.rows, rows[gaps])] = np.where(
-        groups[before] == groups[after], first + (last - first) * share, np.nan
+        is_bridged, first + (last - first) * share, np.nan
     )
-    return _on_grid(values, np.rint, flags, batch)
+    return _rounded_for_column(values, np.rint, flags, batch)
 
 
-def _on_grid(values: Floats, direction: rounding.Rounding, flags: Flags, batch: Batch) -> Floats:
+def _as_times(rule: Rule, batch: Batch, places: Floats) -> Floats:
+    """Numbers that are all dates, such as 20240131 or 202401311530, as seconds. Others are unchanged."""
+    assert rule.order_column
+    unit = batch.measure(rule.order_column).unit
+    if unit.kind != "number" or not len(places):
+        return places
+    digits = len(str(int(places[0])))
+    if unit.is_plain and digits in (6, 8, 10, 12, 14) and not (places % 1).any():
+        text = pl.Series(places).cast(pl.Int64, strict=False).cast(pl.String) + "01000000"[digits - 6 :]
+        times = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+        if not times.has_nulls() and times.dt.year().is_between(1700, 2200).all():
+            return times.dt.epoch("s").to_numpy().astype(float)
+    if isinstance(rule.max_gap, timedelta):
+        raise DataError(
+            f"Rule {rule.name!r}: max_gap is a duration, but {rule.order_column!r} holds numbers. "
+            "Give max_gap as a number of rows."
+        )
+    return places
+
+
+def _is_short(
+    max_gap: int | timedelta | None, groups: Ints, places: Floats, before: Ints, after: Ints
+) -> Mask:
+    """Whether the gap between each pair of good rows may be bridged."""
+    span, rows = places[after] - places[before], after - before - 1
+    if isinstance(max_gap, timedelta):
+        return span <= max_gap.total_seconds()
+    if max_gap:
+        return rows <= max_gap
+    usual_step = usual_intervals(places, groups, groups.max(initial=0) + 1)
+    return (rows <= _DEFAULT_GAP_ROWS) & (span <= _DEFAULT_GAP_STEPS * usual_step[groups[before]])
+
+
+def _rounded_for_column(values: Floats, direction: rounding.Rounding, flags: Flags, batch: Batch) -> Floats:
     """Round to what the column can hold."""
     name, unit = flags.measure.name, flags.measure.unit
     dtype = batch.dtypes[name]
@@ -89,7 +143,7 @@ def _on_grid(values: Floats, direction: rounding.Rounding, flags: Flags, batch: 
         step = _DAY
     elif dtype.is_temporal():
         step = 1.0 if np.all(np.nan_to_num(flags.measure.values[:1000]) % 1 == 0) else 1e-3
-    elif dtype.is_integer() or dtype == pl.Boolean or unit.origin:
+    elif dtype.is_integer() or dtype == pl.Boolean or unit.holds_huge_integers:
         step = 1.0
     elif isinstance(dtype, pl.Decimal):
         step = 10.0**-dtype.scale

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -111,7 +111,7 @@ def test_interpolation_is_linear_in_the_order_column_within_each_group():
     frame = pd.DataFrame(
         {"g": rng.choice(list("ab"), 400), "t": rng.permutation(4000)[:400], "x": rng.random(400)}
     )
-    result = run({"r": above(0.8, "interpolate", order="t", by="g")}, frame)
+    result = run({"r": above(0.8, "interpolate", order="t", by="g", max_gap=400)}, frame)
     lines = frame.assign(x=frame["x"].where(frame["x"] <= 0.8)).sort_values("t")
     for _, group in lines.groupby("g"):
         lines.loc[group.index, "x"] = (
@@ -124,3 +124,53 @@ def test_interpolation_is_linear_in_the_order_column_within_each_group():
 def test_there_is_nothing_to_interpolate_between_at_the_ends():
     result = run({"r": above(5, "interpolate", order="t")}, {"t": [1, 2, 3, 4], "x": [1, 9, 4, 9]})
     assert (result.clean["x"].to_list(), result.quarantined["_row"].to_list()) == ([1, 2, 4], [3])
+
+
+def bridged(places, values, **settings):
+    """The rows that were interpolated."""
+    result = run({"r": above(5, "interpolate", order="t", **settings)}, {"t": places, "x": values})
+    assert len(result.clean) + len(result.quarantined) == len(values)
+    return result.findings.filter(action="interpolate")["row"].to_list()
+
+
+def hours(*offsets):
+    return [datetime(2024, 5, 1) + timedelta(hours=each) for each in offsets]
+
+
+@pytest.mark.parametrize(
+    ("places", "values", "max_gap", "rows"),
+    [
+        (hours(*range(5)), [1, 9, 9, 9, 1], None, [1, 2, 3]),
+        (hours(*range(6)), [1, 9, 9, 9, 9, 1], None, []),
+        (hours(*range(6)), [1, 9, None, None, None, 1], None, []),
+        (hours(0, 1, 48), [1, 9, 1], None, []),
+        (hours(0, 1, 48), [1, 9, 1], 1, [1]),
+        (hours(*range(6)), [1, 9, 9, 1, 9, 1], 1, [4]),
+        (hours(*range(6)), [1, 9, 9, 9, 9, 1], "5h", [1, 2, 3, 4]),
+        (hours(*range(6)), [1, 9, 9, 9, 9, 1], "4h", []),
+        ([20231231, 20240101, 20240102], [1, 9, 1], "2d", [1]),
+    ],
+)
+def test_only_short_gaps_are_bridged(places, values, max_gap, rows):
+    assert bridged(places, values, **{"max_gap": max_gap} if max_gap else {}) == rows
+
+
+@pytest.mark.parametrize("as_type", [int, str, float])
+@pytest.mark.parametrize("days", [(20240131, 20240201, 20240202), (202401312300, 202402010000, 202402010100)])
+def test_compact_dates_are_interpolated_as_dates(days, as_type):
+    data = {"t": list(map(as_type, days)), "x": [1.0, 9.0, 3.0]}
+    assert run({"r": above(5, "interpolate", order="t")}, data).clean["x"].to_list() == [1, 2, 3]
+
+
+def test_a_gap_in_time_needs_an_order_in_time():
+    with pytest.raises(oc.DataError, match="Give max_gap as a number of rows"):
+        bridged([1, 2, 3], [1, 9, 1], max_gap="2h")
+
+
+@pytest.mark.parametrize("limit", [16_777_219, 1_234_567_900, 0.1, 99_999_999])
+def test_a_clipped_32_bit_float_is_inside_its_bounds(limit):
+    rules = {"x": {"method": "range", "min": -limit, "max": limit, "action": "clip"}}
+    clean = run(rules, {"x": np.array([-1e12, 1e12], np.float32)}).clean
+    assert run(rules, clean).findings.is_empty()
+    assert clean["x"].to_list() == pytest.approx([-limit, limit], rel=1e-6)
+    assert limit < 1 or clean["x"].abs().max() <= limit

@@ -69,11 +69,10 @@ def test_an_empty_column_among_several_is_noted():
     assert notes == ["Rule 'r' checked no value of z."]
 
 
-def test_files_in_two_number_formats_are_refused(tmp_path):
+def test_each_file_has_its_own_number_format(tmp_path):
     (tmp_path / "a.csv").write_text("id,x\n" + "1,1.5\n" * 9)
     (tmp_path / "b.csv").write_text("id;x\n" + "1;1,5\n" * 4 + "1;2,250\n")
-    with pytest.raises(oc.DataError, match="mixes two formats"):
-        run({"x": "iqr"}, [tmp_path / "a.csv", tmp_path / "b.csv"])
+    assert run({"x": "iqr"}, [tmp_path / "a.csv", tmp_path / "b.csv"]).findings["value"].to_list() == [2.25]
 
 
 def test_offsets_under_a_baseline_with_none_need_a_timezone():
@@ -82,3 +81,23 @@ def test_offsets_under_a_baseline_with_none_need_a_timezone():
     with pytest.raises(oc.DataError, match="timezone:"):
         run(rules, batch, history, derive=derive)
     assert flagged(rules, batch, history, derive=derive, timezone="America/New_York") == []
+
+
+IDS = [1_700_000_000_000_000_000 + each for each in range(9)]
+
+
+@pytest.mark.parametrize("as_type", [int, str])
+@pytest.mark.parametrize(
+    ("values", "limits", "clipped", "words"),
+    [
+        ([*IDS, 1, 0], {"min": 1}, 1, "x 0 is below 1,"),
+        ([*IDS, 1, -99], {"min": 0.5, "max": 2**62}, 1, "x -99 is below 1,"),
+        ([1, 2, 3, 2**60, 2**60 + 1], {"max": 2**60}, 2**60, f"x {2**60 + 1} is above {2**60},"),
+        ([1, 2, 3, 2**60 - 1, 2**60], {"max": 2**60 - 1}, 2**60 - 1, f"x {2**60} is above {2**60 - 1},"),
+        (IDS, {"min": 0, "max": IDS[-2]}, IDS[-2], f"x {IDS[-1]} is above {IDS[-2]},"),
+    ],
+)
+def test_fixed_limits_are_exact_among_huge_integers(values, limits, clipped, words, as_type):
+    result = run({"x": {"method": "range", **limits, "action": "clip"}}, {"x": list(map(as_type, values))})
+    assert result.findings["reason"].item().startswith(words)
+    assert result.clean["x"].to_list() == list(map(as_type, [*values[:-1], clipped]))

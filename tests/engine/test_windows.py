@@ -65,3 +65,20 @@ def test_a_window_has_a_stated_limit():
     frame = pd.DataFrame({"t": pd.Timestamp("2024-01-01"), "x": np.arange(20_001)})
     with pytest.raises(oc.DataError, match="limit of 20,000"):
         run({"x": {"method": "mad", "window": {"order": "t", "size": "1h"}}}, frame)
+
+
+@pytest.mark.parametrize("method", ["mad", "iqr", "zscore"])
+@pytest.mark.parametrize("step", [0.1, 0.25, 0.0625])
+def test_a_move_of_one_sensor_step_passes(method, step):
+    values = np.full(60, 18.5)
+    values[[5, 14, 22, 31, 47, 55]] += step
+    values[40] = 45
+    rule = {"method": method, "window": {"order": "t", "size": 25}}
+    assert flagged({"x": rule}, {"t": range(60), "x": values}) == [40]
+
+
+def test_spikes_in_a_constant_series_are_not_taken_for_its_step():
+    values = np.zeros(90)
+    values[[10, 30, 50, 70]] = 500
+    rule = {"method": "mad", "window": {"order": "t", "size": 9}}
+    assert flagged({"x": rule}, {"t": range(90), "x": values}) == [10, 30, 50, 70]

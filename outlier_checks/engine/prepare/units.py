@@ -1,7 +1,8 @@
-"""Every judged column becomes floats. Its unit turns them back into values and words."""
+"""Converts each judged column to floats. Its `Unit` converts them back to typed values and to text."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -41,13 +42,17 @@ def standard(series: pl.Series) -> pl.Series:
 
 
 def _as_array(values: pl.Series) -> Floats:
-    """Where a copy is needed, NumPy's memory comes in huge pages and Polars' does not."""
+    """NumPy makes any copy that is needed: it allocates large arrays faster than Polars does."""
     if values.n_chunks() == 1 and not values.has_nulls():
         return values.to_numpy()
     array = np.empty(len(values))
     for block in blocks(len(values)):
         array[block] = values[block].fill_null(np.nan).to_numpy()
     return array
+
+
+def _integer(value: int) -> pl.Series:
+    return pl.Series([value], dtype=pl.Int128)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Unit:
     kind: Kind = "number"
     origin: int = 0
     zone: str | None = None
+    whole_limits: tuple[int, ...] = ()  # of a range on huge integers: a float would round them
 
     @classmethod
     def of(cls, values: pl.Series) -> "Unit":
@@ -69,20 +75,24 @@ class Unit:
 
     @property
     def is_plain(self) -> bool:
-        return self.kind == "number" and not self.origin
+        return self.kind == "number" and not self.holds_huge_integers
+
+    @property
+    def holds_huge_integers(self) -> bool:
+        return bool(self.origin or self.whole_limits)
 
     def encode(self, values: pl.Series) -> Floats:
         """Standard values as floats, NaN where missing. May share the caller's memory."""
         if values.dtype.is_temporal():
             return values.to_physical().cast(pl.Float64).to_numpy() / 1e6
         if values.dtype == pl.Int128:
-            return (values - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()
+            return (values - _integer(self.origin)).cast(pl.Float64).to_numpy()
         return _as_array(values) - float(self.origin) if self.origin else _as_array(values)
 
     def encode_limit(self, limit: float | datetime | timedelta) -> float:
         """A limit from the rules. A time with no zone is read on the column's clock."""
         if not isinstance(limit, datetime | timedelta):
-            return float(limit - self.origin)
+            return float(Fraction(limit) - self.origin)
         if isinstance(limit, timedelta):
             return limit.total_seconds()
         return (
@@ -94,15 +104,16 @@ class Unit:
             return rounding.timestamps(values, self.zone)
         if self.kind == "duration":
             return rounding.durations(values)
-        if self.origin:
-            return pl.Series(np.rint(values)).cast(pl.Int128, strict=False) + pl.Series(
-                [self.origin], dtype=pl.Int128
-            )
-        return pl.Series(values, nan_to_null=True)
+        if not self.holds_huge_integers:
+            return pl.Series(values, nan_to_null=True)
+        integers = pl.Series(np.rint(values)).cast(pl.Int128, strict=False) + _integer(self.origin)
+        for limit in self.whole_limits:
+            integers = integers.zip_with(pl.Series(values != self.encode_limit(limit)), _integer(limit))
+        return integers
 
     def round(self, values: Floats, direction: Rounding = np.rint) -> Floats:
         """To the precision that a reader needs."""
-        if self.origin:
+        if self.holds_huge_integers:
             return direction(values)
         return (rounding.round_number if self.kind == "number" else rounding.round_seconds)(values, direction)
 
@@ -111,7 +122,7 @@ class Unit:
             return rounding.timestamp_text(self.decode(values))
         if self.kind == "duration":
             return rounding.duration_text(values)
-        return self.decode(values).cast(pl.String) if self.origin else number_text(values)
+        return self.decode(values).cast(pl.String) if self.holds_huge_integers else number_text(values)
 
     def show(self, values: Floats, direction: Rounding = np.rint) -> pl.Series:
         return self.text(self.round(values, direction))

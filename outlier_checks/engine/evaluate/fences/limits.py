@@ -1,17 +1,40 @@
 """A fence's bounds for each group or window."""
 
+import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common import rounding
 from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.config.rule import Rule
+from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.expressions.operations import without_float_error
 from outlier_checks.methods import Fence
 
 _EPSILON = float(np.finfo(float).eps)
+_LARGEST_INTEGER = 2**126
+
+
+def with_exact_limits(column: NumericColumn, values: pl.Series, fence: Fence) -> NumericColumn:
+    """A column of huge integers, made to compare with fixed limits exactly. Other columns are unchanged.
+
+    An integer just beyond a limit may round to the same float as the limit. It is moved one float outward.
+    """
+    if values.dtype != pl.Int128:
+        return column
+    floats, whole_limits = column.values.copy(), []
+    for limit, outward in zip(fence.limits().values(), (-np.inf, np.inf), strict=True):
+        if limit is not None and abs(limit) < _LARGEST_INTEGER:
+            whole = math.ceil(limit) if outward < 0 else math.floor(limit)
+            exact, bound = pl.Series([whole], dtype=pl.Int128), column.unit.encode_limit(limit)
+            beyond = (values < exact if outward < 0 else values > exact).fill_null(False).to_numpy()
+            floats[beyond & (floats == bound)] = np.nextafter(bound, outward)
+            whole_limits.append(whole)
+    unit = replace(column.unit, whole_limits=tuple(whole_limits))
+    return replace(column, unit=unit, values=floats, exact=values)
 
 
 @lru_cache(maxsize=256)
@@ -22,23 +45,27 @@ def _bound_expressions(fence: Fence, statistics: tuple[str, ...]) -> list[pl.Exp
 
 
 class Limits:
-    """Arrays by slot, in the column's unit. A bound that does not apply is NaN, as is the slot -1."""
+    """The bounds of each group or window, in the column's unit, as arrays that a "slot" indexes.
+
+    A bound that does not apply is NaN. So are both bounds at slot -1, which stands for no group.
+    """
 
     def __init__(self, rule: Rule, table: pl.DataFrame, unit: Unit, source: str | None) -> None:
         """`table` has `group`, `rows` and the statistics. `source` names the rows, such as "batch rows"."""
         self.rule, self.fence, self.table, self.unit, self.source = rule, rule.fence, table, unit, source
         self.logarithmic = rule.transform == "log" and source is not None
         self.statistics = tuple(table.columns[2:])
-        self.messages: pl.DataFrame | None = None  # kept here once worded, for the next batch
+        self.messages: pl.DataFrame | None = None  # cached text of the reasons, for the next batch
         bounds = table.select_seq(_bound_expressions(self.fence, self.statistics))
         self.lower, self.upper, self.centre = (
             np.append(each.to_numpy(), np.nan) for each in bounds.get_columns()
         )
         self.collapsed = self.lower == self.upper
+        self.widened = np.zeros(len(self.lower), bool)
         if self.logarithmic:
             self._leave_log_scale()
         elif source is not None:
-            self._forgive_noise()
+            self._allow_float_error()
         if rule.side != "both":
             (self.lower if rule.side == "upper" else self.upper).fill(np.nan)
 
@@ -51,14 +78,23 @@ class Limits:
             self.upper = np.exp(self.upper + 8 * _EPSILON * (1 + np.abs(self.upper)))
             self.centre = np.exp(self.centre)
 
-    def _forgive_noise(self) -> None:
+    def _allow_float_error(self) -> None:
         """A bound of 0.7 that was computed as 0.6999999999999998 must let 0.7 pass."""
         size = np.fmax(np.abs(self.lower), np.abs(self.upper))
-        scale = rounding.decimal_scale(size, significant=13, fewest_decimals=3)
-        for bound, outward in ((self.lower, np.fmin), (self.upper, np.fmax)):
-            tidy = rounding.round_at(bound, scale)
-            with np.errstate(invalid="ignore"):
-                np.copyto(bound, outward(bound, tidy), where=np.abs(tidy - bound) <= 16 * _EPSILON * size)
+        self.lower = np.minimum(self.lower, without_float_error(self.lower, size))
+        self.upper = np.maximum(self.upper, without_float_error(self.upper, size))
+
+    def widen(self, reach: Floats) -> None:
+        """Moves out any bound that is nearer to the centre than `reach`."""
+        reach = np.append(reach, np.nan)
+        lower, upper = (
+            np.minimum(self.lower, self.centre - reach),
+            np.maximum(self.upper, self.centre + reach),
+        )
+        self.widened = (lower < self.lower) | (upper > self.upper)
+        self.collapsed &= ~self.widened
+        self.lower, self.upper = lower, upper
+        self._allow_float_error()
 
     def scores(self, values: Floats, slots: Ints) -> Floats:
         """0 at the centre and 1 on the bound. With no room between them, 1 plus the relative excess."""

@@ -18,13 +18,15 @@ from outlier_checks.engine.evaluate.fences.fit import (
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS, NO_SLOT
+from outlier_checks.methods.series import sensor_steps
 from outlier_checks.methods.statistics.samples import WindowSamples
 
 _CELLS_AT_ONCE = 1 << 18
+_STEPS_ALLOWED = 2  # the least distance of a bound from the centre, in steps of the sensor
 
 
 def in_sequence(rule: Rule, batch: Batch, keep: Mask | None) -> tuple[Ints, Ints, Floats]:
-    """The kept rows that have a place in the order, by group and then by place, with both."""
+    """The kept rows sorted by group and then by the order column, with their groups and order values."""
     assert rule.order_column
     rows = batch.sequence(rule.by, rule.order_column)
     rows = rows if keep is None else kept(rows, keep[rows])
@@ -54,6 +56,8 @@ def compare_in_windows(rule: Rule, batch: Batch, name: str) -> Comparison:
     codes[rows[enough]] = np.arange(len(table))
     slots = np.append(np.arange(len(table)), NO_SLOT)
     limits = Limits(rule, table, measure.unit, f"rows around it by {rule.window.order}")
+    steps = sensor_steps(measure.values.take(rows), groups, len(labels))
+    limits.widen(_STEPS_ALLOWED * steps[groups[enough]])
     return Comparison(measure, limits, scope, codes, slots, np.zeros(len(slots), bool))
 
 
