@@ -16,6 +16,7 @@ from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult
 from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
 from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
 from outlier_checks.engine.evaluate.relation import RelationEvaluator
+from outlier_checks.engine.evaluate.series import SeriesEvaluator
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.columns import expected_kinds, prepare
 from outlier_checks.engine.prepare.concat import concat_batches
@@ -27,6 +28,7 @@ EVALUATORS: dict[str, type[RuleEvaluator]] = {
     "model": ModelEvaluator,
     "relation": RelationEvaluator,
     "category": CategoryEvaluator,
+    "series": SeriesEvaluator,
 }
 """By the name that a method gives as its `evaluator`."""
 

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -59,6 +58,7 @@ def _duckdb_tables(path: Path | None, sql: str) -> Iterator[pa.Table]:
 
 def _sqlite_tables(path: Path | None, sql: str) -> Iterator[pa.Table]:
     """Not through ADBC, which fixes each column's type by its first rows. In SQLite any cell may differ."""
+
     def array(cells: tuple[Any, ...]) -> pa.Array:
         with suppress(pa.ArrowException):
             return pa.array(cells)
@@ -90,14 +90,20 @@ def _postgresql_tables(url: str, sql: str) -> Iterator[pa.Table]:
                     raise DataError(
                         f"Column {field.name!r} has arrays of several dimensions. Select it with to_json()."
                     )
-            yield pa.table(list(map(_from_postgresql, table.columns, table.schema, schema.names)), schema.names)
+            yield pa.table(
+                list(map(_from_postgresql, table.columns, table.schema, schema.names)), schema.names
+            )
 
 
 def _is_plain_array(field: pa.Field) -> bool:
     if not pa.types.is_list(field.type):
         return False
     item = field.type.value_type
-    return not isinstance(item, pa.BaseExtensionType) and not pa.types.is_nested(item) and not pa.types.is_interval(item)
+    return (
+        not isinstance(item, pa.BaseExtensionType)
+        and not pa.types.is_nested(item)
+        and not pa.types.is_interval(item)
+    )
 
 
 def _selected(name: str, field: pa.Field) -> str:

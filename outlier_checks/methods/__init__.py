@@ -13,6 +13,7 @@ from outlier_checks.methods.models.knn import Knn
 from outlier_checks.methods.models.lof import Lof
 from outlier_checks.methods.models.mahalanobis import Mahalanobis
 from outlier_checks.methods.relation.method import Relation
+from outlier_checks.methods.series import Series
 
 _ALL: tuple[type[Method], ...] = (
     Auto,
@@ -31,6 +32,7 @@ _ALL: tuple[type[Method], ...] = (
     IsolationForest,
     Relation,
     Category,
+    Series,
 )
 
 METHODS = {method.model_fields["method"].default: method for method in _ALL}

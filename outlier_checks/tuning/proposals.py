@@ -10,15 +10,17 @@ from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.methods.relation.formula import Formula
+from outlier_checks.methods.series import is_smooth_series
 from outlier_checks.tuning.column_roles import Column
-from outlier_checks.tuning.structure import find_crowded, find_groups
+from outlier_checks.tuning.structure import drifts, find_crowded, find_groups
 from outlier_checks.tuning.trial import Proposal, Trial, flagged_rows, flags_more_than
 
 _NOISY = 0.01  # of the later rows; above it a rule only warns
-_CROWDED = 0.001  # above it, flags that crowd into one category call for `by`
-_QUIET = 0.0015  # for each of the many rules that look inside the range
+_DRIFT_THRESHOLD = 4
+_CROWDED = 0.003  # above it, flags that crowd into one category call for `by`
+_QUIET = 0.002  # for each of the many rules that look inside the range
 _THRESHOLDS = (1, 1.25, 1.5, 2, 3)
-_NARROW = 0.7  # a relation's bounds, against the range of its column
+_NARROW = 1.2  # see `_relative_width`
 _MOST_RELATIONS, _MOST_CANDIDATES = 25, 30
 _ROWS_FOR_FENCES, _ROWS_FOR_RELATIONS = 200_000, 20_000
 
@@ -31,21 +33,50 @@ def single_columns(columns: Sequence[Column], labels: Sequence[Column], trial: T
     for column in columns:
         others = [each for each in labels if each.name != column.name]
         by, share = find_groups(column, others) if column.role != "count" else ([], 0)
+        result = results.get(column.name)
         if by:
             why = f"{' and '.join(by)} explain{'s' * (len(by) == 1)} {share:.0%} of its spread"
             grouped[column.name] = Proposal(column.name, {"by": by}, why)
-        elif (result := results.get(column.name)) and flags_more_than(_CROWDED, result):
-            if crowded := find_crowded(later[flagged_rows(result)], others):
-                why = f"without by, most flagged rows were of one {crowded}"
-                grouped[column.name] = Proposal(column.name, {"by": [crowded]}, why)
+            if drifts(column, [each for each in others if each.name in by], trial.order):
+                why += ", and it drifts, so it gets wider bounds"
+                grouped[column.name] = Proposal(column.name, {"by": by, "threshold": _DRIFT_THRESHOLD}, why)
+        elif (
+            result
+            and flags_more_than(_CROWDED, result)
+            and (crowded := find_crowded(later[flagged_rows(result)], others))
+        ):
+            why = f"without by, most flagged rows were of one {crowded}"
+            grouped[column.name] = Proposal(column.name, {"by": [crowded]}, why)
     with_groups = trial.on_later_rows(list(grouped.values()), _ROWS_FOR_FENCES)[0]
     proposals = []
     for proposal in plain:
         result, finer = results.get(proposal.name), with_groups.get(proposal.name)
-        if finer and not flags_more_than(max(2 * _QUIET, result.coverage.share if result else 0), finer):
+        if finer and not flags_more_than(max(_NOISY / 2, result.coverage.share if result else 0), finer):
             proposal, result = grouped[proposal.name], finer
         proposals.append(warning_if_noisy(proposal, result))
     return proposals
+
+
+def series(
+    columns: Sequence[Column], time: Column, sensors: Sequence[Column], trial: Trial
+) -> list[Proposal]:
+    """For readings that follow on from each other in time: those of the largest sensor, if there are several."""
+    rows = trial.order
+    for sensor in sensors:
+        rows = rows[sensor.cells.gather(rows).eq_missing(sensor.cells.mode().sort()[0]).to_numpy()]
+    if time.cells.gather(rows).n_unique() < 0.95 * len(rows):
+        return []
+    settings = {"method": "series", "order": time.name} | ({"by": [sensors[0].name]} if sensors else {})
+    smooth = [
+        each
+        for each in columns
+        if each.values is not None
+        and each.values.dtype.is_float()
+        and is_smooth_series(each.values.to_numpy()[rows])
+    ]
+    proposals = [Proposal(each.name, dict(settings), "readings follow on from each other") for each in smooth]
+    results = trial.on_later_rows(proposals, len(trial.order) + 1)[0]
+    return [warning_if_noisy(each, results.get(each.name)) for each in proposals]
 
 
 def warning_if_noisy(proposal: Proposal, result: RuleResult | None) -> Proposal:
@@ -78,7 +109,7 @@ def categories(columns: Sequence[Column], trial: Trial) -> list[Proposal]:
 def _is_closed(result: RuleResult) -> bool:
     """Misspellings in the table are what the rule is for, so they do not count against it."""
     typos = sum(len(flags.causes.at) for flags in result.flags if flags.causes)
-    return not flags_more_than(2 * _QUIET + min(typos / result.coverage.checked, _NOISY), result)
+    return not flags_more_than(_CROWDED + min(typos / result.coverage.checked, _NOISY), result)
 
 
 def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial) -> list[Proposal]:
@@ -99,21 +130,56 @@ def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial)
         return trial.on_later_rows(proposals, _ROWS_FOR_RELATIONS)[0]
 
     results = search(list(by_name), {})
-    # An identity is found once for each of its columns. It is kept as a sum or a product, and its other
-    # columns look for a relation of their own, which later tells which cell of a broken sum is wrong.
-    totals: dict[str, set[str]] = {}
-    for name in sorted(
-        results, key=lambda name: sum(term.coefficient < 0 for term in _formula(results[name]).terms)
-    ):
-        formula = _formula(results[name])
-        if formula.is_identity and name not in totals:
-            for part in formula.cells[1:]:
-                totals.setdefault(part, set()).add(name)
-    results |= search(
-        [name for name in results if totals.get(name, set()) & set(_formula(results[name]).inputs)], totals
+    # A relation is found once for each of its columns. It is kept once, as a sum or a product if it can be.
+    # Its other columns look for a relation of their own, which tells which cell of a flagged row is wrong.
+    kept: dict[str, Formula] = {}
+    without: dict[str, set[str]] = {}
+    for _ in range(2):
+        repeats = []
+        for name in sorted(
+            results.keys() - kept.keys(), key=lambda name: (_preference(name, results[name]), name)
+        ):
+            formula = _formula(results[name])
+            same = [other for other, each in kept.items() if other in formula.cells and name in each.cells]
+            if same:
+                without.setdefault(name, set()).update(same)
+                repeats.append(name)
+            elif _relation(by_name[name], results[name], name in without):
+                kept[name] = formula
+        results = {name: results[name] for name in kept} | search(repeats, without)
+    proposals = (
+        _relation(by_name[name], results[name], name in without) for name in by_name if name in results
     )
-    proposals = (_relation(by_name[name], result) for name, result in results.items())
     return [each for each in proposals if each]
+
+
+def _preference(name: str, result: RuleResult) -> tuple[bool, float]:
+    """Lowest for an identity with no minus sign, and then for the narrowest bounds."""
+    if (formula := _formula(result)).is_identity:
+        return False, sum(term.coefficient < 0 for term in formula.terms)
+    return True, _relative_width(name, result)
+
+
+def _relative_width(name: str, result: RuleResult) -> float:
+    """The usual distance between the bounds, over the range that holds 96% of the column."""
+    judged = result.details[name](np.flatnonzero(result.scores() >= 0))
+    if judged.is_empty() or not (span := np.ptp(np.quantile(judged["value"], [0.02, 0.98]))):
+        return np.inf
+    return float(np.nanmedian(judged["upper"].to_numpy() - judged["lower"].to_numpy()) / span)
+
+
+def with_final_formulas(proposals: Sequence[Proposal], results: Mapping[str, RuleResult]) -> list[Proposal]:
+    """Notes the formula that all rows give each relation, and drops one for which they give none."""
+    final = []
+    for each in proposals:
+        if "given" not in each.settings:
+            final.append(each)
+        elif (formula := _formula(results[each.name])).inputs:
+            orderings = [f"at least {name}" for name in formula.at_least] + [
+                f"at most {name}" for name in formula.at_most
+            ]
+            final.append(replace(each, why=", ".join([formula.text(), *orderings])))
+    return final
 
 
 def _formula(result: RuleResult) -> Formula:
@@ -121,24 +187,26 @@ def _formula(result: RuleResult) -> Formula:
     return Formula.from_json(result.fit.state["groups"][ALL_ROWS])
 
 
-def _relation(column: Column, result: RuleResult) -> Proposal | None:
+def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal | None:
+    """One that `tells_blame` is kept even if its bounds are wide."""
     formula, scores, coverage = _formula(result), result.scores(), result.coverage
     if not formula.inputs or not coverage.checked or coverage.unfitted > 0.2 * coverage.checked:
         return None
-    # Rows that break an identity are errors of the table, and no wider bound would help.
-    allowed = max(1, (2 * _NOISY if formula.is_exact else _QUIET) * coverage.checked)
-    threshold = next((each for each in _THRESHOLDS if np.count_nonzero(scores > each) <= allowed), None)
-    if threshold is None and not flags_more_than(_NOISY if formula.is_identity else 3 * _QUIET, result):
-        threshold = 1
-    judged = result.details[column.name](np.flatnonzero(scores >= 0))
-    width = threshold and threshold * (judged["upper"] - judged["lower"]).median()  # type: ignore[operator]
+    if column.role == "calendar" and not formula.is_identity:
+        return None
+    # Rows just outside are false alarms, which wider bounds cure. Rows far outside are the table's own errors.
+    for threshold in _THRESHOLDS:
+        flagged = np.count_nonzero(scores > threshold)
+        near = flagged - np.count_nonzero(scores > 2 * threshold)
+        if near <= max(1, _QUIET * coverage.checked) and flagged <= max(
+            1, (1 + formula.is_identity) * _NOISY * coverage.checked
+        ):
+            break
+    else:
+        return None
     is_ordering = column.role == "timestamp" and (formula.at_least or formula.at_most)
-    if not threshold or not (is_ordering or width < _NARROW * _range_of(judged["value"].to_numpy())):
+    if not (tells_blame or is_ordering or threshold * _relative_width(column.name, result) < _NARROW):
         return None
     settings: dict[str, Any] = {"method": "relation", "column": column.name, "given": formula.inputs}
     settings |= {"threshold": threshold} if threshold > 1 else {}
-    return Proposal(f"{column.name}_relation", settings, formula.text())
-
-
-def _range_of(values: np.ndarray) -> float:
-    return float(np.ptp(np.quantile(values, [0.001, 0.999])))
+    return Proposal(f"{column.name}_relation", settings)

@@ -28,6 +28,7 @@ _SOURCE_WORDS = {
     "till",
 }
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
+_DRIFTS = 0.3  # rank correlation with the time
 _MOST_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 
@@ -119,13 +120,30 @@ def find_sources(columns: Sequence[Column], time: Column | None) -> list[Column]
         for each in columns
         if each.role in _LABELS and each.cells.n_unique() <= min(MOST_SEGMENTS, len(each.cells) / 20)
     ]
-    if named := [each for each in labels if _SOURCE_WORDS.intersection(words_of(each.name))]:
+    if named := [each for each in labels if _SOURCE_WORDS.intersection(_subject_of(each.name))]:
         return named[:1]
     if time is None or _distinct([time]) > 0.9 * len(time.cells):
         return []
     return [each for each in labels[:_MOST_CANDIDATES] if _distinct([time, each]) > 0.99 * len(time.cells)][
         :1
     ]
+
+
+def _subject_of(name: str) -> list[str]:
+    """The last word, but for one such as the id of store_id."""
+    return [word for word in words_of(name) if word not in ("id", "no", "nr", "number", "code", "name")][-1:]
+
+
+def drifts(column: Column, by: Sequence[Column], order: np.ndarray) -> bool:
+    """Whether its values climb or fall within their groups, over the rows in this order."""
+    assert column.values is not None
+    rows = order[:: 1 + len(order) // _ROWS_TO_COMPARE]
+    frame = pl.DataFrame(
+        {"value": column.values.to_physical(), **{str(at): each.cells for at, each in enumerate(by)}}
+    )[rows]
+    groups = frame.columns[1:]
+    rank = pl.col("value").rank().over(groups) / pl.col("value").count().over(groups)
+    return abs(frame.select(pl.corr(rank, pl.int_range(pl.len()))).item() or 0) > _DRIFTS
 
 
 def find_crowded(flagged: np.ndarray, columns: Sequence[Column]) -> str | None:

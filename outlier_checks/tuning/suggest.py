@@ -57,8 +57,10 @@ def suggest_rules(data: Any, read: Mapping[str, Any] | None = None) -> str:
             f"No column looks like a measurement in {rows:,} rows ({roles}). "
             "Write a rule by hand, such as 'amount: auto'."
         )
-    for proposal in (each for each in proposals if each.name in missing):
-        proposal.settings["missing"] = missing[proposal.name]
+    results = trial.on_all_rows(proposals)
+    proposals = propose.with_final_formulas(proposals, results)
+    for proposal in (each for each in proposals if each.name in trial.missing):
+        proposal.settings["missing"] = trial.missing[proposal.name]
     read_by_rules = {
         name for each in proposals for key in ("by", "given") for name in each.settings.get(key, ())
     }
@@ -68,7 +70,7 @@ def suggest_rules(data: Any, read: Mapping[str, Any] | None = None) -> str:
         f"# Suggested by outlier-checks init from {size}. Review them, and try them with backtest.",
         *_setting_lines(columns, time, sources, settings),
         "",
-        *_rule_lines(proposals, trial.on_all_rows(proposals)),
+        *_rule_lines(proposals, results),
         "",
         *_left_out_lines(columns, proposals),
         *_next_steps(time),
@@ -82,7 +84,11 @@ def _proposals(
     def having(*roles: str) -> list[Column]:
         return [each for each in columns if each.role in roles]
 
-    found = propose.single_columns(having("measurement", "count"), [*columns, *hour], trial)
+    found = propose.series(having("measurement"), time, sources, trial) if time else []
+    for each in found:
+        trial.missing.pop(each.name, None)  # series flags a logger's placeholders as the faults that they are
+    others = [each for each in having("measurement", "count") if each.name not in {one.name for one in found}]
+    found += propose.single_columns(others, [*columns, *hour], trial)
     found += [
         Proposal(each.name, {"method": "range", "min": 0, "max": 360}, "a compass bearing")
         for each in having("bearing")
@@ -90,6 +96,9 @@ def _proposals(
     if len(columns[0].cells) >= _FEWEST_INSIDE_RANGE:
         found += propose.categories(columns, trial)
         later_times = [each for each in having("timestamp") if each is not time]
+        numeric_times = [
+            each for each in having("calendar") if each.values is not None and each.values.n_unique() > 60
+        ]
         inputs = [
             *having("measurement", "count"),
             *filter(None, [time]),
@@ -97,7 +106,7 @@ def _proposals(
             *having("category", "code", "calendar"),
             *hour,
         ]
-        found += propose.relations([*having("measurement"), *later_times], inputs, trial)
+        found += propose.relations([*having("measurement"), *later_times, *numeric_times], inputs, trial)
     position = {each.name: at for at, each in enumerate(columns)}
     found = [each for each in found if each.name not in position or "column" not in each.settings]
     return sorted(found, key=lambda each: position.get(each.name, len(columns)))
@@ -208,6 +217,8 @@ def _yaml(value: Any) -> str:
         return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return _yaml(value[0]) if len(value) == 1 else f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, int | float):
+        return str(value)
     text = str(value)
     if re.fullmatch(r"[^\W\d][\w.]*", text) and text.lower() not in (
         "null",

@@ -33,7 +33,7 @@ class Trial:
             {each.name: each.cells if each.values is None else each.values for each in columns}
         )
         self.order = np.random.default_rng(0).permutation(len(self._frame)) if order is None else order
-        self._missing = {name: tuple(map(str, values)) for name, values in missing.items()}
+        self.missing = dict(missing)
 
     def on_all_rows(self, proposals: Sequence[Proposal]) -> dict[str, RuleResult]:
         """With no baseline, as the file is first run."""
@@ -62,7 +62,8 @@ class Trial:
 
     def _engine(self, proposals: Sequence[Proposal]) -> Engine:
         rules = {each.name: each.settings for each in proposals}
-        config = load_config({"rules": rules}).model_copy(update={"missing_values": self._missing})
+        missing = {name: tuple(map(str, values)) for name, values in self.missing.items()}
+        config = load_config({"rules": rules}).model_copy(update={"missing_values": missing})
         return Engine(
             config.with_inputs({each.name: each.candidates for each in proposals if each.candidates})
         )

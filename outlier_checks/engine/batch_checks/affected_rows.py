@@ -75,7 +75,7 @@ def _with_factor(findings: pl.DataFrame, incident: Incident, rows: np.ndarray) -
         & pl.col("original").is_null()
         & pl.col("cause").ne_missing("placeholder")
     )
-    reason = pl.col("reason").str.replace(r"; likely .*?(; it cannot be repaired.*)?$", "${1}")
+    reason = pl.col("reason").str.replace(r"; likely .*?(; it .*quarantined)?$", "${1}")
     changes = {"reason": reason, "cause": pl.lit(None), "suggested": pl.lit(None)}
     if factor != 1 and np.log10(factor).is_integer():
         undone = findings["value"].fill_null(0).to_numpy() / factor

@@ -148,7 +148,7 @@ class _Applied:
 
     def __init__(self, rule: Rule, batch: Batch, fit: RuleFit, rows_name: str) -> None:
         self.rule, self.fit, self._rows_name, self._batch = rule, fit, rows_name, batch
-        self._threshold, self._scope = cast(Relation, rule.method).threshold, batch.scope(rule.where)
+        self.threshold, self._scope = cast(Relation, rule.method).threshold, batch.scope(rule.where)
         self._placement = Placement.of(rule, batch, fit)
         self._formulas = {label: Formula.from_json(each) for label, each in fit.state["groups"].items()}
         self.columns: dict[str, NumericColumn] = {
@@ -173,8 +173,8 @@ class _Applied:
             formula, own = self._formulas[label], table.take(at)
             with np.errstate(invalid="ignore"):
                 residuals = formula.target.of(own) - formula.predict(own)
-            is_suspect = residuals > self._threshold * min(formula.above)
-            is_suspect |= residuals < -self._threshold * min(formula.below)
+            is_suspect = residuals > self.threshold * min(formula.above)
+            is_suspect |= residuals < -self.threshold * min(formula.below)
             for names, crosses in ((formula.at_least, np.less), (formula.at_most, np.greater)):
                 for name in names:
                     is_suspect |= crosses(own.numbers[self.target.name], own.numbers[name])
@@ -194,7 +194,7 @@ class _Applied:
         """Of these rows, as they are or with one column changed."""
         scores = np.full(len(rows), np.nan)
         for formula, at, table in self._by_formula(rows, changed):
-            scores[at] = formula.scores(table, self._threshold)
+            scores[at] = formula.scores(table, self.threshold)
         is_judged = np.isfinite(self.target.values[rows]) & (
             True if self._scope is None else self._scope[rows]
         )
@@ -217,7 +217,7 @@ class _Applied:
     def _bounds(self, rows: Ints) -> Floats:
         bounds = np.full((3, len(rows)), np.nan)
         for formula, at, table in self._by_formula(rows):
-            bounds[:, at] = formula.bounds(table, self._threshold, formula.predict(table))
+            bounds[:, at] = formula.bounds(table, self.threshold, formula.predict(table))
         return bounds
 
     def _details(self, name: str, rows: Ints) -> pl.DataFrame:
@@ -330,7 +330,7 @@ def _blame(relations: Sequence[_Applied], rows: Ints) -> tuple[np.ndarray, Float
         np.full(len(rows), np.nan),
         np.full(len(rows), -np.inf),
     )
-    before = [_misfit(each.scores(rows)) for each in relations]
+    before = [_misfit(each.threshold * each.scores(rows)) for each in relations]
     for relation in relations:
         at = np.searchsorted(rows, relation.flagged)
         for name, repaired in relation.repairs(relation.flagged).items() if len(at) else ():
@@ -338,7 +338,7 @@ def _blame(relations: Sequence[_Applied], rows: Ints) -> tuple[np.ndarray, Float
             gain = _rarity(relation.columns[name].values[rows[at]], profile) - _rarity(repaired, profile)
             for other, misfit in zip(relations, before, strict=True):
                 if name in other.columns:
-                    gain += misfit[at] - _misfit(other.scores(rows[at], (name, repaired)))
+                    gain += misfit[at] - _misfit(other.threshold * other.scores(rows[at], (name, repaired)))
             is_target = name == relation.target.name
             gain = (
                 np.where(np.isnan(repaired), -1e9 if is_target else -np.inf, gain)

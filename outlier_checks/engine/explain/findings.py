@@ -37,7 +37,10 @@ _NO_FINDINGS = SCHEMA.to_frame()
 _FIGURES = ("value", "lower", "upper", "score", "severity")
 _WORDED_AT_ONCE = 1 << 16  # so that the pieces of one block's sentences make room for the next
 _LONGEST_QUOTE = 60
-_UNREPAIRABLE = "; it cannot be repaired, so it is quarantined"
+_UNREPAIRABLE = {
+    "clip": "; it cannot be repaired, so it is quarantined",
+    "interpolate": "; it is not in a short gap between good values (see max_gap), so it is quarantined",
+}
 
 
 def assemble(found: Sequence[Flags]) -> pl.DataFrame:
@@ -169,4 +172,4 @@ def _optional_columns(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
             new.dt.to_string("polars") if new.dtype == pl.Duration else new.cast(pl.String),
         )
         if len(at := new.is_null().arg_true().to_numpy()):
-            yield "unrepaired", at, pl.repeat(_UNREPAIRABLE, len(at), eager=True)
+            yield "unrepaired", at, pl.repeat(_UNREPAIRABLE[flags.rule.action], len(at), eager=True)

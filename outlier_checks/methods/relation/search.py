@@ -17,7 +17,7 @@ _ROWS_PER_BIN, _MOST_BINS = 400, 8
 _FEWEST_IN_CATEGORY = 5
 # Each side's bound lies this many times the distance between two quantiles past the outer one. Quantiles
 # further out would be those of the history's own errors.
-_INNER, _OUTER, _REACH = 0.9, 0.98, 3.0
+_INNER, _OUTER, _REACH = 0.9, 0.98, 2.5
 
 
 def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: float) -> Formula:
@@ -34,6 +34,7 @@ def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: flo
                 [replace(each, is_log=_is_positive(each.of(rows))) for each in terms],
             )
         )
+        forms.append((replace(goal, is_log=True), terms))
     found = []
     for goal, terms in forms:
         regression = _Regression.of(goal, terms, rows)
@@ -121,6 +122,8 @@ class _Regression:
             terms = tuple(
                 replace(term, coefficient=float(f"{term.coefficient:.{digits}g}")) for term in formula.terms
             )
+            if self.goal.is_log and any(term.coefficient % 1 or not term.is_log for term in terms):
+                return None  # only products and ratios are exact
             residuals = self.y - replace(formula, terms=terms, intercept=0).predict(self.rows)
             for intercept in self._round_intercepts(float(np.median(residuals)), digits):
                 if holds_in(residuals - intercept) >= best - 0.002:
@@ -167,7 +170,7 @@ class _Regression:
                     if counts[at] >= _FEWEST_IN_CATEGORY
                 )
             )
-        formula = self._formula(chosen, coefficients)
+        formula = self._formula(chosen, coefficients, rounded_within=0.005)
         return replace(formula, effects=tables, intercept=formula.intercept + float(np.median(residuals)))
 
     def _pruned(self, chosen: list[int], effects: list[str], keep: Mask) -> list[int]:
@@ -246,8 +249,9 @@ class _Regression:
         sizes = np.abs(residuals - np.median(residuals))
         return self.is_usual & (sizes <= np.quantile(sizes, 0.96))
 
-    def _formula(self, chosen: list[int], coefficients: Floats) -> Formula:
+    def _formula(self, chosen: list[int], coefficients: Floats, rounded_within: float = 0) -> Formula:
         slopes = coefficients[1:] / self.scales[chosen]
+        slopes = np.where(np.abs(np.abs(slopes) - 1) < rounded_within, np.sign(slopes), slopes)
         terms = tuple(
             replace(self.terms[at], coefficient=float(slope))
             for at, slope in zip(chosen, slopes, strict=True)

@@ -15,7 +15,7 @@ from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult, fit_rows
 from outlier_checks.engine.evaluate.fences.comparison import Comparison, fence_profile
 from outlier_checks.engine.evaluate.fences.fit import SharedSamples, fit_groups, statistics_table
-from outlier_checks.engine.evaluate.fences.limits import Limits
+from outlier_checks.engine.evaluate.fences.limits import Limits, with_exact_limits
 from outlier_checks.engine.evaluate.fences.messages import add_context
 from outlier_checks.engine.evaluate.fences.warnings import cannot_fire, learnt_placeholder
 from outlier_checks.engine.evaluate.fences.windows import compare_in_windows
@@ -90,6 +90,7 @@ class FenceEvaluator(RuleEvaluator):
             measure = batch.measure_as(
                 name, rule.method.kind or "number", None, f"the limits of rule {rule.name!r} are"
             )
+            measure = with_exact_limits(measure, batch.values[name], rule.fence)
             if (name, measure.unit) not in self._limits:
                 self._limits[name, measure.unit] = _fixed_limits(rule, measure.unit)
             return self._placed(batch, measure, self._limits[name, measure.unit], ()), None
@@ -238,7 +239,7 @@ def _flags(
     grouping = batch.levels(rule.by)[-1].grouping if rule.by else None
     for flags in found:
         profile = fit.profile if fit else fence_profile(comparison)
-        flags.causes = likely_causes(flags, profile, grouping)
+        flags.causes = likely_causes(flags, profile, grouping, flags.measure.name not in batch.dtypes)
         add_context(flags, profile, stored, batch)
     return found
 
