@@ -34,8 +34,6 @@ def location(place: Any) -> Location:
     """A `Path`, or the URL as a string."""
     if not isinstance(place, str | os.PathLike):
         raise ValueError(f"expected a path or a URL, not {place!r:.80}.")
-    if isinstance(place, Path) and ":" not in str(place):
-        return place.expanduser()
     if local := re.fullmatch(r"file:(?://(?:localhost)?)?(?:/(?=[A-Za-z]:)|(?=/))(.+)", str(place)):
         return Path(unquote(local[1]))
     return str(place) if is_url(place) else Path(place).expanduser()

@@ -5,10 +5,11 @@ import errno
 import json
 import os
 import re
+import stat
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,10 +33,22 @@ def replacing_folder(
     place: Location, inputs: Sequence[Location] = (), lock_seconds: float = _LOCK_SECONDS
 ) -> AbstractContextManager[Path]:
     """Yield an empty local folder, whose files replace the run folder `place` if the block succeeds."""
-    path, sources = location(place), [location(source) for source in inputs]
+    path, sources = location(place), [location(source) for source in _one_for_each_folder(inputs)]
     if isinstance(path, Path):
         return _replacing_local(path, [source for source in sources if isinstance(source, Path)])
     return _replacing_remote(RemoteRunUpload(path, sources, lock_seconds))
+
+
+def _one_for_each_folder(inputs: Sequence[Location]) -> Iterable[Location]:
+    """Of perhaps thousands of inputs, one plain file of each folder is enough to see where they are."""
+
+    def place(source: Location) -> object:
+        with suppress(OSError):
+            if stat.S_ISREG(os.lstat(source).st_mode):
+                return os.path.split(source)[:1]
+        return source
+
+    return {place(source): source for source in inputs}.values()
 
 
 @contextmanager
@@ -64,61 +77,72 @@ class RemoteRunUpload:
                 raise _holds_input(self._remote, without_credentials(source))
         self._checked_files()
 
-    def _checked_files(self) -> dict[str, int]:
+    def _checked_names(self) -> set[str]:
+        """The names at the top of the folder, all of which a run wrote."""
         files = self._remote.files()
         if "" in files:
             raise DataError(
                 f"Cannot write the run to {self._remote}: it is a file. Give the name of a folder."
             )
-        claimed = [name for lock in _locks(files) for name in json.loads(self._remote.read(lock) or "[]")]
-        _check_contents(self._remote.url, {file.split("/")[0] for file in files}, claimed)
-        return files
+        locks = [self._remote.read(lock) for lock in _locks(files)]
+        if None in locks:  # another run has just finished
+            return self._checked_names()
+        names = {file.split("/")[0] for file in files}
+        _check_contents(
+            self._remote.url, names, [name for lock in locks if lock for name in json.loads(lock)]
+        )
+        return names
 
     def publish(self, folder: Path) -> None:
         """Make the files of the local `folder`, and whatever is already under `self.url`, the run."""
         remote, prefix = self._remote, self._prefix
         local = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-        data = [name for name in local if name != SUMMARY]
+        summary = local.pop(SUMMARY)
+        names = {*json.loads(summary.read_bytes())["files"]} - {SUMMARY}
+        new = self._uploaded(remote.files()) | {name: path.stat().st_size for name, path in local.items()}
+
+        def upload(missing: Collection[str]) -> None:
+            concurrently(lambda name: remote.upload(local[name], prefix + name), list(missing))
+
         try:
-            concurrently(lambda name: remote.upload(local[name], prefix + name), data)
-            new = self._lock(data)
-            remote.upload(local[SUMMARY], prefix + SUMMARY)
+            upload(local)
+            files = self._lock(names, sum(new.values()))
+            # A run that held the lock meanwhile took this upload for a dead one, and removed it.
+            missing = new.keys() - self._uploaded(files).keys()
+            if missing - local.keys() or names - {name.split("/")[0] for name in new}:
+                raise self._overlap()
+            upload(missing)
+            remote.upload(summary, prefix + SUMMARY)
         except DataError:
             with suppress(StoreError):
-                remote.remove([prefix + name for name in [SUMMARY, _LOCK, *data]])
+                self._remove_uploads([prefix + name for name in [SUMMARY, _LOCK, *new]])
             raise
-        # Removing other uploads tidies up after killed runs, and a live one then fails with an error.
-        self._remove_uploads([file for file in remote.files() if not file.startswith(prefix)])
-        if remote.read(prefix + SUMMARY) is None:
-            raise self._overlap()
+        self._remove_uploads([file for file in files if not file.startswith(prefix)])
         remote.remove([SUMMARY])
-        remote.remove([file for file in remote.files() if _is_stale(file, new)])
+        remote.remove([file for file in files if not file.startswith(TEMPORARY_PREFIX) and file not in new])
         concurrently(lambda name: remote.copy(prefix + name, name), list(new))
-        if {
-            file: size for file, size in remote.files().items() if not file.startswith(TEMPORARY_PREFIX)
-        } != new:
-            raise self._overlap()
         remote.copy(prefix + SUMMARY, SUMMARY)
         with suppress(StoreError):  # the run is whole, and the next one tidies up
             self._remove_uploads([prefix + name for name in [SUMMARY, _LOCK, *new]])
 
-    def _lock(self, uploaded: Collection[str]) -> dict[str, int]:
-        """Wait until no other upload has a lock file. Returns the size of each file of this upload."""
-        remote, prefix, start = self._remote, self._prefix, time.monotonic()
+    def _uploaded(self, files: dict[str, int]) -> dict[str, int]:
+        return {
+            file.removeprefix(self._prefix): size
+            for file, size in files.items()
+            if file.startswith(self._prefix)
+        }
+
+    def _lock(self, names: set[str], size: int) -> dict[str, int]:
+        """Wait until no other live upload has a lock file. Returns the folder's files."""
+        remote, lock = self._remote, self._prefix + _LOCK
+        deadline = time.monotonic() + self._lock_seconds + size / _COPIED_BYTES_PER_SECOND
         while True:
-            files = self._checked_files()
-            new = {file.removeprefix(prefix): size for file, size in files.items() if file.startswith(prefix)}
-            new.pop(_LOCK, None)
-            if not new.keys() >= set(uploaded):
-                raise self._overlap()
-            names = {file.split("/")[0] for file in [*files, *new] if not file.startswith(TEMPORARY_PREFIX)}
-            remote.write(prefix + _LOCK, json.dumps(sorted(names)).encode())
-            others = [lock for lock in _locks(remote.files()) if not lock.startswith(prefix)]
-            limit = self._lock_seconds + sum(files.values()) / _COPIED_BYTES_PER_SECOND
-            if not others or time.monotonic() - start > limit:
-                return new
-            if min(others) < prefix:  # the later of two steps back, or each would wait for the other
-                remote.remove([prefix + _LOCK])
+            remote.write(lock, json.dumps(sorted(names | self._checked_names())).encode())
+            locks = _locks(files := remote.files())
+            if lock in locks and (len(locks) == 1 or time.monotonic() > deadline):
+                return files
+            if min(locks, default=lock) != lock:  # the later one yields, or both would wait
+                remote.remove([lock])
             time.sleep(0.25)
 
     def _remove_uploads(self, files: Collection[str]) -> None:
@@ -136,10 +160,6 @@ class RemoteRunUpload:
 
 def _locks(files: Collection[str]) -> list[str]:
     return [file for file in files if file.startswith(TEMPORARY_PREFIX) and file.endswith(f"/{_LOCK}")]
-
-
-def _is_stale(file: str, new: Collection[str]) -> bool:
-    return not file.startswith(TEMPORARY_PREFIX) and file not in new
 
 
 def _holds_input(folder: object, source: object) -> DataError:
@@ -178,9 +198,7 @@ def _check_place(path: Path, target: Path, inputs: Sequence[Path]) -> None:
         return
     if not target.is_dir():
         raise DataError(f"Cannot write the run to {path}: it is a file. Give the name of a folder.")
-    # One ordinary file stands for all in its folder, since there may be thousands.
-    distinct = {each if each.is_symlink() or each.is_dir() else each.parent / "*": each for each in inputs}
-    for source in distinct.values():
+    for source in inputs:
         # Each step of the path counts, both where it stands and where it leads.
         steps = [source.absolute(), *source.absolute().parents]
         places = [source.resolve(), *(step.parent.resolve() for step in steps if step.name != "..")]

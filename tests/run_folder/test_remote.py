@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -118,27 +119,22 @@ def test_a_writer_killed_again_and_again(s3_url, store, proxy):
     assert whole_run_at(store, s3_url) == "last" and len(store.find(s3_url)) == 3
 
 
-def test_a_second_writer_at_any_request_never_makes_a_mixed_run(s3_url, store, proxy):
-    for count in range(0, 24, 2):
-        requests, succeeded = itertools.count(), []
+def test_a_second_writer_at_any_request_also_succeeds_and_never_mixes(s3_url, store, proxy):
+    for count in range(20):
+        labels, requests, second = [f"first {count}", f"second {count}"], itertools.count(), []
 
-        def write(label, succeeded=succeeded):
-            with suppress(oc.DataError):
-                write_run(s3_url, label, lock_seconds=120)
-                succeeded.append(label)
+        with ThreadPoolExecutor(1) as pool:
 
-        second = threading.Thread(target=write, args=[f"second {count}"])
+            def hold_up_the_first(count=count, requests=requests, second=second, pool=pool):
+                if next(requests) == count:
+                    second.append(pool.submit(write_run, s3_url, f"second {count}", lock_seconds=120))
+                    wait(second, 0.3)
+                return True
 
-        def hold_up_the_first(count=count, requests=requests, second=second):
-            if next(requests) == count:
-                second.start()
-                second.join(0.5)
-            return True
-
-        proxy.allows = hold_up_the_first
-        write(f"first {count}")
-        second.join()
-        assert whole_run_at(store, s3_url) in succeeded
+            proxy.allows = hold_up_the_first
+            write_run(s3_url, labels[0], lock_seconds=120)
+            second[0].result()
+        assert whole_run_at(store, s3_url) in labels
 
 
 def test_an_unreachable_store_is_an_error_and_never_an_empty_one(s3_url, store, proxy):

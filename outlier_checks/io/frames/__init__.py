@@ -29,10 +29,9 @@ def as_frame(data: Any) -> Frame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return PolarsFrame(data.collect() if isinstance(data, pl.LazyFrame) else data.clone())
     if is_instance(data, "pandas", "DataFrame"):
-        from outlier_checks.io.frames.pandas_frame import PandasFrame
+        from outlier_checks.io.frames.pandas_frame import PandasFrame, isolated
 
-        # Copy-on-write: what the caller does to the frame later cannot reach the result.
-        return PandasFrame(data.copy(deep=False))
+        return PandasFrame(isolated(data))
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         from outlier_checks.io.frames.arrow_frame import ArrowFrame
 

@@ -17,7 +17,11 @@ from outlier_checks.io.arrow_columns import take_cells, to_polars, without_views
 from outlier_checks.io.cell_types import text_of
 from outlier_checks.io.frames.base import Frame
 
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+_TEXT = (
+    pd.StringDtype("pyarrow_numpy")
+    if pd.__version__.startswith("2.2.")
+    else pd.StringDtype("pyarrow", na_value=np.nan)
+)
 # Column by column beats `take` on tall frames, but leaves a block for each column, which pandas dislikes.
 _MANY_ROWS, _FEW_COLUMNS = 100_000, 90
 _MOSTLY_KEPT = 0.9  # above this share of kept rows, filtering is quicker than taking
@@ -111,6 +115,11 @@ def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
         return _taken(values, np.flatnonzero(keep)) if _holds_views(values) else values[keep]
     kept = pa.array(values.view(f"u{values.itemsize}")).filter(bits)
     return np.frombuffer(kept.buffers()[1], values.dtype, len(kept))  # unlike to_numpy, it stays writable
+
+
+def isolated(frame: Any) -> Any:
+    """A copy that the caller's later edits cannot reach. With copy-on-write, as in pandas 3, it is free."""
+    return frame.copy(deep=pd.__version__.startswith("2.") and pd.options.mode.copy_on_write is not True)
 
 
 class PandasFrame(Frame):

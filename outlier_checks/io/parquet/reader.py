@@ -136,19 +136,23 @@ class ParquetFile:
 
     def read(self, only_wanted: bool) -> Iterator[tuple[ParquetChunk, float]]:
         columns, names = self.columns, self.columns.names
-        positions, stored_names = list(range(len(names))), None
+        positions, stored_names, schema = list(range(len(names))), None, self.schema
         if only_wanted and len(set(self.stored.names)) == len(self.stored.names):
             positions = sorted({columns.positions[columns.find(name)] for name in self._wanted})
             columns = replace(columns, positions={names[at]: index for index, at in enumerate(positions)})
+            schema = pa.schema([schema.field(at) for at in positions], schema.metadata)
             sources = [self.sources[at] for at in positions]
             stored_names = [
                 self.stored.names[at] for at in sources if at is not None and at < len(self.stored)
             ]
-        schema = pa.schema([self.schema.field(at) for at in positions], self.schema.metadata)
         done = 0
         with self._opened() as file:
             in_file = stored_names and [name for name in stored_names if name != self._index_field]
-            for batch in file.iter_batches(_chunk_rows(file, self._rows, in_file), columns=in_file):
+            if self._rows <= _SAMPLE_ROWS:  # for a small file, threads cost more than they save
+                batches = file.read(in_file, use_threads=False).to_batches()
+            else:
+                batches = file.iter_batches(_chunk_rows(file, self._rows, in_file), columns=in_file)
+            for batch in batches:
                 if self._index_field and (index := self.range_index):
                     values = index["start"] + index["step"] * np.arange(done, done + batch.num_rows)
                     batch = batch.append_column(self._index_field, pl.Series(values).to_arrow())
@@ -179,8 +183,6 @@ class ParquetFile:
 
 def _chunk_rows(file: pq.ParquetFile, rows: int, names: list[str] | None) -> int:
     """How many rows make a chunk. A sample is read, since stored sizes understate encoded columns."""
-    if rows <= _SAMPLE_ROWS:
-        return _SAMPLE_ROWS
     sample = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
     groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
     stored = 0 if names is not None else sum(group.total_byte_size for group in groups) // rows
