@@ -35,6 +35,7 @@ class FormatUnifier:
         self._batch = TextParser(options, decimal_hint=hint)
         self._separators: dict[str, str | None] = {}  # of the file that gave each column its format
         self._rewritten: dict[tuple[str, str], TextParser] = {}  # a file's own parser, by column and path
+        self._ambiguous: dict[str, tuple[str | None, DataError]] = {}  # first files that wait for a format
         self._disputed: set[str] = set()  # columns that files of one kind write in opposite ways
 
     def unify(self, chunk: FileChunk) -> FileChunk:
@@ -53,11 +54,21 @@ class FormatUnifier:
         sample = frame[starts[owners] + places * lengths[owners] // counts[owners]]
         self._batch.survey(sample)
         for name in names:
+            had_reading = bool(self._readings(name))
             suspects = self._suspects(sample[name], owners, files, chunk.separator)
             if edits := list(self._edits(frame, name, suspects, files, chunk.separator)):
                 rows, cells = zip(*sorted(edits, key=lambda edit: edit[0][0]), strict=True)
                 chunk = chunk.replace(name, np.concatenate(rows), pl.concat(cells))
+            if not had_reading and self._readings(name):
+                self._separators[name] = chunk.separator
+                separator, refusal = self._ambiguous.get(name, (chunk.separator, None))
+                if refusal and separator != chunk.separator:
+                    raise refusal
         return chunk
+
+    def _readings(self, name: str, parser: TextParser | None = None) -> set[str]:
+        """The decimal mark or date order of a column, if one has been chosen."""
+        return {choice for column, _, choice in (parser or self._batch).readings() if column == name}
 
     def _suspects(
         self, sample: pl.Series, owners: np.ndarray, files: list[_FileRows], separator: str | None
@@ -71,8 +82,11 @@ class FormatUnifier:
                 self._batch.parse(sample.filter(owners == owners[has_digit.argmax()]))
         try:
             parsed = self._batch.parse(sample)
-        except AmbiguousFormat:
-            return files if name in self._separators else []  # the engine decides, with every row at hand
+        except AmbiguousFormat as ambiguity:
+            if self._readings(name):
+                return files
+            self._ambiguous.setdefault(name, (separator, _refusal(files[0], ambiguity)))
+            return []
         if 10 * parsed.values.count() >= has_digit.sum():
             self._separators.setdefault(name, separator)
         if name not in self._separators:
@@ -116,10 +130,7 @@ class FormatUnifier:
             is_readable = usual.unreadable is None or usual.values.count() > usual.unreadable.sum()
             if is_same_kind and is_readable and name not in self._disputed:
                 return  # such as one day's file of a feed whose other days show the format
-            raise DataError(
-                f"{file.path} may not have the format of the batch's other files. {ambiguity} "
-                "The setting holds for every file, so check files that need different ones separately."
-            ) from None
+            raise _refusal(file, ambiguity) from None
         zones = {getattr(each.dtype, "time_zone", None) for each in (values, usual.values)}
         if own.unit(name) != self._batch.unit(name) or len(zones) > 1:
             return  # another currency or clock is not a matter of format, and is reported as unreadable
@@ -132,10 +143,7 @@ class FormatUnifier:
         differing = (values.is_not_null() & values.ne_missing(usual.values.alias(""))).arg_true()
         if differing.is_empty():
             return
-        readings = {
-            choice for *column, choice in own.readings() | self._batch.readings() if column == [name, kind]
-        }
-        if is_same_kind and len(readings) > 1:
+        if is_same_kind and len(self._readings(name) | self._readings(name, own)) > 1:
             self._disputed.add(name)
         if not any(column == name for column, _ in self._rewritten):
             note = (
@@ -145,3 +153,10 @@ class FormatUnifier:
             self._notes += [note] * (note not in self._notes)
         self._rewritten[name, file.path] = own
         yield file.start + differing.to_numpy(), self._batch.format(values.gather(differing).alias(name))
+
+
+def _refusal(file: _FileRows, ambiguity: AmbiguousFormat) -> DataError:
+    return DataError(
+        f"{file.path} may not have the format of the batch's other files. {ambiguity} "
+        "The setting holds for every file, so check files that need different ones separately."
+    )

@@ -1,7 +1,6 @@
 """The protocols through which a run reads and writes rows, whatever their format."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,6 +41,3 @@ class Source(Protocol):
 
     def digest(self) -> str:
         """SHA-256 of the input's bytes; for several files, of their digests."""
-
-    def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
-        """Write this source's chunks in its own dialect, or in the format of another extension."""

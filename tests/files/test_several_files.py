@@ -62,6 +62,18 @@ def test_an_ambiguous_file_that_cannot_follow_the_others_is_refused(tmp_path, ru
         checked(rules, saved(tmp_path, *contents))
 
 
+def test_ambiguous_first_files_do_not_follow_a_later_file_of_another_kind(tmp_path):
+    files = saved(tmp_path, column("amount", ["1.500"] * 9), column("amount", ["12.50"] * 99, ","))
+    with pytest.raises(oc.DataError, match=r"0\.csv may not have the format"):
+        checked(AMOUNT, files)
+
+
+def test_a_first_file_of_whole_numbers_has_no_decimal_mark_to_give(tmp_path):
+    contents = column("amount", ["12"], ","), column("amount", ["2,5"] * 9), column("amount", ["1.500"], ",")
+    findings, clean = checked(AMOUNT, saved(tmp_path, *contents))
+    assert (len(findings), clean["amount"][-1]) == (0, "1,5")
+
+
 def test_a_typo_or_another_currency_is_not_a_format(tmp_path):
     contents = (["$1.50"] * 99, ["$2.50"] * 9 + ["$2,5"], ["€3.50"])
     findings, _ = checked(AMOUNT, saved(tmp_path, *(column("amount", each) for each in contents)))
