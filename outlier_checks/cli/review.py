@@ -1,14 +1,14 @@
-"""The commands explain, review, decide and release."""
+"""The commands that follow a check: explain, review, decide, accept, allow and release."""
 
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
 
-from outlier_checks.cli.app import FolderArgument, app
+from outlier_checks.cli.app import RulesArgument, app
 from outlier_checks.cli.terminal import echo
 from outlier_checks.common.errors import ConfigError
-from outlier_checks.review import open_run
+from outlier_checks.review import open_run, open_runs
 
 RowOption = Annotated[
     list[int] | None,
@@ -18,9 +18,24 @@ KeyOption = Annotated[
     list[str] | None,
     typer.Option("--key", metavar="VALUE", help="A key; for several columns, 'A, B'. May be repeated."),
 ]
+FolderArgument = Annotated[str, typer.Argument(metavar="DIR", help="A run folder that check wrote.")]
+RunsArgument = Annotated[str, typer.Argument(metavar="RUNS", help="A run folder, or a folder of them.")]
 LedgerOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="In place of the ledger that the run's rules name.")
+    str | None, typer.Option(metavar="FILE|URL", help="In place of the ledger that the run's rules name.")
 ]
+RulesOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|NAME", help="Which runs to take, where the folder has those of several rules."
+    ),
+]
+ByOption = Annotated[str | None, typer.Option(metavar="NAME", help="By default your login name.")]
+NoteOption = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
+
+
+def _warn(problems: list[str]) -> None:
+    for problem in dict.fromkeys(problems):
+        echo(f"Warning: {problem}", sys.stderr)
 
 
 def _check_choice(row: list[int] | None, key: list[str] | None) -> None:
@@ -30,26 +45,50 @@ def _check_choice(row: list[int] | None, key: list[str] | None) -> None:
 
 @app.command()
 def explain(
-    folder: FolderArgument, row: RowOption = None, key: KeyOption = None, ledger: LedgerOption = None
+    folder: RunsArgument, row: RowOption = None, key: KeyOption = None, ledger: LedgerOption = None
 ) -> None:
-    """Tell a row's story: why each rule flagged it or did not, and what was decided."""
+    """Show why each rule flagged a row or did not, and what was decided."""
+    from outlier_checks.review.lookup import KeyNotFound
+    from outlier_checks.review.runs import rule_sets
+
     _check_choice(row, key)
-    echo(open_run(folder, ledger).explain(row or None, key=key or None))
+    sets = rule_sets(folder, ledger)
+    try:
+        if len(sets) == len(sets[0].stored) == 1:
+            return echo(sets[0].review(*sets[0].stored).explain(row or None, key=key or None))
+        if row:
+            raise ConfigError("--row counts within one run. Give that run's folder, or use --key.")
+        texts, errors = [], []
+        for runs in sets:
+            try:
+                texts.append(runs.explain(key=key))
+            except (KeyNotFound, ConfigError) as error:
+                errors.append(error)
+        if not texts:
+            raise errors[0]
+        return echo("\n\n".join(texts))
+    finally:
+        _warn([problem for runs in sets for problem in runs.unreadable.values()])
 
 
 @app.command()
 def review(
-    folder: FolderArgument,
+    folder: RunsArgument,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="By default any free port.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
     ledger: LedgerOption = None,
+    rules: RulesOption = None,
 ) -> None:
     """Approve, reject or correct flagged rows on a local web page."""
     from outlier_checks.review.web.server import PageServer
+    from outlier_checks.store.ledger import required
 
-    server = PageServer(open_run(folder, ledger), port)
-    echo(f"Review {folder} at {server.url}")
-    echo(f"Decisions go to {server.ledger}. Stop with Ctrl-C.")
+    runs = open_runs(folder, ledger, rules)
+    required(runs.ledger).version()  # an unreachable ledger is reported now, not on the page
+    server = PageServer(runs, port)
+    echo(f"Review {runs} at {server.url}")
+    echo(f"Decisions go to {runs.ledger}. Stop with Ctrl-C.")
+    _warn(runs.problems)
     server.run(browser)
 
 
@@ -65,8 +104,8 @@ def decide(
         typer.Option("--set", metavar="COLUMN=VALUE", help="It passes with this value. May be repeated."),
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Make it undecided again.")] = False,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="By default your login name.")] = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")] = None,
+    by: ByOption = None,
+    note: NoteOption = None,
     ledger: LedgerOption = None,
 ) -> None:
     """Record a decision on flagged rows, for this run's release and for later runs."""
@@ -96,6 +135,74 @@ def _split(edit: str, columns: list[str]) -> tuple[str, str]:
 
 
 @app.command()
-def release(folder: FolderArgument, ledger: LedgerOption = None) -> None:
-    """Write the approved and corrected rows to released.EXT in the run folder."""
-    echo(str(open_run(folder, ledger).release()))
+def accept(
+    folder: FolderArgument, by: ByOption = None, note: NoteOption = None, ledger: LedgerOption = None
+) -> None:
+    """Record that a batch's incidents are real: its rerun passes, and so does the next batch like it."""
+    run = open_run(folder, ledger)
+    echo(f"{run.accept(by=by, note=note)}\nRecorded in {run.ledger}")
+
+
+@app.command()
+def allow(
+    rules: RulesArgument,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="The rule whose findings pass.")] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="The rows, by any of their columns.")
+    ] = None,
+    low: Annotated[
+        str | None, typer.Option("--min", metavar="X", help="Lower values are still flagged.")
+    ] = None,
+    high: Annotated[
+        str | None, typer.Option("--max", metavar="X", help="Higher values are still flagged.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="The last day that it covers.")] = None,
+    show: Annotated[bool, typer.Option("--list", help="List the allowances.")] = False,
+    revoke: Annotated[int | None, typer.Option(metavar="ID", help="End an allowance.")] = None,
+    by: ByOption = None,
+    note: NoteOption = None,
+) -> None:
+    """Let a rule's findings pass on the rows that meet a condition, in every later run."""
+    from outlier_checks.config.load import load_config
+    from outlier_checks.review import allowances
+
+    is_new = any(each is not None for each in (rule, where, low, high, until))
+    if is_new + show + (revoke is not None) != 1 or (is_new and not (rule and where)):
+        raise ConfigError("Give --rule NAME with --where SQL, or --list, or --revoke ID.")
+    config = load_config(rules)
+    if rule and where:
+        added = allowances.allow(config, rule, where, min=low, max=high, until=until, by=by, note=note)
+        echo(
+            f"Added allowance {added}\nIt holds from the next check. Rows that already wait need a decision."
+        )
+    elif revoke is not None:
+        echo(f"Revoked allowance {allowances.revoke(config, revoke, by=by, note=note)}")
+    else:
+        echo("\n".join(map(str, allowances.list_allowances(config))) or "There are no allowances.")
+
+
+@app.command()
+def release(
+    folder: RunsArgument,
+    new: Annotated[
+        bool, typer.Option("--new", help="Only the rows that no earlier release or clean file has delivered.")
+    ] = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For --new. The same file gets the same rows again.")
+    ] = None,
+    by: ByOption = None,
+    ledger: LedgerOption = None,
+    rules: RulesOption = None,
+) -> None:
+    """Write the approved and corrected rows: of one run to released.EXT in its folder, or with --new of all."""
+    if new != bool(out):
+        raise ConfigError("--new and --out go together: release RUNS --new --out FILE.")
+    runs = open_runs(folder, ledger, rules)
+    if out:
+        released = runs.release(out, by=by)
+        _warn(runs.problems)
+    elif list(runs.paths.values()) == [runs.location]:
+        released = runs.review(*runs.stored).release(by=by)
+    else:
+        raise ConfigError(f"{runs} is a folder of runs. Add --new --out FILE, or give one run's folder.")
+    echo(str(released))

@@ -1,159 +1,296 @@
-"""Applies the ledger's decisions to a run, piece by piece and before the gate."""
+"""Applies the ledger's allowances, decisions and releases to a run, chunk by chunk and before the gate."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints
+from outlier_checks.common.arrays import Ints, Mask
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
-from outlier_checks.decisions.corrections import csv_codec
-from outlier_checks.decisions.identity import Identities, judged_inputs
-from outlier_checks.decisions.matching import Matches, match
-from outlier_checks.decisions.repairs import corrections
+from outlier_checks.decisions.allowances import Allowance
+from outlier_checks.decisions.canonical import literal_text
+from outlier_checks.decisions.corrections import correction_repairs
+from outlier_checks.decisions.entries import (
+    KEYS,
+    RELEASED,
+    RELEASED_KEYS,
+    EntryLookup,
+    comparable,
+    shares_identity,
+    watch_list,
+)
+from outlier_checks.decisions.identity import (
+    RowIdentifier,
+    cells_at,
+    own_names,
+    rule_facts,
+    sample_rows,
+    with_facts,
+)
+from outlier_checks.decisions.matching import Matches, match, names_one_row
 from outlier_checks.engine.chunk_result import ChunkResult
-from outlier_checks.engine.explain.findings import SCHEMA
-from outlier_checks.engine.outcomes import RowOutcomes
+from outlier_checks.engine.outcomes import HOLDING_ACTIONS, RowOutcomes
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.io.cell_types import as_text
-from outlier_checks.io.source import Source
-from outlier_checks.store.manifest import cells_at, own_names, sample_rows
+from outlier_checks.parsing.parser import TextParser
+
+
+@dataclass(frozen=True)
+class BatchAccess:
+    """What decisions need of the whole batch. The functions may read it, so they are seldom called."""
+
+    parser: TextParser
+    notes: list[str]  # of the run
+    codec: Callable[[], str] = lambda: "utf-8"  # the encoding that corrections are written in
+    digest: Callable[[], str | None] = lambda: None
+    keys: Callable[[], Iterable[pl.DataFrame]] | None = None  # the key columns; by default one chunk's
 
 
 class Decisions:
-    def __init__(self, config: Config, source: Source, decisions: pl.DataFrame) -> None:
-        self._config, self._source, self._decisions = config, source, decisions
-        self._subjects = judged_inputs(config)
-        self._decided = (
-            decisions.select("findings", is_error=pl.col("decision") != "approved")
-            .explode("findings")
-            .unnest("findings")
-            .join(self._subjects, on=["rule", "column", "inputs"], how="semi")
-            .partition_by("column", as_dict=True)
-        )
-        self._batch: Identities | None = None
-        self._noted = False
+    """For one pass over one batch."""
+
+    def __init__(
+        self, config: Config, batch: BatchAccess, lookup: EntryLookup | None, allowances: Sequence[Allowance]
+    ) -> None:
+        self._config, self._batch, self._lookup = config, batch, lookup
+        self._allowances = [each for each in allowances if each.rule in config.rules]
+        self._allowance_parser = TextParser(batch.parser.options, decimal_hint=batch.parser.decimal_hint)
+        self._identifier: RowIdentifier | None = None
 
     def apply(self, chunk: ChunkResult) -> RowOutcomes:
-        table, outcomes = chunk.table, chunk.outcomes
-        if self._batch is None or not chunk.first_row:
+        """A decided finding stays, with its `decision` and with the action that now applies."""
+        for allowance in self._allowances:
+            chunk = replace(chunk, outcomes=self._allowed(chunk, allowance))
+        if (found := self.find(chunk)) is None:
+            return chunk.outcomes
+        matches, repairs = found
+        left_out = self._released_before(chunk, matches)
+        findings = self._decided(chunk, matches, left_out)
+        kept = _undecided_repairs(chunk.outcomes.repairs, findings)
+        return RowOutcomes(chunk.outcomes.rows, self._with_replacements(findings, repairs), [*kept, *repairs])
+
+    def find(self, chunk: ChunkResult) -> tuple[Matches, list[Repair]] | None:
+        """The entries that apply to the chunk's rows, and their corrections. None if there are none."""
+        if self._lookup is None:
+            return None
+        table = chunk.table
+        if self._identifier is None:
             sample = cells_at(table, sample_rows(len(table)))
-            self._batch = Identities(
-                self._config, self._source.parser, sample, own_names(table, self._config)
-            )
+            names = own_names(table, self._config)
+            self._identifier = RowIdentifier(self._config, self._batch.parser, sample, names)
         if not len(rows := self._candidates(chunk)):
-            return outcomes
+            return None
         cells = cells_at(table, rows)
-        identified = self._batch.identify(pl.Series(rows), cells)
-        matches = match(identified, self._decisions, self._subjects, lambda: self._repeated_keys)
-        is_decided = (pl.col(name).is_in(self._decisions[name].implode()) for name in ("content", "literal"))
-        self._batch.count_copies(identified.rows.filter(pl.any_horizontal(is_decided)))
-        repairs, refused = corrections(matches.latest, cells, self._batch, self._codec, table)
+        identified = self._identifier.identify(pl.Series(rows), cells)
+        if (entries := self._lookup.entries_about(identified.rows)).is_empty():
+            return None
+        self._identifier.count_copies(identified.rows.filter(shares_identity(entries)))
+        matches = match(
+            identified, entries, self._facts, chunk.outcomes.findings, lambda: self._repeated(table)
+        )
+        if matches.latest.is_empty() and matches.releases.is_empty():
+            return None
+        repairs, refused = correction_repairs(matches.latest, cells, self._identifier, self._codec, table)
         if refused:
-            self._note(chunk.first_row + min(refused), refused[min(refused)])
-            matches = Matches(*(part.filter(~pl.col("row").is_in(list(refused))) for part in matches))
-        if matches.latest.is_empty():
+            row = min(refused)
+            self._note("The correction of row", f"{chunk.first_row + row:,} was not applied. {refused[row]}")
+            is_applied = ~pl.col("row").is_in(list(refused))
+            matches = matches._replace(
+                covered=matches.covered.filter(is_applied), latest=matches.latest.filter(is_applied)
+            )
+        return matches, repairs
+
+    def _allowed(self, chunk: ChunkResult, allowance: Allowance) -> RowOutcomes:
+        outcomes = chunk.outcomes
+        if allowance.rule not in outcomes.findings["rule"]:
             return outcomes
-        findings = self._marked(chunk, matches)
-        settled = findings.filter(pl.col("decision").is_not_null())
-        kept = [self._unless_settled(repair, settled) for repair in outcomes.repairs]
-        return RowOutcomes(outcomes.rows, self._with_replacements(findings, repairs), [*kept, *repairs])
+        try:
+            settled = allowance.settles(chunk, self._config, self._allowance_parser)
+        except DataError as error:
+            self._note(f"Allowance {allowance.id} was not applied:", str(error))
+            return outcomes
+        is_allowed = pl.lit(pl.Series(settled)) & pl.col("decision").is_null()
+        remark = f"; allowed by {allowance.by} (allowance {allowance.id}"
+        remark += f": {allowance.note})" if allowance.note else ")"
+        findings = outcomes.findings.with_columns(
+            decision=pl.when(is_allowed).then(pl.lit("allowed")).otherwise("decision"),
+            action=pl.when(is_allowed).then(pl.lit("warn")).otherwise("action"),
+            reason=pl.when(is_allowed).then(pl.col("reason") + remark).otherwise("reason"),
+            replacement=pl.when(~is_allowed).then("replacement"),
+        )
+        return RowOutcomes(outcomes.rows, findings, _undecided_repairs(outcomes.repairs, findings))
 
     def _candidates(self, chunk: ChunkResult) -> Ints:
-        """Rows with a value that was decided on. A known error counts even if a refit lets it pass."""
-        found = np.zeros(len(chunk.table), bool)
-        flagged = np.zeros(len(chunk.table), bool)
-        flagged[chunk.outcomes.findings["row"].to_numpy()] = True
-        for (column,), decided in self._decided.items():
-            measure = chunk.batch.measure(column, 0)
-            values = _coarse(measure.values[chunk.offset : chunk.offset + len(found)])
-            for among, judged in ((flagged, decided), (True, decided.filter("is_error"))):
-                if len(judged):
-                    found |= (
-                        among
-                        & values.is_in(_coarse(judged["value"].drop_nulls().to_numpy()).implode()).to_numpy()
-                    )
-            # The same inputs may give another derived value, and text or infinity gives none.
-            found |= flagged if column in self._config.derive else flagged & ~values.is_finite().to_numpy()
+        """The rows that may have an entry. Identifying a row is slow, so their values are looked up first."""
+        findings, size = chunk.outcomes.findings, len(chunk.table)
+        found, flagged = np.zeros(size, bool), np.zeros(size, bool)
+        flagged[findings["row"].to_numpy()] = True
+        # These have no value to look up, or one that can change while the input cells stay the same.
+        has_value = pl.col("value").is_finite().fill_null(False)
+        found[findings.filter(~has_value | pl.col("column").is_in([*self._config.derive]))["row"]] = True
+        for column in self._facts["column"].drop_nulls().unique():
+            lists = [
+                among for among in ("flagged", "all", "words") if watch_list(among, column) in self._lists
+            ]
+            for among in lists:
+                values = np.full(size, np.nan)
+                if column in chunk.batch.values:
+                    values = chunk.batch.measure(column, 0).values[chunk.offset : chunk.offset + size]
+                among_rows = {"flagged": flagged, "all": ~flagged, "words": np.isnan(values)}[among]
+                if len(rows := np.flatnonzero(among_rows & ~found)):
+                    wanted = pl.Series(values[rows])
+                    if among == "words":
+                        wanted = literal_text(chunk.table.select([column]).to_series().alias("").gather(rows))
+                    found[rows] = self._is_watched(watch_list(among, column), wanted)
+        if self._config.key and RELEASED_KEYS in self._lists:
+            assert self._identifier
+            keys = self._identifier.keys(self._key_cells(chunk.table.select(self._config.key)))
+            found |= self._is_watched(RELEASED_KEYS, keys)
         return np.flatnonzero(found)
+
+    def _is_watched(self, name: str, values: pl.Series) -> Mask:
+        assert self._lookup
+        if name not in self._lists:
+            return np.zeros(len(values), bool)
+        values = comparable(values)
+        return values.is_in(self._lookup.watched(name, values).implode()).fill_null(False).to_numpy()
+
+    @cached_property
+    def _lists(self) -> set[str]:
+        return self._lookup.watch_lists() if self._lookup else set()
+
+    @cached_property
+    def _facts(self) -> pl.DataFrame:
+        return rule_facts(self._config)
 
     @cached_property
     def _codec(self) -> str:
-        return csv_codec(self._source.paths, self._source.extension, self._config.read)
+        return self._batch.codec()
 
     @cached_property
-    def _repeated_keys(self) -> pl.Series:
-        batch = self._batch
-        assert batch
-        own = {name: str(batch.own_name(name)) for name in self._config.key}
-        chunks = (pl.DataFrame({own[name]: chunk[name] for name in own}) for chunk in self._source.columns())
-        return batch.repeated_keys(chunks, self._decisions["key"])
+    def _digest(self) -> str | None:
+        return self._batch.digest()
 
-    def _marked(self, chunk: ChunkResult, matches: Matches) -> pl.DataFrame:
-        """A settled finding stays, with its decision and with the action that now applies."""
-        findings = chunk.outcomes.findings.join(
-            self._subjects, on=["rule", "column"], how="left", maintain_order="left"
+    def _key_cells(self, columns: pl.DataFrame) -> pl.DataFrame:
+        assert self._identifier
+        return pl.DataFrame(
+            {str(self._identifier.own_name(name)): columns[name] for name in self._config.key}
         )
-        unflagged = self._unflagged_errors(chunk, matches, findings)
-        if len(unflagged):
-            findings = pl.concat([findings, unflagged], how="diagonal").sort("row", maintain_order=True)
-        is_rejected = pl.col("outcome") == "rejected"
+
+    def _repeated(self, table: Table) -> pl.Series:
+        if self._batch.keys is None:
+            return self._repeated_in([table.select(self._config.key)])
+        return self._repeated_in_batch
+
+    @cached_property
+    def _repeated_in_batch(self) -> pl.Series:
+        assert self._batch.keys
+        return self._repeated_in(self._batch.keys())
+
+    def _repeated_in(self, chunks: Iterable[pl.DataFrame]) -> pl.Series:
+        assert self._identifier
+        return self._identifier.repeated_keys(map(self._key_cells, chunks), partial(self._is_watched, KEYS))
+
+    def _released_before(self, chunk: ChunkResult, matches: Matches) -> pl.DataFrame:
+        """The releases whose rows are left out, since they would otherwise be delivered a second time.
+
+        A row that may be a new one, or an update, is kept, and the run gets a note.
+        """
+        releases = matches.releases
+        is_certain = (releases["decision"] == RELEASED) & releases["is_identical"]
+        if (is_certain & ~(is_unique := names_one_row(releases, self._config))).any():
+            is_certain &= is_unique | (releases["input"] == (self._digest or "")).fill_null(False)
+        left_out = releases.filter(is_certain).unique("row", keep="last", maintain_order=True)
+        kept = releases.join(left_out, on="row", how="anti")
+        for start, entries in {
+            "Rows that a release has delivered are left out of the clean rows,": left_out,
+            "Rows that match released ones are not left out, so take care not to load them twice,": kept,
+        }.items():
+            for row, file in entries.select("row", "note").head(1).iter_rows():
+                self._note(start, f"such as row {chunk.first_row + row:,}, which was released in {file}.")
+        return left_out
+
+    def _decided(self, chunk: ChunkResult, matches: Matches, left_out: pl.DataFrame) -> pl.DataFrame:
+        findings = with_facts(chunk.outcomes.findings, self._facts)
+        if len(added := self._no_longer_flagged(chunk, matches, left_out, findings)):
+            findings = pl.concat([findings, added], how="diagonal").sort("row", maintain_order=True)
+        for other, on in [
+            (matches.covered.with_columns(covered=True), ["row", "rule", "inputs"]),
+            (matches.latest.select("row", latest="decision"), ["row"]),
+            (left_out.select("row", released_in="note"), ["row"]),
+        ]:
+            findings = findings.join(other, on=on, how="left", maintain_order="left")
+        is_rejected = pl.col("latest") == "rejected"
         is_settled = (pl.col("covered") | is_rejected).fill_null(False)
-        return (
-            findings.join(
-                matches.covered.with_columns(covered=True),
-                on=["row", "rule", "inputs"],
-                how="left",
-                maintain_order="left",
-            )
-            .join(
-                matches.latest.select("row", outcome="decision"), on="row", how="left", maintain_order="left"
-            )
-            .with_columns(
-                decision=pl.when(is_settled).then("outcome"),
-                action=pl.when(is_rejected)
-                .then(pl.lit("drop"))
-                .when(is_settled)
-                .then(pl.lit("warn"))
-                .otherwise("action"),
-                replacement=pl.when(~is_settled).then("replacement"),
-            )
-            .select(SCHEMA.names())
+        is_released = pl.col("released_in").is_not_null()
+        findings = findings.with_columns(
+            decision=pl.when(is_settled).then("latest").when(~is_released).then("decision"),
+            action=pl.when(is_rejected)
+            .then(pl.lit("drop"))
+            .when(is_settled)
+            .then(pl.lit("warn"))
+            .otherwise("action"),
+            replacement=pl.when(~is_settled & ~is_released).then("replacement"),
         )
+        # A released row whose decision was undone waits for a new one, since it will be retracted.
+        return findings.with_columns(
+            action=pl.when(~is_released | pl.col("action").is_in(HOLDING_ACTIONS))
+            .then("action")
+            .when(pl.col("latest").is_null())
+            .then(pl.lit("quarantine"))
+            .otherwise(pl.lit("drop")),
+            reason=pl.coalesce(pl.format("{}; already released in {}", "reason", "released_in"), "reason"),
+        ).select(chunk.outcomes.findings.columns)
 
-    def _unflagged_errors(self, chunk: ChunkResult, matches: Matches, findings: pl.DataFrame) -> pl.DataFrame:
-        """A finding, and so a reason, for each rejected or corrected row that its rule now lets pass."""
-        asked = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
-        errors = (
-            matches.latest.filter(pl.col("decision") != "approved")
-            .join(asked, on="row", how="anti")
-            .select("row", "name", "decision", "findings")
-            .explode("findings")
-            .unnest("findings")
-            .join(self._subjects, on=["rule", "column", "inputs"], how="semi")
+    def _no_longer_flagged(
+        self, chunk: ChunkResult, matches: Matches, left_out: pl.DataFrame, findings: pl.DataFrame
+    ) -> pl.DataFrame:
+        """A finding, and so a reason, for each rejected, corrected or released row that the rules let pass."""
+        still_flagged = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
+        wanted = pl.concat(
+            each.select("row", "name", "decision", "findings")
+            for each in (
+                matches.latest.filter(pl.col("decision") != "approved").join(
+                    still_flagged, on="row", how="anti"
+                ),
+                left_out.join(findings, on="row", how="anti"),
+            )
+        ).unique("row", keep="first")
+        if wanted.is_empty():
+            return wanted
+        wanted = wanted.explode("findings").unnest("findings")
+        detailed = [
+            (rule, column) for rule, result in chunk.rule_results.items() for column in result.details
+        ]
+        known = wanted.join(
+            pl.DataFrame(detailed, ["rule", "column"], orient="row"), on=["rule", "column"], how="semi"
         )
+        # Where the row's rule is gone, or was a segment, the first rule carries the reason.
+        first = {"rule": pl.lit(detailed[0][0]), "column": pl.lit(detailed[0][1])}
+        others = wanted.join(known, on="row", how="anti").unique("row").with_columns(**first)
         reason = pl.format("{} is no longer flagged, but {} {} it in review", "column", "name", "decision")
-        parts = [errors.clear().select("row")]
-        for (rule, column), rows in errors.group_by("rule", "column", maintain_order=True):
+        parts = []
+        for (rule, column), rows in pl.concat([known, others]).group_by(
+            "rule", "column", maintain_order=True
+        ):
             details = chunk.details(rule, column, rows["row"].to_numpy())
             group = pl.col("group") if self._config.rules[rule].by else pl.lit(None, pl.String)
             figures = details.select("value", "lower", "upper", "score", group=group)
-            figures = figures.with_columns(severity=details["score"] / details["cutoff"])
+            figures = figures.with_columns(
+                severity=details["score"] / details["cutoff"], action=pl.lit("warn")
+            )
             parts.append(rows.select("row", "rule", "column", "inputs", reason=reason).hstack(figures))
-        return pl.concat(parts, how="diagonal")
-
-    @staticmethod
-    def _unless_settled(repair: Repair, settled: pl.DataFrame) -> Repair:
-        stays = ~np.isin(
-            repair.rows, settled.filter(rule=repair.rule, column=repair.column)["row"].to_numpy()
-        )
-        return repair._replace(rows=repair.rows[stays], values=repair.values.filter(stays))
+        return pl.concat(parts)
 
     def _with_replacements(self, findings: pl.DataFrame, repairs: Sequence[Repair]) -> pl.DataFrame:
-        assert self._batch
+        assert self._identifier
+        judged = self._facts["column"].drop_nulls()
         for repair in repairs:
-            names = [name for name in self._subjects["column"] if self._batch.own_name(name) == repair.column]
+            names = [name for name in judged if self._identifier.own_name(name) == repair.column]
             new = pl.col("row").replace_strict(
                 repair.rows, as_text(repair.values), default=pl.col("replacement")
             )
@@ -162,12 +299,18 @@ class Decisions:
             )
         return findings
 
-    def _note(self, row: int, problem: str) -> None:
-        if not self._noted:
-            self._noted = True
-            self._source.notes.append(f"The correction of row {row:,} was not applied. {problem}")
+    def _note(self, start: str, rest: str) -> None:
+        """A run has one note of each kind, about the first case."""
+        if not any(note.startswith(start) for note in self._batch.notes):
+            self._batch.notes.append(f"{start} {rest}")
 
 
-def _coarse(values: Floats) -> pl.Series:
-    """Blind to the last digits, which differ between formats."""
-    return pl.Series(values).cast(pl.Float32)
+def _undecided_repairs(repairs: Sequence[Repair], findings: pl.DataFrame) -> list[Repair]:
+    """The rules' repairs, without those of findings that have a decision."""
+    decided, kept = findings.filter(pl.col("decision").is_not_null()), []
+    for repair in repairs:
+        stays = ~np.isin(
+            repair.rows, decided.filter(rule=repair.rule, column=repair.column)["row"].to_numpy()
+        )
+        kept.append(repair._replace(rows=repair.rows[stays], values=repair.values.filter(stays)))
+    return kept

@@ -1,4 +1,4 @@
-"""One spelling for each cell, whatever the format, the library and the notation that it came in."""
+"""Canonical text for each cell, so that a row compares equal across file formats and frame libraries."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,19 +18,20 @@ from outlier_checks.io.cell_types import as_text
 from outlier_checks.parsing.parser import MISSING, TextParser
 
 _CODE = r"^0\d+$"  # 007 is not 7
+_BARE_NUMBER = r"^\s*[+-]?[\d.,'\s]+([eE][+-]\d+)?\s*$"  # 12A and $5 are not
 # Spreadsheets and CSV readers disturb the last digits of a float.
 _SIGNIFICANT, _FEWEST_DECIMALS = 12, 6
 
 
 def literal_text(cells: pl.Series) -> pl.Series:
-    """Each cell on its own, with no regard to its column's notation."""
+    """Each cell as it is written, without parsing numbers or dates."""
     return key_text(
         as_text(cells.alias("")) if cells.dtype.is_nested() or cells.dtype == pl.Object else cells
     )
 
 
 def value_text(values: pl.Series) -> pl.Series:
-    """Of typed values."""
+    """Canonical text for typed values."""
     if values.dtype.is_float() or values.dtype.is_temporal() or values.dtype == pl.Decimal:
         values = standard(values.alias(""))
     if values.dtype == pl.Float64:
@@ -42,8 +43,11 @@ def value_text(values: pl.Series) -> pl.Series:
     return literal_text(values)
 
 
-class Spelling:
-    """For one batch. Its `sample` settles each text column's notation, which a few odd rows could not."""
+class CellFormats:
+    """How one batch writes its columns. It is learnt from `sample`, since a few flagged rows cannot tell.
+
+    `judged` names the columns that rules read as numbers, timestamps or durations.
+    """
 
     def __init__(self, parser: TextParser, sample: pl.DataFrame, judged: Iterable[str]) -> None:
         self.parser = TextParser(parser.options, decimal_hint=parser.decimal_hint)
@@ -56,7 +60,7 @@ class Spelling:
         return None if dtype == pl.Boolean else kind_of(dtype)
 
     def dtype(self, cells: pl.Series) -> pl.DataType:
-        """Of the column's values, once any text is parsed."""
+        """The type of the column's values, once any text is parsed."""
         if not is_text(cells.dtype):
             return cells.dtype
         if cells.name not in self._dtypes:
@@ -74,17 +78,19 @@ class Spelling:
             values, unreadable = self.parser.parse(sample.alias(name))
         except DataError:  # ambiguous, so it stays as it is written
             return sample.dtype
+        if name not in self._judged and self.parser.unit(name):
+            return sample.dtype
         strays = 0 if unreadable is None else unreadable.sum()
         return values.dtype if values.count() >= max(strays, 1) else sample.dtype
 
     @cached_property
     def has_decimal_commas(self) -> bool:
-        """In any column. A column of whole numbers cannot tell for itself."""
+        """Whether any column has them. A column of whole numbers follows the others."""
         numbers = (each for each in self._sample if each.dtype == pl.String and self.kind(each) == "number")
         return any(each.alias("").str.contains(r"\d,(\d\d?|\d{4,})$").any() for each in numbers)
 
     def text(self, cells: pl.Series) -> pl.Series:
-        """Null where a cell is missing."""
+        """The canonical text of each cell; null where it is missing."""
         if not is_text(cells.dtype):
             return value_text(cells)
         written = cells.alias("").cast(pl.String)
@@ -95,8 +101,23 @@ class Spelling:
                 is_value = values.is_not_null()
                 if cells.name not in self._judged:
                     is_value &= ~written.str.contains(_CODE).fill_null(False)
+                    if kind == "number":
+                        is_value &= written.str.contains(_BARE_NUMBER).fill_null(False)
                 return values.zip_with(is_value, text)
         return text
+
+    def notation(self, cells: pl.Series, canonical: pl.Series) -> pl.Series | None:
+        """What canonical text drops from numbers that came as text, and two such cells must still share.
+
+        That is the unit of a judged value ($5 is not €5), and the trailing zeros of any other (version 1.10
+        is not 1.1). A typed number has neither, so it matches both.
+        """
+        if not is_text(cells.dtype) or self.kind(cells) != "number":
+            return None
+        if cells.name in self._judged:
+            return pl.repeat(unit, len(cells), eager=True) if (unit := self.parser.unit(cells.name)) else None
+        zeros = cells.alias("").cast(pl.String).str.extract(r"[1-9](0*)\s*$")
+        return pl.select(pl.when(canonical.alias("").str.contains(".", literal=True)).then(zeros)).to_series()
 
 
 def _blanked(text: pl.Series) -> pl.Series:

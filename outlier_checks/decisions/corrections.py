@@ -1,24 +1,25 @@
-"""Corrected values: checked as they are entered, kept in a plain spelling, written as their column is."""
+"""Corrected values: validated on entry, stored as plain text, and written in their column's format."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from outlier_checks.common.errors import DataError
-from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.decisions.canonical import Spelling
+from outlier_checks.common.read_options import ReadOptions
+from outlier_checks.common.table import Table
+from outlier_checks.decisions.canonical import CellFormats
+from outlier_checks.decisions.identity import RowIdentifier
 from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.units import standard
+from outlier_checks.engine.repairs import Repair
 from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.io.cell_types import text_of
-from outlier_checks.io.formats import family_of
-from outlier_checks.io.text_files import TextFile, shared_style, unwritable
+from outlier_checks.io.text_files import unwritable
 from outlier_checks.parsing.parser import TextParser
 
 _EXAMPLES = {"number": "1234.5", "timestamp": "2024-01-31 18:30", "duration": "1:30:00"}
@@ -36,9 +37,9 @@ class Change(NamedTuple):
         return f"{self.column} = {self.value + unit if self.value else '(blank)'}"
 
 
-def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | None) -> Change:
+def read_change(cells: pl.Series, entered: Any, formats: CellFormats, zone: str | None) -> Change:
     """What `entered` means in the column of `cells`. Raises DataError unless the column can hold it."""
-    name, kind = cells.name, spelling.kind(cells)
+    name, kind = cells.name, formats.kind(cells)
     if hasattr(entered, "item"):  # NumPy's scalars
         entered = entered.item()
     if entered is None or entered != entered or not str(entered).strip():
@@ -48,21 +49,21 @@ def read_change(cells: pl.Series, entered: Any, spelling: Spelling, zone: str | 
     change = Change(name, "text", text.encode(errors="replace").decode())
     if kind:
         # Typed text is read as the column's own cells are, and failing that as plain.
-        own = [spelling.parser] if isinstance(entered, str) and is_text(cells.dtype) else []
-        readings = (_read(parser, cells, text, spelling) for parser in [*own, _plain()])
+        own = [formats.parser] if isinstance(entered, str) and is_text(cells.dtype) else []
+        readings = (_read(parser, cells, text, formats) for parser in [*own, _plain()])
         values = next((each for each in readings if each is not None), None)
         if values is None:
-            unit = spelling.parser.unit(name)
+            unit = formats.parser.unit(name)
             raise DataError(
                 f"{text!r:.80} is not a {kind}{f' in {unit}' * bool(unit)}, as {name!r} needs. "
                 f"Write one such as {_EXAMPLES[kind]}."
             )
-        change = Change(name, kind, _plain_text(_on_clock(values, cells, spelling, zone)))
-    in_column(change, cells, spelling)
+        change = Change(name, kind, _plain_text(_on_clock(values, cells, formats, zone)))
+    in_column(change, cells, formats)
     return change
 
 
-def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series:
+def in_column(change: Change, cells: pl.Series, formats: CellFormats) -> pl.Series:
     """The one new value, in the type or format of `cells`. Raises DataError where it would not be exact."""
     dtype = cells.dtype
     if change.value is None:
@@ -73,7 +74,7 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
         )
     values = _typed(change)
     if is_text(dtype):
-        text = values if change.kind == "text" else _written(change, values, cells, spelling)
+        text = values if change.kind == "text" else _written(change, values, cells, formats)
         if isinstance(dtype, pl.Enum) and text.item() not in dtype.categories:
             raise DataError(
                 f"{change.value!r:.80} is not one of the categories of {cells.name!r}: "
@@ -90,14 +91,42 @@ def in_column(change: Change, cells: pl.Series, spelling: Spelling) -> pl.Series
     )
 
 
-def csv_codec(paths: Iterable[Path], extension: str, options: ReadOptions) -> str:
-    """What a correction to these files is written in. Other formats hold any character."""
-    if family_of(extension) != "csv" or find_encoding(options.encoding).name.startswith("utf"):
-        return "utf-8"
-    files = [TextFile(path, options) for path in paths]
-    for file in files:
-        next(file.blocks(1))  # a byte-order mark overrules the option
-    return shared_style([file.style for file in files]).codec
+def correction_repairs(
+    latest: pl.DataFrame,
+    cells: pl.DataFrame,
+    identifier: RowIdentifier,
+    codec: str,
+    table: Table | None = None,
+) -> tuple[list[Repair], dict[int, str]]:
+    """The corrections among the entries `latest`, as one repair for each column.
+
+    Also returns, by row, why a correction cannot be applied. `cells` gives the types of the columns.
+    """
+    changes = (
+        latest.filter(decision="corrected").select("row", "changes").explode("changes").unnest("changes")
+    )
+    by_column: dict[str, list[tuple[pl.Series, pl.Series]]] = {}
+    refused: dict[int, str] = {}
+    for parts, group in changes.group_by("column", "kind", "value", maintain_order=True):
+        change = Change(*parts)
+        try:
+            if (own := identifier.own_name(change.column)) is None:
+                raise DataError(f"The data has no column {change.column!r} to correct.")
+            check_writable(change, codec)
+            value = in_column(change, cells[own], identifier.formats)
+            if table is not None:  # it may refuse too, as pandas does for an index level
+                table.take(group["row"].head(1).to_numpy()).replace(own, np.zeros(1, np.intp), value)
+            by_column.setdefault(own, []).append((group["row"], value.new_from_index(0, len(group))))
+        except DataError as error:
+            refused |= dict.fromkeys(group["row"], str(error))
+    repairs = []
+    for name, edits in by_column.items():
+        edited = pl.concat(
+            [pl.DataFrame({"row": rows, "value": new}) for rows, new in edits], how="vertical_relaxed"
+        )
+        edited = edited.filter(~pl.col("row").is_in(list(refused))).sort("row")
+        repairs.append(Repair(None, name, edited["row"].to_numpy(), edited["value"]))
+    return repairs, refused
 
 
 def check_writable(change: Change, codec: str) -> None:
@@ -112,23 +141,23 @@ def _plain() -> TextParser:
     return TextParser(ReadOptions(decimal="."), decimal_hint=".")
 
 
-def _read(parser: TextParser, cells: pl.Series, text: str, spelling: Spelling) -> pl.Series | None:
+def _read(parser: TextParser, cells: pl.Series, text: str, formats: CellFormats) -> pl.Series | None:
     """None unless the text is a finite value of the column's kind, in its unit or in none."""
     with suppress(DataError):
         parser = deepcopy(parser)  # since it learns from what it reads
-        values = parser.parse(pl.Series(cells.name, [text]), kind := spelling.kind(cells)).values.alias("")
+        values = parser.parse(pl.Series(cells.name, [text]), kind := formats.kind(cells)).values.alias("")
         is_value = values.count() and kind_of(values.dtype) == kind
-        has_unit = parser.unit(cells.name) in ("", spelling.parser.unit(cells.name))
+        has_unit = parser.unit(cells.name) in ("", formats.parser.unit(cells.name))
         if is_value and has_unit and (not values.dtype.is_float() or values.is_finite().all()):
             return values
     return None
 
 
-def _on_clock(values: pl.Series, cells: pl.Series, spelling: Spelling, zone: str | None) -> pl.Series:
+def _on_clock(values: pl.Series, cells: pl.Series, formats: CellFormats, zone: str | None) -> pl.Series:
     """A time with no offset is on the column's clock, where that is known."""
     values = standard(values)
     needs_zone, has_zone = (
-        bool(getattr(each, "time_zone", None)) for each in (spelling.dtype(cells), values.dtype)
+        bool(getattr(each, "time_zone", None)) for each in (formats.dtype(cells), values.dtype)
     )
     if needs_zone == has_zone:
         return values
@@ -184,18 +213,18 @@ def _fitted(change: Change, values: pl.Series, dtype: pl.DataType) -> pl.Series 
     return fitted if fitted.cast(values.dtype).equals(values) else None
 
 
-def _written(change: Change, values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.Series:
+def _written(change: Change, values: pl.Series, cells: pl.Series, formats: CellFormats) -> pl.Series:
     """In the column's format, unless that would round what the reviewer gave."""
-    parser, name = spelling.parser, cells.name
+    parser, name = formats.parser, cells.name
     plain = text_of(values.item()) if change.kind == "duration" else change.value
     assert plain is not None
-    if (kind := spelling.kind(cells)) is None:
+    if (kind := formats.kind(cells)) is None:
         return pl.Series([plain])
     ways = [parser.format(values.alias(name)).item(), plain, plain.replace(".", ",")]
-    if kind == "number" and spelling.has_decimal_commas:
+    if kind == "number" and formats.has_decimal_commas:
         ways.sort(key=lambda text: "." in (text or "") and "," not in text)
     for text in ways:
-        read = _read(parser, cells, text, spelling) if text else None
+        read = _read(parser, cells, text, formats) if text else None
         if read is not None and standard(read).to_physical().item() == values.to_physical().item():
             return pl.Series([text])
     raise DataError(

@@ -1,77 +1,165 @@
-"""Which of the ledger's decisions hold for which rows. Runs and the review page both ask here."""
+"""Finds the ledger entries that apply to each row. Runs, the review and releases all use this."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
 
-from outlier_checks.decisions.identity import APART, Identified
+from outlier_checks.config.config import Config
+from outlier_checks.decisions.entries import RELEASES, in_force
+from outlier_checks.decisions.identity import CELL_BITS, SEPARATOR, IdentifiedRows
+
+_PAIR = ["row", "id"]
 
 
 class Matches(NamedTuple):
-    pairs: pl.DataFrame  # `row` and `id`: every decision that holds for the row, in whole or in part
-    covered: pl.DataFrame  # `row`, `rule` and `inputs` of the findings that are settled
-    latest: pl.DataFrame  # for each `row`, the entry that counts
+    pairs: pl.DataFrame  # `row` and `id` of every entry that fits the row, even if undone or overruled
+    covered: pl.DataFrame  # `row`, `rule` and `inputs` of the findings that are decided
+    latest: pl.DataFrame  # for each `row`, the decision that counts
+    releases: pl.DataFrame  # the release entries in force for each `row`, with `is_identical`
 
 
 def match(
-    identified: Identified,
-    decisions: pl.DataFrame,
-    subjects: pl.DataFrame,
-    repeated: Callable[[], pl.Series],
+    identified: IdentifiedRows,
+    entries: pl.DataFrame,
+    facts: pl.DataFrame,
+    findings: pl.DataFrame,
+    repeated_keys: Callable[[], pl.Series],
 ) -> Matches:
-    """`subjects` are today's `judged_inputs`. `repeated` reads the whole batch, so it is seldom called."""
+    """`facts` are today's `rule_facts`. `repeated_keys` reads the whole batch, so it is seldom called."""
+    entries = entries.drop("row")
+    pairs, other_notation = same_rows(identified, entries)
+    holding = _unchanged_findings(identified, pairs, other_notation, entries, facts, findings)
+    releases = pairs.join(in_force(entries, RELEASES), on="id")
+    # A row whose cells have changed is the same row only if its key was unique then, and is now.
+    if len(
+        pairs.filter(~pl.col("is_identical")).join(pl.concat([holding[_PAIR], releases[_PAIR]]), on=_PAIR)
+    ):
+        shared = identified.rows.filter(pl.col("key").is_in(repeated_keys().implode()))["row"]
+        pairs = pairs.filter(pl.col("is_identical") | ~pl.col("row").is_in(shared.implode()))
+        holding, releases = (each.join(pairs, on=_PAIR, how="semi") for each in (holding, releases))
+    valid = holding.join(_not_overruled(pairs, entries), on=_PAIR, how="semi")
+    is_latest = pl.col("id") == pl.col("id").max().over("row")
+    return Matches(
+        pairs=pl.concat([holding[_PAIR], releases[_PAIR]]).unique(),
+        covered=valid.filter(is_latest | pl.col("approved")).select("row", "rule", "inputs").unique(),
+        latest=valid.group_by("row").agg(pl.col("id").max()).join(entries, on="id").sort("row"),
+        releases=releases.sort(_PAIR),
+    )
+
+
+def same_rows(identified: IdentifiedRows, entries: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`row`, `id` and `is_identical` for each entry that has all the row's cells, or its key and enough cells.
+
+    Also returns `row`, `id` and `own` for the cells that are now in another notation, such as another unit.
+    """
     rows = identified.rows
-    same = pl.concat(
-        rows.select("row", digest, "copy")
-        .join(decisions.select("id", digest, "copy"), on=[digest, "copy"])
-        .select("row", "id")
+    identical = pl.concat(
+        rows.select("row", digest, "copy").join(entries.select("id", digest, "copy"), on=[digest, "copy"])[
+            _PAIR
+        ]
         for digest in ("content", "literal")
     ).unique()
-    # A row with other cells than at the time is the same row only if the key was and is its alone.
-    keyed = (
-        rows.select("row", "key")
-        .filter(pl.col("key").is_unique())
-        .join(decisions.select("id", "key"), on="key")
-        .join(same, on=["row", "id"], how="anti")
-    )
-    holding = _holding(identified, same, keyed.drop("key"), decisions, subjects)
-    if len(keyed := keyed.join(holding, on=["row", "id"], how="semi")):
-        shared = keyed.filter(pl.col("key").is_in(repeated().implode()))
-        holding = holding.join(shared, on=["row", "id"], how="anti")
-    counts = pl.col("id") == pl.col("id").max().over("row")
-    latest = holding.group_by("row").agg(pl.col("id").max()).join(decisions.drop("row"), on="id")
-    return Matches(
-        pairs=holding.select("row", "id").unique(),
-        covered=holding.filter(counts | pl.col("approved")).select("row", "rule", "inputs").unique(),
-        latest=latest.sort("row"),
-    )
+    keyed = rows.select("row", "key").filter(pl.col("key").is_unique())
+    keyed = keyed.join(entries.select("id", "key"), on="key")[_PAIR]
+    other_notation = identified.notation.clear().select("row", id="row", own="column")
+    if len(identified.notation):
+        then = _items(pl.concat([identical, keyed]).unique(), entries, "notation")
+        other_notation = (
+            identified.with_own_names(then)
+            .join(identified.notation, left_on=["row", "own"], right_on=["row", "column"])
+            .filter(pl.col("value") != pl.col("value_right"))
+            .select(*_PAIR, "own")
+        )
+        identical = identical.join(other_notation, on=_PAIR, how="anti")
+    if len(keyed := keyed.join(identical, on=_PAIR, how="anti")):
+        keyed = keyed.join(_mostly_different(identified, keyed, entries), on=_PAIR, how="anti")
+    pairs = pl.concat([identical.with_columns(is_identical=True), keyed.with_columns(is_identical=False)])
+    return pairs, other_notation
 
 
-def _holding(
-    identified: Identified,
-    same: pl.DataFrame,
-    keyed: pl.DataFrame,
-    decisions: pl.DataFrame,
-    subjects: pl.DataFrame,
-) -> pl.DataFrame:
-    """`row`, `id`, `rule` and `inputs` for each finding of a decision whose values have not changed."""
-    seen = keyed.join(decisions.select("id", "seen"), on="id").explode("seen").unnest("seen")
-    changed = (
-        identified.with_cells(seen)
-        .filter(pl.col("cell").ne_missing(pl.col("value")))
-        .group_by("row", "id")
-        .agg(changed="column")
-    )
-    # An approval speaks of each value. A rejection or correction may be owed to any of them.
-    untouched = pl.col("inputs").str.split(APART).list.set_intersection("changed").list.len() == 0
+def names_one_row(entries: pl.DataFrame, config: Config) -> pl.Series:
+    """Whether a row of any batch that is identical to the entry's must be that row: it has a key or a time."""
+    return entries["key"].is_not_null() | bool(config.batches.time)
+
+
+def _items(pairs: pl.DataFrame, entries: pl.DataFrame, name: str) -> pl.DataFrame:
+    """One line for each item in the list `name` of each pair's entry."""
+    return pairs.join(entries.select("id", name), on="id").explode(name).drop_nulls(name).unnest(name)
+
+
+def _mostly_different(identified: IdentifiedRows, pairs: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
+    """The pairs in which the key was reused for another row: several unjudged cells differ, and most do."""
+    size = 1 << CELL_BITS
+    now, then = pl.col("hash"), pl.col("others")
+    cells = identified.only(pairs["row"]).cell_hashes()
     return (
-        pl.concat([same, keyed])
-        .join(decisions.select("id", "findings", approved=pl.col("decision") == "approved"), on="id")
-        .explode("findings")
-        .unnest("findings")
-        .join(subjects, on=["rule", "inputs"], how="semi")
-        .join(changed, on=["row", "id"], how="left")
-        .filter(pl.col("changed").is_null() | (pl.col("approved") & untouched))
-        .select("row", "id", "rule", "inputs", "approved")
+        pairs.join(entries.select("id", "others"), on="id")
+        .explode("others")
+        .join(cells, left_on=["row", then // size], right_on=["row", now // size])
+        .filter((now % size != 0) | (then % size != 0))
+        .group_by(_PAIR)
+        .agg(differing=(now != then).sum(), compared=pl.len())
+        .filter(pl.col("differing") > 1, 2 * pl.col("differing") > pl.col("compared"))
     )
+
+
+def _unchanged_findings(
+    identified: IdentifiedRows,
+    pairs: pl.DataFrame,
+    other_notation: pl.DataFrame,
+    entries: pl.DataFrame,
+    facts: pl.DataFrame,
+    findings: pl.DataFrame,
+) -> pl.DataFrame:
+    """`row`, `id`, `rule`, `inputs` and `approved` for each decided finding whose facts are as they were."""
+    approvals = entries.select("id", approved=pl.col("decision") == "approved")
+    decided = _items(pairs.join(approvals, on="id"), entries, "findings")
+    decided = decided.join(facts, on=["rule", "inputs"], how="semi")
+    if not pairs["is_identical"].all():
+        seen = identified.with_cells(_items(pairs.filter(~pl.col("is_identical")), entries, "seen"))
+        changed = pl.concat(
+            [
+                seen.filter(pl.col("cell").ne_missing(pl.col("value"))),
+                identified.with_own_names(seen)
+                .join(other_notation, on=[*_PAIR, "own"], how="semi")
+                .drop("own"),
+            ]
+        )
+        # An approval is of each finding. A rejection or a correction may be owed to any of them.
+        columns = pl.concat_str("inputs", "context", separator=SEPARATOR, ignore_nulls=True).str.split(
+            SEPARATOR
+        )
+        is_untouched = columns.list.set_intersection("changed").list.len() == 0
+        decided = decided.join(changed.group_by(_PAIR).agg(changed="column"), on=_PAIR, how="left").filter(
+            pl.col("changed").is_null() | (pl.col("approved") & is_untouched)
+        )
+        # Format 1 did not record the context, so there a changed row must still be flagged by the rule.
+        unsure = decided.filter(
+            ~pl.col("is_identical"),
+            pl.col("context").is_null(),
+            pl.col("rule").is_in(facts.filter(pl.col("context") != "")["rule"].implode()),
+        ).join(findings, on=["row", "rule"], how="anti")
+        decided = decided.join(unsure, on=[*_PAIR, "rule"], how="anti")
+    return decided.select(*_PAIR, "rule", "inputs", "approved")
+
+
+def _not_overruled(pairs: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
+    """The pairs whose decision is in force, with no later one on the same cells or the same findings.
+
+    An overruled decision does not return when the later one lapses. Approvals do not overrule each other.
+    """
+    decisions = pairs.join(in_force(entries).select("id", "decision", "content"), on="id")
+    if not decisions["row"].is_duplicated().any():
+        return decisions
+    finding = pl.concat_str("rule", "inputs", "column", "value", separator=SEPARATOR, ignore_nulls=True)
+    findings = (
+        _items(decisions[_PAIR], entries, "findings").group_by(_PAIR).agg(found=finding.sort().str.join())
+    )
+    entry, is_approval = pl.col("id"), pl.col("decision") == "approved"
+
+    def stands(among: str) -> pl.Expr:
+        last_error = pl.when(is_approval).then(0).otherwise(entry).max().over("row", among)
+        return (entry == entry.max().over("row", among)) | (is_approval & (entry > last_error))
+
+    return decisions.join(findings, on=_PAIR).filter(stands("content"), stands("found"))

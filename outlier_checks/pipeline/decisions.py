@@ -1,20 +1,110 @@
-"""The run's way to the ledger. With no ledger file it costs nothing, and imports nothing more."""
+"""How a run, a fit and the gate read the ledger. With no ledger, each function here costs next to nothing."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from outlier_checks.common.locations import local_path
+import numpy as np
+
+from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
+from outlier_checks.decisions.allowances import Allowance
+from outlier_checks.decisions.apply import BatchAccess, Decisions
+from outlier_checks.decisions.entries import EntriesInMemory
+from outlier_checks.decisions.identity import find_column
+from outlier_checks.engine.chunk_result import ChunkResult
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.explain.findings import SCHEMA
+from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.source import Source
+from outlier_checks.parsing.parser import TextParser
+from outlier_checks.store.ledger import Ledger
+from outlier_checks.store.manifest import csv_codec
 
-if TYPE_CHECKING:
-    from outlier_checks.decisions.apply import Decisions
 
-
-def decisions_for(config: Config, source: Source) -> "Decisions | None":
-    if config.ledger is None or not (path := local_path(config.ledger, "The ledger")).exists():
+def decisions_for(config: Config, source: Source) -> Decisions | None:
+    """For one pass over the source. Its `apply` is the run's last adjustment."""
+    if not (ledger := _ledger(config)):
         return None
-    from outlier_checks.decisions.apply import Decisions
-    from outlier_checks.store.ledger import Ledger, not_overruled
+    with ledger.reading():
+        lookup, allowances = ledger if ledger.version() else None, allowances_in(ledger, config)
+    return Decisions(config, _access(config, source), lookup, allowances) if lookup or allowances else None
 
-    decisions = not_overruled(Ledger(path).read())
-    return Decisions(config, source, decisions) if len(decisions) else None
+
+def acceptances(config: Config) -> list[dict[str, Any]]:
+    """What `accept` recorded, oldest first: parts of each run's summary, with `by`, `note` and `time`."""
+    return ledger.records("acceptance") if (ledger := _ledger(config)) else []
+
+
+def allowances_in(ledger: Ledger, config: Config) -> list[Allowance]:
+    """The allowances that are not revoked, oldest first. Rules of another name may share the ledger."""
+    records = ledger.records("allowance", "revocation")
+    revoked = {record["allowance"] for record in records if record["kind"] == "revocation"}
+    return [
+        Allowance.of(each)
+        for each in records
+        if each["kind"] == "allowance"
+        and each["id"] not in revoked
+        and (not config.name or each["rules"] in (None, config.name))
+    ]
+
+
+@dataclass(frozen=True)
+class PortableDecisions:
+    """A copy of the ledger that can be pickled, for workers that each check a part of one batch."""
+
+    config: Config
+    entries: EntriesInMemory | None
+    allowances: list[Allowance]
+
+    def adjustment(self, parser: TextParser, notes: list[str]) -> Callable[[ChunkResult], RowOutcomes]:
+        """For the chunks of one part. It adds to `notes`."""
+        return Decisions(self.config, BatchAccess(parser, notes), self.entries, self.allowances).apply
+
+
+def portable_decisions(config: Config) -> PortableDecisions | None:
+    if not (ledger := _ledger(config)):
+        return None
+    with ledger.reading():
+        entries, allowances = ledger.read(), allowances_in(ledger, config)
+    if entries.is_empty() and not allowances:
+        return None
+    lookup = EntriesInMemory(entries) if len(entries) else None
+    return PortableDecisions(config.model_copy(update={"ledger": None}), lookup, allowances)
+
+
+def reviewed_chunks(engine: Engine, source: Source) -> Iterator[Table]:
+    """The source's chunks for a fit: rejected rows are left out, and corrections are applied."""
+    config, ledger = engine.config, _ledger(engine.config)
+    if not ledger or not any(name.startswith(("all", "words")) for name in ledger.watch_lists()):
+        yield from source.chunks(to_judge=True)
+        return
+    if not all(find_column(name, source.names()) for name in config.key):  # a history needs no key
+        config = config.model_copy(update={"key": ()}).with_rules(config.rules.values())
+    decisions, first_row = Decisions(config, _access(config, source), ledger, ()), 0
+    parser = TextParser(source.parser.options, decimal_hint=source.parser.decimal_hint)
+    for table in source.chunks(to_judge=True):
+        batch = engine.prepare(table.select(config.rule_inputs), parser, is_part=first_row > 0)
+        unjudged = RowOutcomes(len(table), SCHEMA.to_frame(), ())
+        found = decisions.find(ChunkResult(first_row, table, unjudged, batch, {}))
+        first_row += len(table)
+        if found:
+            matches, repairs = found
+            is_kept = np.ones(len(table), bool)
+            is_kept[matches.latest.filter(decision="rejected")["row"].to_numpy()] = False
+            table = RowOutcomes(len(table), unjudged.findings, repairs).repaired(table).filter(is_kept)
+        yield table
+
+
+def _ledger(config: Config) -> Ledger | None:
+    return ledger if config.ledger and (ledger := Ledger(config.ledger)).may_exist() else None
+
+
+def _access(config: Config, source: Source) -> BatchAccess:
+    return BatchAccess(
+        source.parser,
+        source.notes,
+        lambda: csv_codec(source.paths, source.extension, config.read),
+        source.digest,
+        lambda: (table.select(config.key) for table in source.chunks()),
+    )

@@ -1,6 +1,6 @@
 """Finds rows by a key as people type it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,22 +17,28 @@ from outlier_checks.store.run_reader import RunFolder
 _MOST_LISTED = 8
 
 
+class KeyNotFound(DataError):
+    """The run has no row with the key."""
+
+
 def listed(rows: Ints) -> str:
     more = f" and {len(rows) - _MOST_LISTED:,} more" * (len(rows) > _MOST_LISTED)
     return f"row{'s' * (len(rows) != 1)} {', '.join(map(str, rows[:_MOST_LISTED]))}{more}"
 
 
 def rows_with(folder: RunFolder, key: Any) -> Ints:
-    """Every row with these keys, flagged or not."""
+    """The rows with these keys, flagged or not. The batch is read only if the kept rows lack one."""
     names = [folder.own_names[name] for name in folder.config.key]
 
-    def every_row() -> Iterable[pl.DataFrame]:
-        return (pl.DataFrame({"row": rows, "key": shown_keys(cells)}) for rows, cells in folder.pieces(names))
+    def keys_of(chunks: Iterable[tuple[Ints, pl.DataFrame]]) -> Iterable[pl.DataFrame]:
+        return (pl.DataFrame({"row": rows, "key": shown_keys(cells)}) for rows, cells in chunks)
 
-    found, unknown = _search(folder, key, every_row)
+    found, unknown = _search(folder, key, lambda: keys_of([folder.kept(names)]))
+    if len(unknown):
+        found, unknown = _search(folder, key, lambda: keys_of(folder.chunks(names)))
     for missing in unknown.head(1):
         among = "" if folder.has_every_row else " among those that the folder of this failed run keeps"
-        raise DataError(
+        raise KeyNotFound(
             f"No row has the key {missing!r:.80}{among}. The key is {', '.join(folder.config.key)}."
         )
     return found["row"].to_numpy()
@@ -58,31 +64,30 @@ def _search(
         found = pl.concat(rows.filter(pl.col("key").is_in(keys.implode())) for rows in among())
         return found.unique().sort("row"), keys.is_in(found["key"].implode())
 
-    typed = _typed_keys(folder, key)
+    typed = typed_keys(folder.config.key, key)
     keys = shown_keys(typed)
     found, is_known = look_for(keys)
     if not is_known.all():
-        respelt = pl.DataFrame([_times_as_written(folder, part, is_known) for part in typed])
-        found, is_known = look_for(shown_keys(respelt))
+        rewritten = pl.DataFrame([_times_as_written(folder, part, is_known) for part in typed])
+        found, is_known = look_for(shown_keys(rewritten))
     return found, keys.filter(~is_known)
 
 
 def _times_as_written(folder: RunFolder, typed: pl.Series, is_known: pl.Series) -> pl.Series:
     """A time may be typed in another notation than its column's, or without the column's offset."""
-    cells, spelling = folder.sample[folder.own_names[typed.name]], folder.identities.spelling
-    if spelling.kind(cells) != "timestamp":
+    cells, formats = folder.sample[folder.own_names[typed.name]], folder.formats
+    if formats.kind(cells) != "timestamp":
         return typed
     written = {}
     for text in typed.filter(~is_known).drop_nulls().unique():
         with suppress(DataError):
-            change = read_change(cells, text, spelling, folder.config.timezone)
-            written[text] = as_text(in_column(change, cells, spelling)).item()
+            change = read_change(cells, text, formats, folder.config.timezone)
+            written[text] = as_text(in_column(change, cells, formats)).item()
     return typed.zip_with(is_known, typed.alias("").replace(written))
 
 
-def _typed_keys(folder: RunFolder, key: Any) -> pl.DataFrame:
+def typed_keys(names: Sequence[str], key: Any) -> pl.DataFrame:
     """A key of several columns is a tuple, or its parts with commas between them."""
-    names = folder.config.key
     if not names:
         raise ConfigError(
             "The rules name no key. Give the row's position, or add 'key: COLUMN' to the rules."

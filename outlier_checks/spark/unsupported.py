@@ -53,7 +53,8 @@ def refuse_neighbours(config: Config) -> None:
 def refuse_decisions(config: Config) -> None:
     if config.ledger is None or not (path := local_path(config.ledger, "The ledger")).exists():
         return
-    from outlier_checks.store.ledger import Ledger, in_force
+    from outlier_checks.decisions.entries import in_force
+    from outlier_checks.store.ledger import Ledger
 
     if len(in_force(Ledger(path).read())):
         raise ConfigError(

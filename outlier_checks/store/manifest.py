@@ -1,17 +1,21 @@
-"""What a run leaves in its folder for the review. Nothing is worked out here that can wait until then."""
+"""What a run stores in its folder for explain, review and release. Slow work is left until then."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Ints, union
+from outlier_checks.common.arrays import union
 from outlier_checks.common.errors import ConfigError
-from outlier_checks.common.locations import local_path
+from outlier_checks.common.locations import Location, is_url, without_credentials
+from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
+from outlier_checks.decisions.identity import cells_at, own_names, sample_rows
+from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.engine.prepare.columns import is_text
@@ -20,35 +24,20 @@ from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk
 from outlier_checks.io.file_source import file_digest
+from outlier_checks.io.formats import family_of
 from outlier_checks.io.source import Source
+from outlier_checks.io.text_files import TextFile, shared_style
+from outlier_checks.store.ledger import Ledger
 
 FINDINGS = "findings.parquet"
 KEPT_ROWS = "review.parquet"
 BASELINE = "baseline.json"
+FITS = "fits.json"  # of a batch that had no baseline, in the format of a baseline
 REPORT = "report.html"
+CHARTS = "charts.json"
 SET_ASIDE = ("quarantine", "dropped")
 
-_SAMPLE_ROWS = 1000
 _TIME_AND_OFFSET = r"^\s*(\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+)([+-]\d\d):?(\d\d)?\s*$"
-
-
-def sample_rows(rows: int) -> Ints:
-    """Rows of a run's first piece that show how each column writes its numbers and dates."""
-    return np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS)).round().astype(np.intp)
-
-
-def cells_at(table: Table, rows: Ints) -> pl.DataFrame:
-    """Extension types, such as pandas' periods, come as what they are stored in."""
-    cells = table.take(rows).cells()
-    wrapped = (column for column in cells if isinstance(column.dtype, pl.BaseExtension))
-    return cells.with_columns(column.alias("").ext.storage().alias(column.name) for column in wrapped)
-
-
-def own_names(table: Table, config: Config) -> dict[str, str]:
-    """The table's own name for each column that the rules name."""
-    return {
-        name: table.columns.find(name) if isinstance(table, FileChunk) else name for name in config.run_inputs
-    }
 
 
 def shown_keys(columns: pl.DataFrame) -> pl.Series:
@@ -83,6 +72,16 @@ def _ambiguous_names(table: Table) -> list[str]:
     return [name for name in repeated if not columns.repeated or columns.find(name) != name]
 
 
+def csv_codec(paths: Iterable[Path], extension: str, options: ReadOptions) -> str:
+    """The encoding that a correction to these files is written in. Other formats hold any character."""
+    if family_of(extension) != "csv" or find_encoding(options.encoding).name.startswith("utf"):
+        return "utf-8"
+    files = [TextFile(path, options) for path in paths]
+    for file in files:
+        next(file.blocks(1))  # a byte-order mark overrules the option
+    return shared_style([file.style for file in files]).codec if files else "utf-8"
+
+
 def check_outside(ledger: Path, folder: Path) -> None:
     if Path(os.path.realpath(ledger)).is_relative_to(os.path.realpath(folder)):  # `resolve` fails on a loop
         raise ConfigError(
@@ -92,10 +91,13 @@ def check_outside(ledger: Path, folder: Path) -> None:
 
 
 class Manifest:
-    def __init__(self, config: Config, source: Source, destination: Path) -> None:
-        self._config, self._source, self._destination = config, source, destination
+    """Gathers the `review` entry of summary.json, and the rows of review.parquet, from a run's chunks."""
+
+    def __init__(self, config: Config, source: Source, destination: Location | None = None) -> None:
+        self._config, self._source = config, source
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}
+        self._fits = BaselineState({}, {}, {}, {})
 
     def rows_of(self, chunk: ChunkResult) -> pl.DataFrame:
         """The flagged rows as they came, and the sample, each with its number in the last column."""
@@ -107,18 +109,30 @@ class Manifest:
                 "columns": own_names(chunk.table, self._config),
                 "ambiguous": _ambiguous_names(chunk.table),
             }
+            fits = {name: result.fit for name, result in chunk.rule_results.items() if result.fit}
+            self._fits = BaselineState({name: {} for name in fits}, fits, {}, {})
         for name, values in chunk.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)
         cells = cells_at(chunk.table, rows)
         return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + chunk.first_row, pl.Int64)])
 
+    def write_fits(self, folder: Path) -> None:
+        """For a run with no baseline, so that `explain` need not fit the batch again."""
+        if self._fits.fits:
+            with suppress(ValueError):  # JSON has no infinity; `explain` then does fit again
+                (folder / FITS).write_bytes(self._fits.to_json().encode(errors="replace"))
+
     def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
         ledger, files = self._config.ledger, [folder / f"{name}.{extension}" for name in SET_ASIDE]
         return {
-            "ledger": ledger and str(local_path(ledger, "The ledger").absolute()),
-            "folder": str(self._destination.resolve()),
-            "input_files": [str(path.absolute()) for path in self._source.paths],
+            "ledger": ledger and str(Ledger(ledger)),
+            "input_files": [
+                without_credentials(file) if is_url(file) else str(Path(file).absolute())
+                for file in (
+                    [] if self._source.origin.keys() & {"query", "snapshot"} else self._source.origin["files"]
+                )
+            ],
             "input_extension": self._source.extension,
             "decimal_hint": self._source.parser.decimal_hint,
             **self._first,

@@ -1,119 +1,215 @@
-"""A run folder, read back: its findings, its flagged rows as they came, and the batch they came in."""
+"""Reads a run folder back: its findings, its flagged rows as they came, and the batch they came in."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Ints, union
-from outlier_checks.common.errors import DataError
+from outlier_checks.common.errors import DataError, OutlierChecksError
+from outlier_checks.common.locations import child, without_credentials
 from outlier_checks.config.load import load_config
-from outlier_checks.decisions.corrections import csv_codec
-from outlier_checks.decisions.identity import Identified, Identities
+from outlier_checks.decisions.identity import IdentifiedRows, RowIdentifier, find_column, sample_rows
+from outlier_checks.engine.baseline.fits import RuleFit
+from outlier_checks.engine.baseline.state import BaselineState
+from outlier_checks.engine.engine import Engine
+from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.engine.outcomes import RowOutcomes
-from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.io import Source, open_source
+from outlier_checks.engine.prepare.units import Unit, standard
+from outlier_checks.io import Source, concat, open_source
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_source import file_digest
+from outlier_checks.io.open_data import source_of
 from outlier_checks.parsing.parser import TextParser
-from outlier_checks.store.manifest import FINDINGS, KEPT_ROWS, sample_rows
-from outlier_checks.store.run_folder import SUMMARY, read_summary
+from outlier_checks.store.manifest import BASELINE, FINDINGS, FITS, KEPT_ROWS, csv_codec
+from outlier_checks.store.run_folder import SUMMARY, StoredRun
 
 _AGAIN = "Run the check again; the decisions are safe in the ledger."
+FINDINGS_SCHEMA = pl.Schema({**SCHEMA, "key": pl.String, "file": pl.String, "line": pl.Int64})
 
 
-class RunReplaced(DataError):
-    """Row numbers of the earlier run mean nothing in the new one."""
+def ledger_of(summary: Mapping[str, Any]) -> str | None:
+    """The ledger that a run used. A URL's password is not stored, so the driver must find it elsewhere."""
+    place = summary.get("review", summary["rules"]).get("ledger")
+    return place and re.sub(r":\*\*\*(?=@)|(?<=[?&])[\w-]+=\*\*\*&?", "", place).rstrip("?&")
+
+
+def same_rules(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two mappings are versions of one rules file: by their names, or else by a rule that both have."""
+    if one.get("name") and other.get("name"):
+        return one["name"] == other["name"]
+    return bool(one["rules"].keys() & other["rules"].keys())
+
+
+def read_findings(run: StoredRun) -> pl.DataFrame:
+    """With today's columns, whichever version or engine wrote them."""
+    with _reading(run, FINDINGS):
+        findings = _read_table(run.file(FINDINGS))
+        if not {"row", "rule", "action"} <= set(findings.columns):
+            raise ValueError
+        if findings.schema != FINDINGS_SCHEMA:
+            findings = pl.concat([FINDINGS_SCHEMA.to_frame(), findings], how="diagonal").sort(
+                "row", maintain_order=True
+            )
+        return findings
+
+
+def read_kept_rows(run: StoredRun) -> tuple[Ints, pl.DataFrame]:
+    """The numbers and the cells of the rows in review.parquet."""
+    with _reading(run, KEPT_ROWS):
+        *cells, rows = _read_table(run.file(KEPT_ROWS))
+        return rows.to_numpy(), pl.DataFrame({column.name: column for column in cells})
+
+
+def _read_table(path: Path) -> pl.DataFrame:
+    """Spark writes a folder of files, whose names sort in the order of the rows."""
+    files = sorted(path.glob("[!._]*.parquet")) if path.is_dir() else [path]
+    return pl.concat([pl.read_parquet(file.read_bytes()) for file in files])
+
+
+@contextmanager
+def _reading(run: StoredRun, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, LookupError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        file = without_credentials(child(run.location, name))
+        raise DataError(f"{file} is missing or damaged. {_AGAIN}") from error
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path, self.summary = path.absolute(), read_summary(path)
-        if self.summary.get("engine") == "spark":
-            raise DataError(
-                f"{path} is a Spark run, which cannot be explained or reviewed. See its report.html."
-            )
-        try:
-            self.run_id, self.record = self.summary["run_id"], self.summary["review"]
-            self.own_names: dict[str, str] = self.record["columns"]
-            self.ambiguous: list[str] = self.record.get("ambiguous", [])
+    """`flagged` has the rows that can be decided: those with a finding, whose original cells are kept."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self.run, self.summary = run, run.summary
+        with _reading(run, SUMMARY):
+            self.run_id: str = self.summary["run_id"]
             self.config = load_config(self.summary["rules"])
             self.size: int = self.summary["rows"]["input"]
-            sampled = sample_rows(self.record["first_piece"])
-        except (LookupError, TypeError) as error:
-            raise DataError(f"{path / SUMMARY} is damaged. {_AGAIN}") from error
-        self.findings, kept = self._table(FINDINGS), self._table(KEPT_ROWS)
-        self.check_current()
+        self.findings = read_findings(run)
         self.outcomes = RowOutcomes(self.size, self.findings, ())
         self.flagged: Ints = self.findings["row"].unique(maintain_order=True).to_numpy()
-        self._kept_rows, self._kept = (
-            kept.to_series(-1).to_numpy(),
-            pl.DataFrame({name: kept[name] for name in kept.columns[:-1]}),
-        )
-        self.sample = self.cells(sampled)
-        self.identities = Identities(self.config, self.parser(), self.sample, self.own_names)
+        self.is_from_spark = self.summary.get("engine") == "spark"
+        self._kept_rows, self._kept = self._set_aside() if self.is_from_spark else read_kept_rows(run)
+        run.check_current()
+        with _reading(run, SUMMARY):
+            if self.is_from_spark:
+                self.flagged, self.manifest = self._kept_rows, self._spark_manifest()
+                self.sample = self._kept[sample_rows(len(self._kept))]
+            else:
+                self.manifest = self.summary["review"]
+                self.sample = self.cells(sample_rows(self.manifest["first_piece"]))
+            if any(rule.method.inputs is None for rule in self.config.rules.values()):
+                self.config = Engine(
+                    self.config, self.baseline, self.fits
+                ).config  # with the inputs that it chose
+            self.own_names = {
+                name: find_column(name, self._kept.columns) or name for name in self.config.run_inputs
+            }
+            self.own_names |= self.manifest["columns"]
+            self.ambiguous: list[str] = self.manifest.get("ambiguous", [])
+            self.identifier = RowIdentifier(self.config, self.parser(), self.sample, self.own_names)
+        self.formats, self.own_name = self.identifier.formats, self.identifier.own_name
 
-    def _table(self, name: str) -> pl.DataFrame:
-        try:
-            with (self.path / name).open("rb") as file:
-                return pl.read_parquet(file)
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise DataError(f"{self.path / name} is missing or damaged. {_AGAIN}") from error
+    def _set_aside(self) -> tuple[Ints, pl.DataFrame]:
+        """A Spark run keeps no rows for the review, but its quarantined and dropped ones are as they came."""
+        self.manifest = {"input_extension": "parquet", "sha256": {}}
+        quarantined = concat(self.output("quarantine").chunks())
+        names = [name for name in quarantined.columns if name not in self.summary["our_columns"]]
+        parts = [
+            quarantined,
+            *([concat(self.output("dropped").chunks())] if self.summary["rows"]["dropped"] else []),
+        ]
+        cells = pl.concat(pl.DataFrame({name: part[name] for name in names}) for part in parts)
+        rows = np.concatenate([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
+        numbers = quarantined[self.summary["our_columns"][0]].to_numpy()
+        if len(rows) != len(cells) or not np.array_equal(numbers, self.outcomes.quarantined_rows):
+            raise DataError(f"The files of {self.run} were changed after the run. {_AGAIN}")
+        return np.sort(rows), cells[np.argsort(rows)]
 
-    def check_current(self) -> None:
-        """Call it after reading a file: a rerun may replace the folder at any moment."""
-        if read_summary(self.path).get("run_id") != self.run_id:
-            raise RunReplaced(f"A newer run has replaced {self.path}. Open it again to see its rows.")
+    def _spark_manifest(self) -> dict[str, Any]:
+        times = (cells for cells in self._kept if cells.dtype.is_temporal())
+        units = {cells.name: vars(Unit.of(standard(cells))) for cells in times}
+        return self.manifest | {"columns": {}, "units": units, "decimal_hint": ".", "input_files": []}
 
     def parser(self) -> TextParser:
-        return TextParser(self.config.read, decimal_hint=self.record["decimal_hint"])
+        return TextParser(self.config.read, decimal_hint=self.manifest["decimal_hint"])
 
     def unit(self, column: str) -> Unit:
-        return Unit(**self.record["units"].get(column, {}))
+        return Unit(**self.manifest["units"].get(column, {}))
+
+    def kept(self, names: Sequence[str]) -> tuple[Ints, pl.DataFrame]:
+        """The numbers of the kept rows, and some of their columns."""
+        return self._kept_rows, pl.DataFrame({name: self._kept[name] for name in names})
+
+    def keeps(self, rows: Ints) -> bool:
+        """Whether `cells` has all these rows: the flagged ones, and a sample of the others."""
+        return bool(np.isin(rows, self._kept_rows).all())
 
     def cells(self, rows: Ints) -> pl.DataFrame:
-        """Of flagged rows, as they came."""
+        """The cells of kept rows, as they came."""
         return self._kept[np.searchsorted(self._kept_rows, rows)]
 
-    def fates(self, rows: Ints) -> list[str]:
+    def outcome_names(self, rows: Ints) -> list[str]:
         aside = [np.isin(rows, self.outcomes.quarantined_rows), np.isin(rows, self.outcomes.dropped_rows)]
         return np.select(aside, ["quarantined", "dropped"], "clean").tolist()
 
     @cached_property
-    def identified(self) -> Identified:
-        return self.identities.identify(pl.Series(self.flagged), self.cells(self.flagged))
+    def identified(self) -> IdentifiedRows:
+        return self.identifier.identify(pl.Series(self.flagged), self.cells(self.flagged))
 
     @cached_property
     def repeated_keys(self) -> pl.Series:
         """The keys of flagged rows that another row has too."""
-        key = self.config.key
-        if not key:
+        if not self.config.key:
             return pl.Series(dtype=pl.String)
-        pieces = (cells for _, cells in self.pieces([self.own_names[name] for name in key]))
-        return self.identities.repeated_keys(pieces, self.identified.rows["key"])
+        chunks = (cells for _, cells in self.chunks([self.own_names[name] for name in self.config.key]))
+        flagged = self.identified.rows["key"].drop_nulls().implode()
+        return self.identifier.repeated_keys(chunks, lambda keys: keys.is_in(flagged))
 
     @cached_property
     def codec(self) -> str:
-        files = map(self._checked_file, ["quarantine"])  # lazily: it is seldom read
+        files = map(self._checked_file, [f"quarantine.{self.summary['extension']}"])  # lazy: seldom read
         return csv_codec(files, self.summary["extension"], self.config.read)
 
-    def _checked_file(self, name: str) -> Path:
-        path = self.path / f"{name}.{self.summary['extension']}"
-        digest = self.record["sha256"].get(path.name)
-        if not path.is_file() or (digest and file_digest(path) != digest):
-            self.check_current()
-            raise DataError(f"{path} was changed or removed after the run. {_AGAIN}")
+    @cached_property
+    def baseline(self) -> BaselineState | None:
+        if not (used := self.summary["baseline"]):
+            return None
+        path = self._checked_file(BASELINE, used["sha256"])
+        return BaselineState.from_json(path.read_bytes(), path)
+
+    @cached_property
+    def fits(self) -> dict[str, RuleFit]:
+        """By rule: those of the baseline, or else what the run has stored of the batch's own."""
+        if self.baseline or FITS not in self.summary["files"]:
+            return self.baseline.fits if self.baseline else {}
+        path = self._checked_file(FITS)
+        return BaselineState.from_json(path.read_bytes(), path).fits
+
+    def _checked_file(self, name: str, digest: str | None = None) -> Path:
+        path, digest = self.run.file(name), digest or self.manifest["sha256"].get(name)
+        if not path.exists() or (digest and file_digest(path) != digest):
+            self.run.check_current()
+            file = without_credentials(child(self.run.location, name))
+            raise DataError(f"{file} was changed or removed after the run. {_AGAIN}")
         return path
 
     def output(self, name: str) -> Source:
-        """One of the folder's files of rows."""
-        ours = {"header_line": 1, "totals": "data", "sheet": None}
-        if self.summary["extension"] != self.record["input_extension"]:
+        """One of the folder's tables of rows, such as `clean`."""
+        path = self._checked_file(f"{name}.{self.summary['extension']}")
+        return self.open_written([path], self.summary["extension"])
+
+    def open_written(self, paths: Sequence[Path], extension: str) -> Source:
+        """Files that were written from this run's rows."""
+        ours: dict[str, Any] = {"header_line": 1, "totals": "data", "sheet": None}
+        if extension != self.manifest["input_extension"]:
             ours["separator"] = None
-        return open_source([self._checked_file(name)], [], self.config.read.model_copy(update=ours))
+        return open_source(paths, [], self.config.read.model_copy(update=ours))
 
     @property
     def has_every_row(self) -> bool:
@@ -122,20 +218,20 @@ class RunFolder:
     @cached_property
     def _input(self) -> Source | None:
         """A failed run has no clean file, but its input may still be as it was."""
-        with suppress(DataError):
-            if files := self.record["input_files"]:
-                source = open_source(files, self.config.run_inputs, self.config.read)
+        with suppress(OutlierChecksError):
+            if files := self.manifest["input_files"]:
+                source = source_of(files, self.config.run_inputs, self.config)
                 return source if source.digest() == self.summary["input"]["sha256"] else None
         return None
 
-    def pieces(self, names: Sequence[str]) -> Iterator[tuple[Ints, pl.DataFrame]]:
+    def chunks(self, names: Sequence[str]) -> Iterator[tuple[Ints, pl.DataFrame]]:
         """The batch as it came, with its row numbers. Only the kept rows unless `has_every_row`."""
-        kept = pl.DataFrame({name: self._kept[name] for name in names})
+        _, kept = self.kept(names)
         if len(kept) == self.size or not self.has_every_row:
             yield self._kept_rows, kept
         elif self.summary["passed"]:
             yield from self._merged(kept)
-            self.check_current()
+            self.run.check_current()
         else:
             assert self._input
             start = 0
@@ -143,14 +239,10 @@ class RunFolder:
                 yield np.arange(start, start := start + len(chunk)), _like(chunk.cells(), kept)[0]
 
     def _merged(self, kept: pl.DataFrame) -> Iterator[tuple[Ints, pl.DataFrame]]:
-        """The clean file, with the flagged rows put back."""
+        """The clean file, with the kept rows put back in their places."""
         removed = union([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
-        clean_before, total, done, used = (
-            removed - np.arange(len(removed)),
-            self.summary["rows"]["clean"],
-            0,
-            0,
-        )
+        clean_before, total = removed - np.arange(len(removed)), self.summary["rows"]["clean"]
+        done = used = 0
         source = self.output("clean")
         names = [name for name in kept.columns if name in source.names()]
         for chunk in source.chunks():
@@ -167,7 +259,7 @@ class RunFolder:
             order = np.argsort(rows, kind="stable")
             yield rows[order], pl.concat([clean.filter(others), stored])[order]
         if done != total:
-            self.check_current()
+            self.run.check_current()
             raise DataError(f"{source.paths[0]} was changed after the run. {_AGAIN}")
 
 

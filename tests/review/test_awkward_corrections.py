@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.review.web.detail import row_detail
 from tests.review.helpers import AMOUNT, Project, edited, orders
 
 
@@ -19,7 +18,7 @@ def test_a_header_that_names_another_column_too_is_refused_at_entry(tmp_path, re
     run = project.review(path)
     with pytest.raises(oc.DataError, match="Several columns have the header 'country'"):
         run.decide("correct", 5, values={"country": "DE"})
-    assert [cell["name"] for cell in row_detail(run, 5)["cells"] if cell["fixed"]] == ["country"]
+    assert run.folder.ambiguous == ["country"]
     run.decide("correct", 5, values={"country_2": 77})
     assert run.release().path.read_text().splitlines()[1] == f"1005,{orders()['country'][5]},9000.5,77"
 

@@ -10,6 +10,7 @@ import pytest
 import outlier_checks as oc
 from outlier_checks.review import open_run
 from tests.review.helpers import AMOUNT, Project, edited, orders
+from tests.support import OPEN_GATE
 
 MOST = {"column": "quantity", "method": "range", "max": 50}
 
@@ -69,7 +70,7 @@ def test_a_new_rule_still_asks_unless_the_row_is_rejected(tmp_path):
 
 
 def test_known_errors_stay_known_when_a_refit_no_longer_flags_them(tmp_path):
-    project, data = Project(tmp_path, key="id"), orders()
+    project, data = Project(tmp_path, key="id", **OPEN_GATE), orders()
     run = project.review(data)
     run.decide("approve", 5)
     run.decide("reject", 17)

@@ -24,7 +24,7 @@ def tukey(values, reach):
 def test_a_clean_row_is_judged_again_from_the_folder_alone(tmp_path):
     rules = {"amount": {"method": "iqr", "threshold": 1, "by": "country", "action": "blank"}}
     rules["quantity"] = {"method": "range", "max": 7}
-    project, data = Project(tmp_path, rules, key="id"), orders(ROWS)
+    project, data = Project(tmp_path, rules, key="id", max_removed="50%"), orders(ROWS)
     files = [project.csv(data[:1700], "a.csv"), project.csv(data[1700:], "b.csv")]
     run = project.review(files)
     for file in files:
@@ -44,7 +44,7 @@ def test_uses_the_baseline_of_the_run_even_after_a_refit(tmp_path):
     run = project.review(edited(orders(ROWS), 2, country="DE"), path)
     path.unlink()
     assert bounds_in(run.explain(2)) == tukey(history["amount"], 1.5)
-    assert "for all rows (country=DE has too few rows)" in run.explain(2)
+    assert "for all rows (country=DE was never seen)" in run.explain(2)
 
 
 def test_says_why_a_row_was_skipped_or_outvoted(tmp_path):

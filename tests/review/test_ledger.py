@@ -68,7 +68,7 @@ def test_a_newer_damaged_or_foreign_file_stops_the_run_and_is_left_alone(tmp_pat
                 act()
         assert project.ledger.read_bytes() == before
 
-    query(project.ledger, "PRAGMA user_version = 2")
+    query(project.ledger, "PRAGMA user_version = 3")
     refused("newer outlier-checks")
     for damaged in (whole[: len(whole) // 2], b"id,amount\n" * 50):
         project.ledger.write_bytes(damaged)
@@ -98,7 +98,7 @@ def test_cannot_be_inside_the_run_folder(tmp_path):
 
 
 def test_a_moved_project_does_not_start_a_ledger_at_its_old_place(tmp_path):
-    (old := tmp_path / "old").mkdir()
+    ((old := tmp_path / "old") / "state").mkdir(parents=True)
     Project(old, ledger="state/kept.db").review(orders()).decide("approve", 5)
     new = old.rename(tmp_path / "new")
     for act in (lambda run: run.decide("approve", 17), lambda run: run.release()):
