@@ -38,17 +38,13 @@ def has_scores(rule: Rule) -> bool:
 
 def compares_neighbours(rule: Rule) -> bool:
     """Whether the rule compares each row with the rows before and after it."""
-    return bool(rule.window) or rule.method.method == "series"
-
-
-def judges_words(rule: Rule) -> bool:
-    return rule.method.method == "category"
+    return bool(rule.window) or rule.method.needs_order
 
 
 def why_impossible(kind: str, rule: Rule) -> str | None:
     """Why the rule cannot have this kind of chart."""
     method = rule.method.method
-    if judges_words(rule) and kind != "heatmap":
+    if rule.method.judges_words and kind != "heatmap":
         return f"a {kind} chart needs numbers, but {method} judges words."
     if kind in METHOD_KINDS and kind != method:
         return f"a {kind} chart needs method: {kind}, but the rule uses {method}."

@@ -4,7 +4,6 @@ from outlier_checks.report.charts.catalog import plot
 from outlier_checks.report.data import ReportData
 from outlier_checks.report.history import render_history
 from outlier_checks.report.page import Report, build_report, render_for_notebook
-from outlier_checks.report.stored import stored_charts
 
 __all__ = [
     "Report",
@@ -13,9 +12,4 @@ __all__ = [
     "plot",
     "render_for_notebook",
     "render_history",
-    "stored_charts",
 ]
-
-
-def render_report(data: ReportData, summary: dict) -> str:
-    return build_report(data, summary, summary.get("review", {}).get("folder", "DIR")).html

@@ -11,7 +11,7 @@ from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.page import template, template_file
 
-_MOST_METRICS, _MOST_RULES = 24, 12
+_MOST_METRICS, _MOST_RULES = 36, 16
 _METRICS = {  # by check: what its value measures, and whether that is a share
     "rows": ("Rows", False),
     "level": ("Median", False),

@@ -9,7 +9,6 @@ from importlib import resources
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import numpy as np
 import polars as pl
 import yaml
 
@@ -263,9 +262,7 @@ def _search_rows(findings: pl.DataFrame, budget: int) -> list[str]:
     ]
     rows = rows.filter(pl.col("reason").list.first().is_not_null().cum_min())
     details = rows.select(pl.format(",{}" * len(fields), *map(as_json, fields))).to_series()
-    sizes = np.cumsum(head.str.len_bytes().to_numpy() + 2)
-    head = head.head(int(np.searchsorted(sizes, budget, side="right")))
-    detailed = int(
-        np.searchsorted(np.cumsum(details.str.len_bytes().to_numpy()), budget - sizes[-1], "right")
-    )
+    room = budget - (head.str.len_bytes() + 2).cast(pl.Int64).cum_sum()  # 2 for the bracket and comma
+    detailed = int((details.str.len_bytes().cum_sum() <= room[-1]).sum())
+    head = head.filter(room >= 0)
     return (pl.concat([head[:detailed] + details[:detailed], head[detailed:]]) + "]").to_list()

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from outlier_checks.common.arrays import NO_ROWS, Floats, Ints, Mask
-from outlier_checks.config.report import compares_neighbours, has_scores, judges_words
+from outlier_checks.config.report import compares_neighbours, has_scores
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.prepare.batch import NumericColumn, both, count
@@ -202,7 +202,7 @@ class RuleSample:
     def _checked(self, chunk: ChunkResult) -> Mask | None:
         """Rows with a value to draw. A model needs one in every column, and other methods in any."""
         rule, here = self.rule, slice(chunk.offset, chunk.offset + chunk.outcomes.rows)
-        if judges_words(rule):
+        if rule.method.judges_words:
             return np.zeros(chunk.outcomes.rows, bool)
         finite = [self._column(chunk, name).finite for name in rule.columns]
         partial = [mask[here] for mask in finite if mask is not None]
@@ -226,7 +226,7 @@ class RuleSample:
             hits = findings.select("column", "row").partition_by("column", as_dict=True)
             for index, name in enumerate(rule.columns):
                 records["hit"][:, index] &= (name,) in hits and np.isin(rows, hits[name,]["row"].to_numpy())
-        for index, name in enumerate(() if judges_words(rule) else rule.columns):
+        for index, name in enumerate(() if rule.method.judges_words else rule.columns):
             records["value"][:, index] = self._values(chunk, name, rows)
             if not has_scores(rule):
                 records["lower"][:, index], records["upper"][:, index] = self._bounds(chunk, name, rows)

@@ -85,9 +85,9 @@ def kept_line(summary: dict[str, Any], flagged_rows: int) -> str:
 
 
 def where_line(views: Sequence[RuleView]) -> str:
-    """The rules that flagged most, each with the group that holds most of its rows, if one does."""
+    """The rules that flagged most, those that only warn last, with any group that has most of the rows."""
     parts = []
-    flagging = sorted(views, key=lambda view: -view.sample.flagged.total)
+    flagging = sorted(views, key=lambda view: (view.rule.action == "warn", -view.sample.flagged.total))
     flagging = [view for view in flagging if view.sample.flagged.total]
     for view in flagging[:3]:
         total = view.sample.flagged.total
@@ -98,7 +98,7 @@ def where_line(views: Sequence[RuleView]) -> str:
                 text += f", {share(top['flagged'], total)} of them in {short(view.group_name(top))}"
         parts.append(text)
     if len(flagging) > 3:
-        parts.append(f"{counted(len(flagging) - 3, 'more rule')} flagged no more than these")
+        parts.append(f"see below for {counted(len(flagging) - 3, 'more rule')}")
     return f"Rule {'; '.join(parts)}." if parts else ""
 
 
@@ -147,7 +147,7 @@ def rule_sentence(rule: Rule, has_baseline: bool) -> str:
     elif not method.is_fitted:
         test = f"Flags a row when {subject} outside the allowed range ({_fixed_range(rule)})."
     elif method.method == "percentile":
-        shares = method.model_dump()
+        shares = dict(method)
         ends = {
             "lower": f"lowest {share(shares['lower'], 1)}",
             "upper": f"highest {share(1 - shares['upper'], 1)}",

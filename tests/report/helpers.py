@@ -1,6 +1,7 @@
 import html
 import re
 import xml.etree.ElementTree as ElementTree
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,43 @@ def measurements(rows=600, seed=0):
     return pl.DataFrame(
         {"at": at, "x": x, "y": y, "hour": np.arange(rows) % 24, "shop": np.arange(rows) // 24 % 3}
     )
+
+
+def tills(seed, rows=900):
+    random = np.random.default_rng(seed)
+    amounts = random.normal(20, 3, rows).round(2)
+    return pl.DataFrame({"id": np.arange(rows), "shop": random.integers(0, 9, rows), "amount": amounts})
+
+
+def nights(count):
+    """Batches for the history page. The third failed, with too few rows."""
+    batches = []
+    for day in range(count):
+        rows, time = (1200 if day == 2 else 3000 + day), datetime(2019, 3, 1) + timedelta(day)
+        metric = {
+            "check": "rows",
+            "column": None,
+            "segment": None,
+            "value": rows,
+            "lower": 2900,
+            "upper": 3600,
+        }
+        gaps = metric | {"check": "missing", "column": "amount", "value": 0.01, "lower": None, "upper": 0.2}
+        batches.append(
+            {
+                "period": f"{time:%Y-%m-%d}",
+                "time": time,
+                "verdict": "failed" if day == 2 else "passed",
+                "rows": rows,
+                "flagged": 30,
+                "undecided": day,
+                "report": f"{day}.html",
+                "incidents": [metric | {"action": "fail", "reason": "1,200 rows, too few"}] * (day == 2),
+                "metrics": [gaps, metric],
+                "coverage": [{"rule": "amount", "checked": rows, "flagged": 30}],
+            }
+        )
+    return batches
 
 
 def report_of(rules, data, folder, **settings):

@@ -14,7 +14,7 @@ import outlier_checks as oc
 from outlier_checks.config.report import KINDS, why_impossible
 from outlier_checks.report.charts.canvas import FLAGGED
 from tests.report.helpers import measurements, report_and_charts, svg_texts
-from tests.support import require, shared_path
+from tests.support import OPEN_GATE, require, shared_path
 
 RULES = {
     "x": "iqr",
@@ -50,6 +50,64 @@ def test_every_kind_marks_the_flagged_row(result, kind):
     chart = result.plot(rule, kind)
     assert len(red_marks(chart)) >= 1
     assert chart.title in svg_texts(chart.to_svg()) and FLAGGED in chart.to_svg()
+
+
+@pytest.fixture(scope="module")
+def dirty():
+    """More flagged rows than a chart samples, in many groups, and three cells that cannot be read."""
+    data, random = measurements(8000), np.random.default_rng(1)
+    factors = np.where(random.random(8000) < 0.3, random.uniform(2.5, 9, 8000), 1)
+    x = (data["x"] * factors).cast(pl.String).scatter([11, 12, 13], "broken")
+    rules = RULES | {
+        "hourly": RULES["hourly"] | {"by": "store"},
+        "pair": {"method": "iqr", "columns": ["x", "y"]},
+    }
+    checks, store = oc.load({"key": "at", "rules": rules, **OPEN_GATE}), pl.format("s{}", "hour")
+    batch = data.with_columns(x=x, store=store)
+    return checks, batch, checks.run(batch, checks.fit(measurements(1000).with_columns(store=store)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_shows_the_worst_rows_and_says_what_it_leaves_out(dirty, kind):
+    checks, batch, result = dirty
+    rule = next(name for name, rule in checks.rules.items() if not why_impossible(kind, rule))
+    findings, chart = result.findings.filter(rule=rule), result.plot(rule, kind)
+    said = " ".join([*svg_texts(chart.to_svg()), chart.caption])
+    if kind == "heatmap":
+        assert f"x ({findings.height:,})" in said
+        return
+    assert re.search(r"Flagged but not drawn: [^.]*rows", said)  # at least the three cells
+    assert kind == "window" or "sampled rows, the worst included" in said
+    assert re.search(r"Off the scale: (about )?[\d,]+ rows?", said)
+
+    worst = findings.filter(pl.col("value").is_not_null(), pl.col("severity").is_finite())
+    worst = worst.top_k(1 if kind == "window" else 7, by="severity")
+    rows, marks = batch[worst["row"]], red_marks(chart)
+    if kind in ("time", "window"):
+        assert np.isin(rows["at"].dt.epoch("s"), marks[:, 0]).all()
+    elif kind in ("scatter", "scatter_matrix", "bagplot", "lof", "kmeans"):
+        assert np.isin(rows["y"], marks[:, 1]).all()
+    elif kind == "groups":
+        assert set(rows["store"]) <= set(svg_texts(chart.to_svg()))
+    else:  # along one axis the worst rows are the farthest, which the chart names
+        farthest = float(re.search(r"up to ([\d,.]*\d)", said)[1].replace(",", ""))
+        assert farthest == pytest.approx(worst["score" if kind == "scores" else "value"].max(), rel=1e-5)
+
+
+def test_a_window_spreads_out_rows_that_share_their_time():
+    data = measurements().with_columns(pl.col("at").dt.truncate("1mo"))
+    chart = oc.load({"rules": {"r": RULES["rolling"]}}).run(data).plot("r", "window")
+    line = next(line for line in chart.axes[0].lines if line.get_linestyle() == "-").get_xydata()
+    assert len(set(line[:, 0])) == 100 and line[8:, 1].tolist() == data["x"][8:100].to_list()
+
+
+@pytest.mark.parametrize("factor", [100, 0.01])
+def test_the_bag_of_a_baseline_is_drawn_however_far_the_batch_is(factor):
+    checks = oc.load({"rules": {"bag": RULES["bagplot"]}})
+    batch = measurements().with_columns(pl.col("x", "y") * factor)
+    axes = checks.run(batch, checks.fit(measurements())).plot("bag").axes[0]
+    bag = axes.transLimits.transform(axes.patches[1].get_path().vertices[:-1])
+    assert bag.min() >= 0 and bag.max() <= 1 and np.ptp(bag, axis=0).min() > 0.1
 
 
 @pytest.mark.parametrize("kind", ["box", "histogram", "density", "violin", "qq", "time"])

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
+from outlier_checks.config.report import KINDS, why_impossible
 from outlier_checks.report.charts import distribution
 from outlier_checks.review import open_run
 from tests.report.helpers import (
@@ -15,6 +16,7 @@ from tests.report.helpers import (
     report_of,
     svg_texts,
     table_rows,
+    tills,
     visible_text,
 )
 from tests.support import shared_path
@@ -146,3 +148,30 @@ def test_one_reason_for_skipping_is_not_counted_twice(tmp_path):
     text = visible_text(report_of(rules, data, tmp_path))
     assert "1 skipped (missing values)" in text
     assert "26 skipped (missing values: 1; outside where: 25)" in text
+
+
+def test_relations_and_categories_are_described_and_charted(tmp_path):
+    history = tills(0).with_columns(tip=pl.col("id") % 5, pay=pl.Series(["cash", "credit card"] * 450))
+    history = history.with_columns(total=pl.col("amount") + pl.col("tip"))
+    batch = history.clone()
+    batch[5, "total"], batch[9, "pay"] = batch[5, "total"] + 3, "credit crad"
+    checks = oc.load(
+        {"rules": {"total": {"method": "relation", "given": ["amount", "tip"]}, "pay": "category"}}
+    )
+    result = checks.run(batch, checks.fit(history))
+    page = (result.write(tmp_path / "run") / "report.html").read_text(encoding="utf-8")
+    assert sorted(table_rows(page)) == [5, 9] and kinds_in(page) == [(0, "time"), (1, "heatmap")]
+    for name, rule in checks.rules.items():
+        assert rule.method.summary[1:] in visible_text(page)
+        for kind in (kind for kind in KINDS if not why_impossible(kind, rule)):
+            assert result.plot(name, kind).title
+    with pytest.raises(oc.ConfigError, match="category judges words"):
+        result.plot("pay", "box")
+
+
+def test_a_tiny_share_is_not_rounded_to_nothing(tmp_path):
+    values = np.append(np.ones(49_999), -1)
+    text = visible_text(
+        report_of({"x": {"method": "range", "min": 0}}, pl.DataFrame({"x": values}), tmp_path)
+    )
+    assert "1 of 50,000 rows (0.002%) was removed" in text and "Clean 49,999 99.998%" in text

@@ -13,7 +13,6 @@ from outlier_checks.config.report import (
     chart_kind,
     compares_neighbours,
     has_scores,
-    judges_words,
     refusal,
 )
 from outlier_checks.report.data import ReportData
@@ -55,7 +54,7 @@ def default_charts(view: RuleView) -> list[Choice]:
     """The chart that explains a rule best and, if it flagged something, the next best."""
     rule, method, has_flags = view.rule, view.rule.method.method, bool(view.sample.flagged.total)
     column, *others = view.columns
-    if judges_words(rule):
+    if rule.method.judges_words:
         return [Choice("heatmap")]
     if has_scores(rule):
         first = method if method in METHOD_KINDS else "scatter" if others else "histogram"

@@ -86,7 +86,7 @@ def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats
     step = 0.0 if len(gaps) else width
     # In a column of rounded values, each bar must cover the same number of possible values.
     if len(gaps) and not scale.logarithmic and (usual := np.quantile(gaps, 0.5, method="lower")) > width / 8:
-        step = min(usual, width * 3)
+        step = usual / np.ceil(usual / (width * 3))
         width = step * np.ceil(width / step)
     count = int((end - start + step / 2) / width) + 1
     edges = start - step / 2 + width * np.arange(count + 1)

@@ -46,7 +46,8 @@ def _ranks(values: Floats) -> Floats:
 
 def _score_column(view: RuleView) -> Column:
     """With groups each score is relative to its own cut-off, so that one line serves all."""
-    name, scores, cutoff = view.score_name, view["score"], float(np.fmax.reduce(view["cutoff"]))
+    name, cutoff = view.score_name, float(np.fmax.reduce(view["cutoff"]))
+    scores = np.where(np.isinf(view["score"]), np.nan, view["score"])  # of cells that cannot be read
     if np.fmin.reduce(view["cutoff"]) < cutoff:
         name, scores, cutoff = "score ÷ its group's cut-off", scores / view["cutoff"], 1.0
     scale = Scale.fit(name, Unit(), scores, view.flagged, [cutoff], logarithmic=False)
@@ -143,7 +144,7 @@ def scatter_matrix(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None
             panel.scales = {"x": across.scale, "y": up.scale}
             for side, scale in panel.scales.items():
                 is_outer = row == last if side == "x" else place == 0
-                ticks = scale.ticks(2)._replace(remark="") if is_outer else None
+                ticks = scale.ticks(3 if len(columns) < 4 else 2)._replace(remark="") if is_outer else None
                 name = fitted(scale.name, min(width, height) - gap) * is_outer
                 panel.labels(side, tuple(scale.limits), ticks, name, scale.logarithmic, grid=False)
             if row == place:

@@ -31,13 +31,14 @@ def time(canvas: Canvas, view: RuleView, name: str) -> None:
     canvas.points(places, column.values, hits, most=1_500)
     canvas.bounds("y", column.bounds)
     crossed = np.where(column.values > upper, upper, np.where(column.values < lower, lower, np.nan))[hits]
-    has_strokes = not (column.bounds or has_band) and 0 < np.isfinite(crossed).sum() <= _MOST_STROKES
+    strokes = int((np.isfinite(crossed) & (column.scale.beyond(crossed) == 0)).sum())
+    has_strokes = not (column.bounds or has_band) and 0 < strokes <= _MOST_STROKES
     if has_strokes:
         canvas.segments((places[hits],) * 2, (crossed, column.values[hits]), color=BOUND, linewidth=0.8)
     canvas.finish(
         f"{name} over time" if unit.kind == "timestamp" else f"{name} by {label}",
         _BAND * has_band,
-        "A stroke joins each flagged row to the bound that it crossed." * bool(has_strokes),
+        "A stroke joins each flagged row to the bound that it crossed." * has_strokes,
         explained(view, column),
         view.not_drawn(hits & np.isnan(places) & ~np.isnan(column.values), f"with no {label}"),
         note=off_scale(column, order) if off_scale(order) else off_scale(column),
@@ -80,7 +81,7 @@ def trend(
     _set_axes(canvas, "batch", unit, times, column)
     _band(canvas, times, lower, upper)
     canvas.line(times, values, color=PASSED, linewidth=0.8)
-    canvas.points(times, values, marked, shrink=0.85 if len(times) < 60 else 0.7)
+    canvas.points(times, values, marked)
     canvas.finish(title, note=off_scale(column, noun="value"))
 
 

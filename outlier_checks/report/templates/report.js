@@ -66,6 +66,7 @@ function setUpTable(table) {
     text: [row, key, settings.outcomes[code], details[2], details[4]].join(" "),
     rules: details[3]?.split(" ") ?? [],
   })));
+  const keyOnly = all.filter((each) => !each.rules.length).length;
   const number = (count) => count.toLocaleString("en");
 
   /** The rows that match, in this order: by their whole key, by one part of it, by whole words, by any text. */
@@ -95,6 +96,7 @@ function setUpTable(table) {
     if (!query) headings[0].setAttribute("aria-sort", "descending");
     const lines = [`${number(found.length)} of ${number(all.length)} rows match ${filters.join(" and ")}.`];
     if (found.length > MOST_SHOWN) lines.push(`The first ${number(MOST_SHOWN)} are shown.`);
+    if (keyOnly) lines.push(`${number(keyOnly)} rows can be found only by their key or row number.`);
     if (!found.length && !settings.isComplete) lines.push(`This page does not hold every flagged row. Run ${settings.explain}`);
     document.getElementById("matches").value = filters.length ? lines.join(" ") : "";
   }
