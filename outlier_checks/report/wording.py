@@ -120,6 +120,8 @@ def next_steps(config: Config, summary: dict[str, Any], folder: str) -> list[Ste
         )
     elif waiting and _other_failures(summary):
         steps.append(Step("If flagged rows are right, approve or correct them, and check again:", review))
+    if not config.ledger and any(step.command for step in steps):
+        steps.append(Step("For later runs to follow your decisions, add ledger: decisions.db to the rules."))
     if not steps and (summary["notes"] or not summary["rows"]["input"]):
         return [Step("No row waits for review. Read the lines above, and act if they surprise you.")]
     return steps or [Step("Nothing. The clean data is ready to load.")]

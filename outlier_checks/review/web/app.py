@@ -1,6 +1,7 @@
 """The review page's routes and guards."""
 
 import hmac
+import json
 import threading
 from functools import cached_property
 from typing import Any, Literal
@@ -11,12 +12,10 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response as BaseResponse
 
 from outlier_checks.common.errors import OutlierChecksError
-from outlier_checks.report import stored_charts
 from outlier_checks.review.entries import LONGEST_NAME, LONGEST_NOTE, login_name
 from outlier_checks.review.session import DecisionConflict, Review
 from outlier_checks.review.web.detail import row_detail
 from outlier_checks.review.web.queue import Filter, Queue
-from outlier_checks.store.manifest import REPORT
 from outlier_checks.store.run_reader import RunReplaced
 
 _PAGE_POLICY = (
@@ -51,8 +50,9 @@ class _Shown:
 
     @cached_property
     def charts(self) -> dict[int, list[str]]:
-        report = self.review.folder.path / REPORT
-        charts = stored_charts(report.read_text("utf-8", "replace")) if report.is_file() else {}
+        file = self.review.folder.path / "charts.json"
+        by_name = json.loads(file.read_bytes()) if file.is_file() else {}
+        charts = {at: by_name.get(name, []) for at, name in enumerate(self.review.folder.config.rules)}
         self.review.folder.check_current()
         return charts
 
