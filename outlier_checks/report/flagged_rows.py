@@ -68,12 +68,15 @@ class FlaggedRows:
             return
         rows, ranks = highest_by_row(chunk.outcomes.findings, _ranks(chunk.outcomes.findings))
         self.total += len(rows)
-        is_kept, better = np.zeros(chunk.outcomes.rows, bool), ranks > self._lowest_rank
-        is_kept[rows[better][highest(ranks[better], self._most_rows)]] = True
-        for findings in findings_by_rule.values() if not is_kept[rows].all() else ():
+        is_worst_of_rule = np.zeros(chunk.outcomes.rows, bool)
+        for findings in findings_by_rule.values():
             own, own_ranks = highest_by_row(findings, _ranks(findings))
-            is_kept[own[highest(own_ranks, self._reserved)]] = True
-        self._extend([self._described(chunk, rows[is_kept[rows]], ranks[is_kept[rows]])])
+            is_worst_of_rule[own[highest(own_ranks, self._reserved)]] = True
+        kept, better = is_worst_of_rule[rows], np.flatnonzero(ranks > self._lowest_rank)
+        kept[better[highest(ranks[better], self._most_rows)]] = True
+        described = self._described(chunk, rows[kept], ranks[kept])
+        is_candidate = is_worst_of_rule[described["row"].to_numpy() - chunk.first_row]
+        self._extend([described.with_columns(worst_of_rule=pl.Series(is_candidate))])
 
     def merge(self, other: "FlaggedRows") -> None:
         self.total += other.total
@@ -102,6 +105,7 @@ class FlaggedRows:
         findings = pl.concat(self._parts, rechunk=True)
         places = (
             findings.select("rule", "row", "rank")
+            .filter(findings["worst_of_rule"])
             .sort("rank", "row", descending=[True, False])
             .unique(["rule", "row"], keep="first", maintain_order=True)
             .select("row", place=pl.int_range(pl.len()).over("rule"))
@@ -109,17 +113,18 @@ class FlaggedRows:
             .group_by("row")
             .min()
         )
-        findings = findings.join(places, on="row", how="left", maintain_order="left").sort(
-            "place", "row_rank", "row", descending=[False, True, False], nulls_last=True, maintain_order=True
-        )
-        rows = findings["row"].to_numpy()
+        place = findings["row"].replace_strict(places["row"], places["place"], default=self._reserved)
+        rows, ranks = findings["row"].to_numpy(), findings["row_rank"].to_numpy()
+        order = np.lexsort([rows, -ranks, place.to_numpy()])
+        rows = rows[order]
         is_first = np.diff(rows, prepend=-1) != 0
         has_reason = np.maximum.accumulate(np.arange(len(rows)) * is_first) < _MOST_REASONS
         fits = np.cumsum(is_first) <= self._most_rows
         if not fits.all():
-            self._lowest_rank = findings["row_rank"][int(fits.argmin())]
-        findings = findings.with_columns(reason=pl.when(pl.Series(has_reason)).then("reason"))
-        self._parts = [findings.filter(fits & (has_reason | is_first)).drop("place")]
+            self._lowest_rank = ranks[order[fits.argmin()]]
+        kept = fits & (has_reason | is_first)
+        reason = pl.when(pl.Series(has_reason[kept])).then("reason")
+        self._parts = [findings[order[kept]].with_columns(reason)]
         self._is_trimmed = True
 
     def _described(self, chunk: ChunkResult, rows: Ints, ranks: Floats) -> pl.DataFrame:

@@ -263,6 +263,6 @@ def _search_rows(findings: pl.DataFrame, budget: int) -> list[str]:
     rows = rows.filter(pl.col("reason").list.first().is_not_null().cum_min())
     details = rows.select(pl.format(",{}" * len(fields), *map(as_json, fields))).to_series()
     room = budget - (head.str.len_bytes() + 2).cast(pl.Int64).cum_sum()  # 2 for the bracket and comma
-    detailed = int((details.str.len_bytes().cum_sum() <= room[-1]).sum())
+    detailed = int((details.str.len_bytes().cast(pl.Int64).cum_sum() <= room[-1]).sum())
     head = head.filter(room >= 0)
     return (pl.concat([head[:detailed] + details[:detailed], head[detailed:]]) + "]").to_list()

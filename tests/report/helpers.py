@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import xml.etree.ElementTree as ElementTree
 from datetime import datetime, timedelta
@@ -7,8 +8,6 @@ import numpy as np
 import polars as pl
 
 import outlier_checks as oc
-from outlier_checks.report import build_report
-from outlier_checks.store.summary import summarise
 
 
 def measurements(rows=600, seed=0):
@@ -65,9 +64,9 @@ def report_of(rules, data, folder, **settings):
     return (result.write(folder / "run") / "report.html").read_text(encoding="utf-8")
 
 
-def report_and_charts(rules, data, **settings):
-    result = oc.load({"rules": rules, **settings}).run(data)
-    return build_report(result._report_data, summarise(result.verdict, [], None), "run")
+def report_and_charts(rules, data, folder, **settings):
+    page = report_of(rules, data, folder, **settings)
+    return page, json.loads((folder / "run" / "charts.json").read_bytes())
 
 
 def visible_text(page):

@@ -239,7 +239,7 @@ def test_print_repeats_headers_and_shows_folded_tables_and_the_filter(browser, t
     sheets = [
         " ".join(each.extract_text().split()) for each in pypdf.PdfReader(tmp_path / "report.pdf").pages
     ]
-    with_rows = [text for text in sheets if "is below" in text]
+    with_rows = [text for text in sheets if "quarantined x" in text]
     assert len(with_rows) > 1 and all("Severity Row Outcome Reasons" in text for text in with_rows)
     assert "Group Bounds Flagged" in " ".join(sheets) and "match search “below” and rule x" in " ".join(
         sheets

@@ -203,12 +203,12 @@ def test_times_and_durations_are_labelled_as_such(result):
     assert "20 min" in svg_texts(plot(minutes, "box").to_svg())
 
 
-def test_plot_gives_the_chart_of_the_report():
+def test_plot_gives_the_chart_of_the_report(tmp_path):
     def drawn(svg):
         return re.findall(r'<path d="([^"]*)"', svg), svg_texts(svg)
 
     rules = {"y": {"method": "iqr", "transform": "log"}, "x": "iqr"}
-    stored = report_and_charts(rules, measurements()).charts
+    stored = report_and_charts(rules, measurements(), tmp_path)[1]
     result = oc.load({"rules": rules}).run(measurements())
     assert drawn(result.plot("y").to_svg()) == drawn(stored["y"][0])
     assert drawn(result.plot("x").to_svg()) == drawn(stored["x"][0])

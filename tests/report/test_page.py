@@ -104,10 +104,10 @@ def test_bounds_of_groups_match_their_quartiles(tmp_path):
         assert int(flagged) == (shop == 0)
 
 
-def test_charts_come_beside_the_page_by_rule_and_share_no_id():
+def test_charts_come_beside_the_page_by_rule_and_share_no_id(tmp_path):
     rules = {"y": "iqr", "none": {"column": "x", "where": "x < 0"}, "x": "iqr"}
     options = {"title": "Tills", "charts": {"x": ["qq", "histogram"]}}
-    page, charts = report_and_charts(rules, measurements(), report=options)
+    page, charts = report_and_charts(rules, measurements(), tmp_path, report=options)
     assert {name: len(each) for name, each in charts.items()} == {"y": 1, "x": 3}
     assert "Histogram of y" in svg_texts(charts["y"][0]) and "Normal QQ plot of x" in svg_texts(
         charts["x"][2]

@@ -45,7 +45,7 @@ def contents(report):
     views = [RuleView(report, name) for name in RULES]
     return (
         [(view["row"].tolist(), view.weights.tolist(), view["time"].tolist()) for view in views],
-        report.flagged_rows.findings.rows(),
+        report.flagged_rows.findings.drop("worst_of_rule").rows(),
         report.flagged_rows.total,
         report.flag_counts.counts.sort(pl.all()).rows(),
         plot(report, "joint").caption,
