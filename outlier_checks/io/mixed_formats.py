@@ -54,21 +54,17 @@ class FormatUnifier:
         sample = frame[starts[owners] + places * lengths[owners] // counts[owners]]
         self._batch.survey(sample)
         for name in names:
-            had_reading = bool(self._readings(name))
+            had_reading = bool(self._batch.reading(name))
             suspects = self._suspects(sample[name], owners, files, chunk.separator)
             if edits := list(self._edits(frame, name, suspects, files, chunk.separator)):
                 rows, cells = zip(*sorted(edits, key=lambda edit: edit[0][0]), strict=True)
                 chunk = chunk.replace(name, np.concatenate(rows), pl.concat(cells))
-            if not had_reading and self._readings(name):
+            if not had_reading and self._batch.reading(name):
                 self._separators[name] = chunk.separator
                 separator, refusal = self._ambiguous.get(name, (chunk.separator, None))
                 if refusal and separator != chunk.separator:
                     raise refusal
         return chunk
-
-    def _readings(self, name: str, parser: TextParser | None = None) -> set[str]:
-        """The decimal mark or date order of a column, if one has been chosen."""
-        return {choice for column, _, choice in (parser or self._batch).readings() if column == name}
 
     def _suspects(
         self, sample: pl.Series, owners: np.ndarray, files: list[_FileRows], separator: str | None
@@ -83,7 +79,7 @@ class FormatUnifier:
         try:
             parsed = self._batch.parse(sample)
         except AmbiguousFormat as ambiguity:
-            if self._readings(name):
+            if self._batch.reading(name):
                 return files
             self._ambiguous.setdefault(name, (separator, _refusal(files[0], ambiguity)))
             return []
@@ -143,7 +139,7 @@ class FormatUnifier:
         differing = (values.is_not_null() & values.ne_missing(usual.values.alias(""))).arg_true()
         if differing.is_empty():
             return
-        if is_same_kind and len(self._readings(name) | self._readings(name, own)) > 1:
+        if is_same_kind and len({self._batch.reading(name), own.reading(name)} - {None}) > 1:
             self._disputed.add(name)
         if not any(column == name for column, _ in self._rewritten):
             note = (

@@ -188,6 +188,11 @@ class TextParser:
     def units(self) -> dict[str, str]:
         return {name: unit for name in self._last_kind if (unit := self.unit(name))}
 
+    def reading(self, name: str) -> str | None:
+        """The decimal mark or the date order that a column was last read with, if it needed one."""
+        parser = self._parsers[name, kind] if (kind := self.kind(name)) else None
+        return parser.reading.choice if isinstance(parser, NumberParser | TimestampParser) else None
+
     def readings(self) -> set[tuple[str, Kind, str]]:
         """The decimal mark or the date order that each column was read with."""
         return {
