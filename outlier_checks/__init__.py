@@ -7,7 +7,7 @@ from outlier_checks.common.errors import ChecksFailed, ConfigError, DataError
 from outlier_checks.common.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from outlier_checks.checks import Checks, load
+    from outlier_checks.checks import Checks, diff, load
     from outlier_checks.config.schema import json_schema
     from outlier_checks.io.sql import Query
     from outlier_checks.pipeline.result import Result
@@ -23,6 +23,7 @@ __all__ = [
     "DataError",
     "Query",
     "Result",
+    "diff",
     "json_schema",
     "load",
     "open_run",
@@ -35,6 +36,7 @@ _MODULES = {
     "Checks": "checks",
     "Query": "io.sql",
     "Result": "pipeline.result",
+    "diff": "checks",
     "json_schema": "config.schema",
     "load": "checks",
     "open_run": "review",

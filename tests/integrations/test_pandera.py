@@ -200,6 +200,7 @@ def test_the_callers_frame_is_left_alone():
 
 @backends
 def test_rules_survive_a_switch_to_the_narwhals_backend(backend):
+    pytest.importorskip("narwhals")
     data = orders() if backend == "pandas" else pl.from_pandas(orders()).lazy()
     with warnings.catch_warnings(action="ignore"):
         try:

@@ -1,9 +1,12 @@
-"""Our expectations in Data Docs. GX escapes only the parameters of a template, so all text is a parameter."""
+"""Our expectations in Data Docs. Names and reasons are users' text, so all of it goes through `text`."""
 
+import html
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from great_expectations.render import CollapseContent, RenderedStringTemplateContent, RenderedTableContent
+from great_expectations.render.view import DefaultJinjaPageView
 
 from outlier_checks.integrations.bounds import has_known_bounds
 from outlier_checks.integrations.descriptions import describe_rule, known_bounds
@@ -17,10 +20,17 @@ def text(words: object, classes: str = "") -> Any:
         content_block_type="string_template",
         string_template={
             "template": "$text",
-            "params": {"text": str(words)},
+            "params": {"text": str(words) if _gx_escapes_parameters() else html.escape(str(words))},
             "styling": {"classes": classes.split()},
         },
     )
+
+
+@cache
+def _gx_escapes_parameters() -> bool:
+    """Older releases write the parameters of a template into the page as they are."""
+    template = {"template": "$text", "params": {"text": "<probe>"}, "styling": {}}
+    return "<probe>" not in str(DefaultJinjaPageView().render_string_template(template))
 
 
 def rule_text(saved: str, mostly: float) -> str:

@@ -8,5 +8,6 @@ from outlier_checks.integrations.pandera.schemas import add_rules, outlier_rules
 __all__ = ["add_rules", "outlier_rules", "outliers", "to_schema"]
 
 internals.register_checks({SAVED_NAME: RuleCheck, "outliers": outliers, "outlier_rules": outlier_rules})
+internals.save_in_list_form(SAVED_NAME)
 internals.extend_backends(BackendWithRules)
 internals.before_to_script(refuse_script)

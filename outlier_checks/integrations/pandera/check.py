@@ -83,8 +83,6 @@ class RuleCheck(Check):
             raise ConfigError("An outlier check holds no rules. Compile it again from the rules file.")
         name = name or ", ".join(each.name for each in saved).replace(OWN_COLUMN, "outliers")
         options.setdefault("raise_warning", all((each.rule or {}).get("action") == "warn" for each in saved))
-        # A statistic called "name" keeps a column's check out of the flat YAML form, which pandera skips
-        # silently where the check is not registered.
         statistics = {"name": name, "drop": drop, "rules": list(rules)}
         if builtin_rules:
             statistics["builtin_rules"] = list(builtin_rules)

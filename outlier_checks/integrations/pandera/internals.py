@@ -19,6 +19,8 @@ _REGISTERED_CHECKS = private_name("pandera.api.checks:Check.REGISTERED_CUSTOM_CH
 _get_backend = private_name("pandera.api.base.schema:BaseSchema.get_backend.__func__")
 _script_writer = private_name("pandera.io.common_io")
 _to_script = private_name("pandera.io.common_io:to_script")
+_flat_form = private_name("pandera.io._flat_checks")
+_flatten = private_name("pandera.io._flat_checks:flatten_check_list_entry")
 
 # Methods that the adapter overrides.
 private_name("pandera.api.checks:Check.registry_name")
@@ -30,6 +32,16 @@ private_name("pandera.backends.base:BaseSchemaBackend.failure_cases_metadata")
 def register_checks(checks: Mapping[str, Callable[..., Any]]) -> None:
     """As attributes of `Check`, which `Field`, a model's `Config` and `from_yaml` look up by name."""
     _REGISTERED_CHECKS.update(checks)
+
+
+def save_in_list_form(check_name: str) -> None:
+    """Keeps a column's check out of the flat YAML form, which pandera skips where it is not registered."""
+
+    def flatten(entry: Any) -> tuple[str | None, Any]:
+        name, value = _flatten(entry)
+        return (None, None) if name == check_name else (name, value)
+
+    _flat_form.flatten_check_list_entry = flatten
 
 
 def extend_backends(mixin: type) -> None:
