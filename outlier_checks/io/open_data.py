@@ -5,6 +5,7 @@ from itertools import chain, islice
 from os import PathLike
 from typing import Any
 
+from outlier_checks.common.arrays import require_live_threads
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.common.locations import location, without_credentials
 from outlier_checks.common.read_options import ReadOptions
@@ -29,6 +30,7 @@ def data_from_arguments(data: Sequence[str], query: str | None) -> Any:
 
 def source_of(data: Any, wanted: list[str], config: Config) -> Source:
     """Open `data` as one batch that has the `wanted` columns. This uses up an iterator or a stream."""
+    require_live_threads()
     wanted, options = list(dict.fromkeys(wanted)), config.read
     if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__"):
         first = list(islice(data, 1))

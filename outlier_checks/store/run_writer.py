@@ -75,7 +75,7 @@ class RemoteRunUpload:
         for source in inputs:
             if str(source).startswith(self._remote.url + "/"):
                 raise _holds_input(self._remote, without_credentials(source))
-        self._checked_files()
+        self._checked_names()
 
     def _checked_names(self) -> set[str]:
         """The names at the top of the folder, all of which a run wrote."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from outlier_checks.common.arrays import require_live_threads
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.frames.base import Frame, PolarsFrame
 
@@ -26,6 +27,7 @@ def is_frame(data: Any) -> bool:
 
 
 def as_frame(data: Any) -> Frame:
+    require_live_threads()
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return PolarsFrame(data.collect() if isinstance(data, pl.LazyFrame) else data.clone())
     if is_instance(data, "pandas", "DataFrame"):
