@@ -16,6 +16,7 @@ import sqlalchemy
 
 import outlier_checks as oc
 from benchmarks.timing import race
+from outlier_checks.config.batches import BatchChecks
 
 COLUMNS = [f"x{number}" for number in range(8)]
 
@@ -46,9 +47,9 @@ def gx_count(definition, suite: gx.ExpectationSuite, data: pd.DataFrame | None =
     return sum(each.result.get("unexpected_count", 0) for each in batch.validate(suite).results)
 
 
-def grouped(data: pd.DataFrame, columns: list[str]) -> dict[str, tuple[oc.Checks, oc.Baseline]]:
+def grouped(data: pd.DataFrame, columns: list[str], **settings) -> dict[str, tuple[oc.Checks, oc.Baseline]]:
     rules = {
-        label: oc.load({"rules": {name: {"method": "iqr", "by": by} for name in columns}})
+        label: oc.load({**settings, "rules": {name: {"method": "iqr", "by": by} for name in columns}})
         for label, by in (("one group", "one"), ("200 groups", "many"))
     }
     return {label: (checks, checks.fit(data)) for label, checks in rules.items()}
@@ -85,10 +86,12 @@ def main(rows: int) -> None:
         data.to_sql("rows", sqlalchemy.create_engine(address), index=False)
         source = context.data_sources.add_sqlite("database", connection_string=address)
         whole = source.add_table_asset("rows").add_batch_definition_whole_table("all")
-        runners = {
-            name: partial(gx_count, whole, c.to_gx(fit)) for name, (c, fit) in grouped(data, ["x0"]).items()
-        }
-        race(f"GX on SQLite: frozen groups, {len(data):,} rows × 1 column", runners, same=False)
+        for action in ("fail", "off"):  # with every batch check off, the fences are pushed down
+            frozen = grouped(
+                data, ["x0"], batches={"checks": dict.fromkeys(BatchChecks.model_fields, action)}
+            )
+            runners = {name: partial(gx_count, whole, c.to_gx(fit)) for name, (c, fit) in frozen.items()}
+            race(f"GX on SQLite: batch checks {action}, {len(data):,} rows × 1 column", runners, same=False)
 
 
 if __name__ == "__main__":

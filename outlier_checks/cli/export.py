@@ -30,6 +30,7 @@ _APPLIES_TO = {
     "--backend": (Target.PANDERA,),
     "--drop": (Target.PANDERA,),
     "--gate": (Target.GX,),
+    "--stock": (Target.PANDERA, Target.GX),
 }
 
 
@@ -47,10 +48,13 @@ def export(
     backend: Annotated[Backend | None, typer.Option(help="pandera: the frames. By default pandas.")] = None,
     drop: Annotated[bool, typer.Option("--drop", help="pandera: validating returns the clean rows.")] = False,
     gate: Annotated[bool, typer.Option("--gate", help="gx: the suite passes when a run would.")] = False,
+    stock: Annotated[
+        bool, typer.Option("--stock", help="Use the library's own checks where they can state a rule.")
+    ] = False,
 ) -> None:
     """Compile the rules for pandera or Great Expectations, or print their JSON Schema."""
     given = {"--baseline": baseline, "--name": name, "--backend": backend, "--drop": drop, "--gate": gate}
-    for option, value in given.items():
+    for option, value in (given | {"--stock": stock}).items():
         if value and to not in _APPLIES_TO[option]:
             raise ConfigError(f"{option} does not apply to --to {to}. Remove it.")
     from outlier_checks.checks import load
@@ -63,16 +67,16 @@ def export(
     elif checks is None or rules is None:
         raise ConfigError(f"Name the rules file: outlier-checks export RULES --to {to}")
     elif to == Target.GX:
-        text = _json(checks.to_gx(baseline, name=name or rules.stem, gate=gate).to_json_dict())
+        text = _json(checks.to_gx(baseline, name=name or rules.stem, gate=gate, stock=stock).to_json_dict())
     else:
         library: Any = (backend or Backend.PANDAS).value
-        schema = checks.to_pandera(baseline, library, name=name or rules.stem, drop=drop)
+        schema = checks.to_pandera(baseline, library, name=name or rules.stem, drop=drop, stock=stock)
         text = schema.to_json(indent=2) + "\n" if out and out.suffix.lower() == ".json" else schema.to_yaml()
     if out is None:
         sys.stdout.write(text)
         return
     inputs = [rules, baseline, *([checks.config.baseline, checks.config.ledger] if checks else [])]
-    with replacing_file(out, [path for path in inputs if path]) as temporary:
+    with replacing_file(out, [Path(path) for path in inputs if path]) as temporary:
         temporary.write_bytes(text.encode())
     echo(f"Wrote {out}")
 

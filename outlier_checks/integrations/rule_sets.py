@@ -96,9 +96,8 @@ def build_engine(texts: RuleSet, ledger: str | None, needs_key: bool) -> Engine:
     if not needs_key:
         settings.pop("key", None)
     config = load_config({**settings, "rules": {part.name: part.rule for part in rules}})
-    if base.missing_values:  # declared by any rule of the file, also by one that is not among these
-        missing = {name: tuple(values) for name, values in base.missing_values.items()}
-        config = config.model_copy(update={"missing_values": missing})
+    if missing := {name: tuple(each) for part in rules for name, each in (part.missing_values or {}).items()}:
+        config = config.model_copy(update={"missing_values": config.missing_values | missing})
     if baseline := base.baseline:
         shares = [part.baseline for part in rules if part.baseline]
         baseline = replace(

@@ -81,6 +81,7 @@ def serialize(engine: Engine) -> tuple[list[str], str | None]:
             "settings": settings,
             "charts": {name: charts[name]} if name in charts else {},
             "baseline": baseline and _as_tree(baseline.only(name)),
+            "missing_values": _missing_values(config, config.rules[name].reads()),
         }
         for name, rule in rules.items()
     ]
@@ -96,7 +97,6 @@ def serialize(engine: Engine) -> tuple[list[str], str | None]:
         )
     shared = {
         "rule_set": hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16],
-        "missing_values": config.missing_values,
         "ledger_is_optional": _is_unused_default(config.ledger),
     }
     texts = [_as_text(**tree, **shared, position=position) for position, tree in enumerate(trees)]
@@ -170,6 +170,12 @@ def saved_location(place: Location) -> str:
 def usable_location(saved: str) -> str:
     """In another process the URL stays as saved, and the database driver looks up the credentials."""
     return _FULL_URLS.get(saved, saved)
+
+
+def _missing_values(config: Config, names: list[str]) -> dict[str, tuple[str, ...]]:
+    """Those of these columns and their inputs. Another rule of the file may have declared them."""
+    read = [*names, *config.derived_for(names), *config.inputs_of(names)] if config.missing_values else []
+    return {name: config.missing_values[name] for name in read if name in config.missing_values}
 
 
 def _is_unused_default(ledger: Location | None) -> bool:

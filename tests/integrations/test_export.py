@@ -52,6 +52,12 @@ def test_a_suite_joins_a_context(expected, tmp_path):
     assert gx_findings(validate(suite, orders())) == expected
 
 
+@pytest.mark.parametrize(("target", "own"), [("pandera", "in_range"), ("gx", "values_to_be_between")])
+def test_stock_asks_for_the_librarys_own_checks(target, own):
+    assert own in export("orders.yaml", "--to", target, "--stock")
+    assert own not in export("orders.yaml", "--to", target)
+
+
 def test_another_baseline(expected):
     checks = oc.load("orders.yaml")
     checks.fit(orders(seed=2)).save("other.json")

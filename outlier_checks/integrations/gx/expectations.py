@@ -1,9 +1,10 @@
 """Our expectations. They declare no metrics: `Validation` runs the rules on the batch."""
 
 import logging
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from great_expectations import expectations as gxe
+from great_expectations.core.result_format import ResultFormat
 from great_expectations.expectations.expectation import BatchExpectation, Expectation
 from great_expectations.render import LegacyDiagnosticRendererType, LegacyRendererType
 from great_expectations.render.renderer.renderer import renderer
@@ -12,9 +13,9 @@ from great_expectations.render.renderer_configuration import RendererValueType
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.integrations.gx import internals, rendering
-from outlier_checks.integrations.gx.flagged_rows import rule_result
-from outlier_checks.integrations.gx.validation import Validation
-from outlier_checks.integrations.rule_sets import engine_of, is_batch_checks
+from outlier_checks.integrations.gx.batches import open_batch
+from outlier_checks.integrations.gx.flagged_rows import BatchRun, FlaggedRows, rule_result
+from outlier_checks.integrations.rule_sets import RuleSet, RuleSetRuns, engine_of, is_batch_checks
 from outlier_checks.integrations.serialization import deserialize
 
 _log = logging.getLogger("outlier_checks")
@@ -23,6 +24,46 @@ GUARDED = "outlier_checks_guards"
 _NEEDED_IMPORT = "import outlier_checks.gx before loading this suite"
 _INCIDENT_LABELS = ("check", "column", "action")
 _INCIDENT_VALUES = ("segment", "value", "lower", "upper", "reason")
+
+
+class Validation:
+    """GX asks every expectation what it needs before it validates any. Ours sign up here at that point.
+
+    It lives in GX's `runtime_configuration`, which is made anew for each validation.
+    """
+
+    def __init__(self) -> None:
+        self.result_formats: dict[str, dict[str, Any]] = {}  # by the text of each rule expectation
+        self.whole_batch: dict[str, None] = {}  # the texts of the expectations on the whole batch
+        self._runs: RuleSetRuns[BatchRun] | None = None
+
+    @classmethod
+    def of(cls, runtime_configuration: dict[str, Any] | None) -> Self:
+        shared = {} if runtime_configuration is None else runtime_configuration
+        return shared.setdefault("outlier_checks", cls())
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # GX gives each expectation a deep copy of the configuration
+
+    def runs(self, execution_engine: Any, batch_id: str | None) -> RuleSetRuns[BatchRun]:
+        if self._runs is None:
+            batch, formats = open_batch(execution_engine, batch_id), self.result_formats
+
+            def run(texts: RuleSet) -> BatchRun:
+                engine, wanted = engine_of(*texts), {}
+                for text in filter(formats.__contains__, texts):
+                    saved, form = deserialize(text), formats[text]
+                    key = form.get("unexpected_index_column_names")
+                    is_complete = form["result_format"] == ResultFormat.COMPLETE
+                    wanted[saved.name] = FlaggedRows(
+                        key=batch.default_key(saved.settings.get("key", [])) if key is None else key,
+                        judged=engine.config.inputs_of(engine.config.rules[saved.name].columns),
+                        most_listed=None if is_complete else form["partial_unexpected_count"],
+                    )
+                return batch.check(engine, wanted)
+
+            self._runs = RuleSetRuns([*self.whole_batch, *formats], run)
+        return self._runs
 
 
 class _ShowsErrorsAsText:

@@ -84,7 +84,8 @@ def rule_result(run: BatchRun, rule: str, mostly: float, result_format: dict[str
         unexpected_rows=rows,
     )
     if "result" in response:
-        response["result"]["details"] = details = {"rule": rule, "note": coverage.warning}
+        details: dict[str, Any] = {"rule": rule, "note": coverage.warning}
+        response["result"]["details"] = details
         if not hides_values:
             details["findings"] = [
                 _located(each, flagged, run.index is not None) for each in flagged.findings

@@ -46,7 +46,8 @@ class Enforcement:
 
     def errors(self) -> list[SchemaError]:
         """Also issues the warnings."""
-        errors, all_ran = [], True
+        errors: list[SchemaError] = []
+        all_ran = True
         for rule in sorted(self._rules, key=lambda each: is_batch_checks(each.text)):
             try:
                 errors += self._errors_of(rule, self._runs.of(rule.text))
