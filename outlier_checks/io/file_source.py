@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
 from outlier_checks.io.formats import Family, identify, require_family
 from outlier_checks.io.mixed_formats import FormatUnifier
 from outlier_checks.io.paths import InputPath, find_files
-from outlier_checks.io.source import Source, Writer
+from outlier_checks.io.source import Source
 from outlier_checks.io.text_files import BLOCK_BYTES
 from outlier_checks.parsing.parser import TextParser
 
@@ -162,11 +162,6 @@ class FileSource:
             for path, stamp in zip(self.paths, self._stamps, strict=True):
                 _check_unchanged(path, stamp)
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
-
-    def writer(self, path: Path, extension: str) -> AbstractContextManager[Writer]:
-        from outlier_checks.io.sinks import open_writer
-
-        return open_writer(self, path, extension)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
