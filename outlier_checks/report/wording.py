@@ -145,7 +145,9 @@ def rule_sentence(rule: Rule, has_baseline: bool) -> str:
     if has_scores(rule):
         test = f"Flags a row when {subject} unlike that of {peers}."
     elif not method.has_bounds:
-        test = f"Checks {columns}{f' for each {listed(rule.by)}' * bool(rule.by)}. {sentence(method.summary)}"
+        against = f" against {listed(rule.inputs)}" if rule.inputs else ""
+        grouped = f" for each {listed(rule.by)}" if rule.by else ""
+        test = f"Checks {columns}{against}{grouped}. {method.summary}"
     elif not method.is_fitted:
         test = f"Flags a row when {subject} outside the allowed range ({_fixed_range(rule)})."
     elif method.method == "percentile":

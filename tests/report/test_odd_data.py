@@ -33,10 +33,12 @@ RULES = [
     {"method": "bagplot", "columns": ["a", "b"], "by": "g"},
     {"method": "kmeans", "columns": ["a", "b"]},
     {"method": "lof", "columns": ["a"]},
+    {"method": "series", "columns": ["a"], "order": "b", "by": "g"},
+    {"method": "category", "columns": ["g"]},
 ]
 
 
-def draw_odd_case(seed, charts=3):
+def draw_odd_case(seed, folder, charts=3):
     random = np.random.default_rng(seed)
     rows, rule = random.choice([1, 3, 40, 300]), RULES[seed % len(RULES)]
     names = [name for name in COLUMNS if "transform" not in rule or name not in ("centuries", "instants")]
@@ -49,9 +51,12 @@ def draw_odd_case(seed, charts=3):
         svg = result.plot("r", kind).to_svg()
         assert svg_texts(svg)
         assert not re.search(r'<path d="[^"]*(nan|inf)', svg)
+    assert "could not be drawn" not in (result.write(folder / "run") / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("seed", range(28))
-def test_odd_columns_draw(seed):
-    draw_odd_case(seed)
+@pytest.mark.parametrize("seed", range(27))
+def test_odd_columns_draw(seed, tmp_path):
+    draw_odd_case(seed, tmp_path)

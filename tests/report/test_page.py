@@ -162,7 +162,7 @@ def test_relations_and_categories_are_described_and_charted(tmp_path):
     page = (result.write(tmp_path / "run") / "report.html").read_text(encoding="utf-8")
     assert sorted(table_rows(page)) == [5, 9] and kinds_in(page) == [(0, "time"), (1, "heatmap")]
     for name, rule in checks.rules.items():
-        assert rule.method.summary[1:] in visible_text(page)
+        assert rule.method.summary in visible_text(page)
         for kind in (kind for kind in KINDS if not why_impossible(kind, rule)):
             assert result.plot(name, kind).title
     with pytest.raises(oc.ConfigError, match="category judges words"):
