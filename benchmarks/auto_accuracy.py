@@ -1,6 +1,6 @@
 """How well `auto` finds planted errors, and how often it flags good values.
 
-Usage: python -m benchmarks.auto_accuracy FOLDER, where FOLDER holds `columns/` and `tables/`.
+Usage: python -m benchmarks.auto_accuracy FOLDER, where FOLDER holds Parquet files in `columns/`.
 """
 
 import sys
@@ -14,19 +14,18 @@ import polars as pl
 import outlier_checks as oc
 from benchmarks.rdatasets_columns import halves
 
-METHODS = ("auto", "percentile", "mad", "iqr")
+METHODS = ("auto", "percentile", "iqr")
 MISTAKES = np.array([(10, 0), (100, 0), (1000, 0), (0.01, 0), (-1, 0), (0, -999)])  # factor and offset
-SHUFFLES = 3
+SHUFFLES = 2
+DIRTY_SHARES, PLACEHOLDERS = (0.03, 0.1, 0.25), (-999, -7999, -9900)
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
     "exponential": lambda rng, size: rng.exponential(size=size),
-    "lognormal, σ 0.5": lambda rng, size: rng.lognormal(0, 0.5, size),
-    "lognormal, σ 1": lambda rng, size: rng.lognormal(0, 1, size),
-    "lognormal, σ 2": lambda rng, size: rng.lognormal(0, 2, size),
+    "lognormal": lambda rng, size: rng.lognormal(0, 1, size),
+    "Student's t, 3": lambda rng, size: rng.standard_t(3, size),
 }
-SIZES = (5, 10, 20, 30, 100, 300, 1_000, 10_000, 100_000)
+SIZES = (10, 30, 100, 1_000, 10_000, 200_000)
 CLEAN_ROWS = 2_000_000
-FLIGHT_MEASUREMENTS = ("dep_delay", "arr_delay", "air_time", "distance")
 
 
 def flagged(rule: dict, batch: pl.DataFrame, history: pl.DataFrame | None = None) -> np.ndarray:
@@ -44,13 +43,30 @@ def spoil(values: np.ndarray, share: float, rng: np.random.Generator) -> tuple[p
     return pl.DataFrame({"x": spoilt}), np.bincount(rows, minlength=len(values)) > 0
 
 
-def trial(method: str, column: pl.Series, shuffle: int, frozen: bool) -> tuple[float, float, float]:
-    """F1, recall and the share of good values flagged."""
+def f1(flags: np.ndarray, wrong: np.ndarray) -> float:
+    return 2 * flags[wrong].sum() / max(flags.sum() + wrong.sum(), 1)
+
+
+def shuffled(column: pl.Series, shuffle: int) -> tuple[np.ndarray, np.random.Generator]:
     rng = np.random.default_rng([shuffle, zlib.crc32(column.name.encode())])
-    early, late = np.array_split(rng.permutation(column.drop_nulls().drop_nans().to_numpy()), 2)
-    batch, wrong = spoil(late, 0.01 if frozen else 0.02, rng)
-    flags = flagged({"method": method}, batch, spoil(early, 0.003, rng)[0] if frozen else None)
-    return 2 * flags[wrong].sum() / (flags.sum() + wrong.sum()), flags[wrong].mean(), flags[~wrong].mean()
+    return rng.permutation(column.drop_nulls().drop_nans().to_numpy()), rng
+
+
+def rare_errors(method: str, column: pl.Series, shuffle: int) -> tuple[float, float]:
+    """F1 and the share of good values flagged, under a baseline."""
+    values, rng = shuffled(column, shuffle)
+    early, late = np.array_split(values, 2)
+    batch, wrong = spoil(late, 0.01, rng)
+    flags = flagged({"method": method}, batch, spoil(early, 0.003, rng)[0])
+    return f1(flags, wrong), flags[~wrong].mean()
+
+
+def common_errors(method: str, column: pl.Series, share: float, placeholder: float) -> list[float]:
+    """F1 with no baseline, where a share of the values is a placeholder, and where it is times 100."""
+    values, rng = shuffled(column, 0)
+    wrong = (rng.random(len(values)) < share) & (values != 0)
+    batches = (pl.DataFrame({"x": np.where(wrong, each, values)}) for each in (placeholder, values * 100))
+    return [f1(flagged({"method": method}, batch), wrong) for batch in batches]
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -60,31 +76,25 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
 
 
 def planted_errors(folder: Path) -> None:
-    def row(name: str, columns: list[pl.Series], method: str, frozen: bool = True) -> list[str]:
-        trials = [[trial(method, each, shuffle, frozen) for shuffle in range(SHUFFLES)] for each in columns]
-        f1, recall, alarms = np.mean(trials, axis=1).T
-        label = f"{len(columns)} {name}, `{method}`{'' if frozen else ', self-fitted'}"
-        return [
-            label,
-            f"{f1.mean():.3f}",
-            f"{recall.mean():.3f}",
-            f"{alarms.mean():.3%}",
-            f"{alarms.max():.2%}",
-        ]
+    def row(name: str, columns: list[pl.Series], method: str) -> list[str]:
+        rare = [rare_errors(method, each, shuffle) for each in columns for shuffle in range(SHUFFLES)]
+        cases = list(zip(DIRTY_SHARES, PLACEHOLDERS, strict=True))
+        common = [common_errors(method, each, *case) for each in columns for case in cases]
+        (score, alarms), scores = np.mean(rare, axis=0), np.mean(common, axis=0)
+        label = f"{len(columns)} {name}, `{method}`"
+        return [label, f"{score:.2f}", f"{alarms:.2%}", *(f"{each:.2f}" for each in scores)]
 
     reference = [
         column for path in sorted(folder.glob("columns/*.parquet")) for column in pl.read_parquet(path)
     ]
-    tuning, held_out = halves()
+    _, held_out = halves()
     cases = [
         ("reference", reference, "auto"),
-        ("tuning", tuning, "auto"),
         *(("held-out", held_out, method) for method in METHODS),
-        ("held-out", held_out, "auto", False),
     ]
     show(
         "Planted errors",
-        ["Columns", "F1", "Recall", "False alarms", "Worst column"],
+        ["Columns", "F1, rare errors", "False alarms", "F1, placeholders", "F1, times 100"],
         (row(*each) for each in cases),
     )
 
@@ -97,36 +107,14 @@ def clean_samples() -> None:
             pl.DataFrame({"sample": sample, "x": SHAPES[shape](rng, len(sample))}) for _ in "ab"
         )
         rule = {"by": "sample", "min_rows": size}
-        return f"{100 * flagged(rule, batch, history).mean():.3f} / {100 * flagged(rule, batch).mean():.3f}"
+        return f"{1e6 * flagged(rule, batch, history).mean():,.0f}"
 
     rows = ([f"{size:,}", *(cell(shape, size) for shape in SHAPES)] for size in SIZES)
-    show("Clean samples: % flagged, frozen / self-fitted", ["Rows", *SHAPES], rows)
-
-
-def real_tables(folder: Path) -> None:
-    flights, weather, diamonds = (
-        pl.read_parquet(folder / "tables" / f"{name}.parquet") for name in ("flights", "weather", "diamonds")
-    )
-    early, late = flights.filter(pl.col("month") <= 6), flights.filter(pl.col("month") > 6)
-    route = {"column": "air_time", "by": ["origin", "dest"]}
-    doubled = late.drop_nulls("air_time").with_columns(pl.col("air_time") * 2)
-    flags = flagged({"columns": list(FLIGHT_MEASUREMENTS)}, late, early) | flagged(route, late, early)
-    nights = late.with_columns(flag=flags).group_by("month", "day").agg(pl.col("flag").mean())["flag"]
-    rows = [
-        ["Doubled air times caught, by route", f"{flagged(route, doubled, early).mean():.1%}"],
-        ["Later flights flagged", f"{flags.mean():.2%}"],
-        ["Nights that fail a 2% gate", f"{(nights > 0.02).sum()} of {len(nights)}"],
-    ]
-    for table, columns in (weather, ("wind_speed", "precip", "visib")), (diamonds, "xyz"):
-        for column in columns:
-            count = flagged({"column": column}, table).sum()
-            rows.append([f"`{column}` flagged, self-fitted", f"{count} of {table[column].count():,}"])
-    show("Real tables", ["NumericColumn", "Result"], rows)
+    show("Clean values flagged in a million, under a baseline", ["Rows", *SHAPES], rows)
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    real_tables(Path(sys.argv[1]))
     clean_samples()
     planted_errors(Path(sys.argv[1]))

@@ -3,8 +3,12 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 import outlier_checks as oc
+from outlier_checks.engine.evaluate.fences.messages import bound_arithmetic
+from outlier_checks.engine.prepare.units import Unit
+from outlier_checks.methods.fences.bulk_errors import placeholders
 from tests.support import shared_path
 
 SHAPES = {
@@ -36,6 +40,12 @@ def bounds(history, **rule):
     return findings([1e300], history, **rule).select("lower", "upper").row(0)
 
 
+def arithmetic(history):
+    checks = oc.load({"rules": {"x": "auto"}})
+    fit = checks.fit(frame(history)).fits["x"].columns["x"]
+    return bound_arithmetic(checks.rules["x"], fit, Unit(), None)
+
+
 def table(name):
     return pl.read_parquet(shared_path(f"tables/{name}.parquet"))
 
@@ -44,21 +54,25 @@ def test_bounds_and_reasons_match_a_calculation_by_hand():
     # With no gap the tails end at the extremes. The margin is (0.12 + 160 / 1,000) × (499.5 + 499.5 / 20).
     found = findings([0, 5000], np.arange(1001, 2001))
     assert found.select("lower", "upper").row(0) == pytest.approx((1001 - 146.853, 2000 + 146.853))
-    assert "(low end 1,001 - margin 146.853; 1,000 baseline rows)" in found["reason"][0]
-    assert "(high end 2,000 + margin 146.853; 1,000 baseline rows)" in found["reason"][1]
+    assert "below 855, the limit for this column, where values usually go down to 1,001" in found["reason"][0]
+    assert "above 2,146, the limit for this column, where values usually reach 2,000" in found["reason"][1]
+    assert arithmetic(np.arange(1001, 2001)) == (
+        "low end 1,001 - margin 146.853",
+        "high end 2,000 + margin 146.853",
+    )
 
 
 def test_a_positive_column_keeps_a_positive_lower_bound():
     found = findings([0, -4, 6], np.arange(13, 1013))
     assert found["row"].to_list() == [0, 1]
     assert found["lower"][0] == pytest.approx(5)
-    assert "low end 13 ÷ 2.6" in found["reason"][0]
+    assert arithmetic(np.arange(13, 1013))[0] == "low end 13 ÷ 2.6"
 
 
 def test_counts_may_be_zero_but_not_negative(rng):
     found = findings([0, -1, 3], rng.poisson(2, 1000))
     assert found["row"].to_list() == [1]
-    assert "never negative" in found["reason"][0]
+    assert found["lower"][0] == 0
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -185,3 +199,119 @@ def test_flights_pass_their_nightly_gate_and_doubled_air_times_do_not():
     marked = late.with_columns(flag=pl.int_range(pl.len()).is_in(rows))
     nights = marked.group_by("month", "day").agg(pl.col("flag").mean())
     assert (nights["flag"] > 0.02).sum() <= 3
+
+
+@pytest.mark.parametrize("share", [0.03, 0.25, 0.6, 0.9])
+@pytest.mark.parametrize("code", [-7999, -9900, -1, 999, 32767])
+def test_a_far_repeated_value_is_flagged_whatever_its_share(code, share, rng):
+    values = rng.normal(15, 2, 1000).round(1)
+    values[: (count := int(share * 1000))] = code
+    assert flagged(values) == list(range(count))
+    assert flagged([15, code, 40], values) == [1, 2]
+    assert placeholders(np.append(values, np.nan)) == [code]
+
+
+def test_several_placeholders_are_flagged_at_both_ends(rng):
+    values = rng.normal(0, 5, 2000)
+    values[:600] = np.repeat([-9999, -999, 9999], 200)
+    assert flagged(values) == list(range(600))
+    assert placeholders(values) == [-9999, -999, 9999]
+
+
+def test_a_placeholder_is_flagged_among_few_distinct_values(rng):
+    rain = np.where(rng.random(1000) < 0.97, 0, 0.2)
+    rain[:700] = -7999
+    assert flagged(rain) == list(range(700))
+
+
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.3])
+@pytest.mark.parametrize("factor", [10, 100, 1000, 1e6, 0.01])
+def test_values_in_another_unit_are_flagged_and_not_learnt(factor, share, rng):
+    values = rng.normal(50, 5, 1000).round(2)
+    values[: (count := int(share * 1000))] *= factor
+    assert flagged(values) == list(range(count))
+    assert flagged([50, 50 * factor], values) == [1]
+
+
+def either(rng, share, rare, common):
+    return np.where(rng.random(5000) < share, rare, common)
+
+
+REAL_SHAPES = {
+    "no purchase": lambda rng: either(rng, 0.3, 0, rng.normal(50, 5, 5000)),
+    "a price cap": lambda rng: rng.lognormal(3, 0.5, 5000).clip(max=35),
+    "a price list": lambda rng: rng.choice([1.99, 2.49, 2.99, 49.99], 5000),
+    "pack sizes": lambda rng: either(rng, 0.2, 10, 1),
+    "a fee or none": lambda rng: either(rng, 0.1, 5000, 0),
+    "returns": lambda rng: either(rng, 0.05, -1, 1 + rng.poisson(1, 5000)),
+    "two clusters": lambda rng: either(rng, 0.2, rng.normal(400, 30, 5000), rng.normal(10, 1, 5000)),
+    "two shapes": lambda rng: either(rng, 0.2, rng.normal(1000, 250, 5000), rng.normal(10, 0.3, 5000)),
+    "six decades": lambda rng: 10 ** rng.uniform(0, 6, 5000),
+}
+
+
+@pytest.mark.parametrize("shape", REAL_SHAPES)
+def test_real_repeated_values_and_clusters_are_no_errors(shape, rng):
+    values = REAL_SHAPES[shape](rng).astype(float)
+    assert len(flagged(values)) <= 5
+    assert placeholders(values) == []
+
+
+@pytest.mark.parametrize("by", [["origin"], ["origin", "month"], ["origin", "month", "day"]])
+def test_long_delays_are_no_copy_of_short_ones(by):
+    flights = table("flights").filter(pl.col("month") <= 5)
+    assert len(flagged(flights, column="dep_delay", by=by)) < 0.002 * len(flights)
+
+
+def test_only_the_dirty_group_or_window_is_cleaned(rng):
+    values = rng.normal(50, 5, 3000)
+    values[1000:2000:5] = -999
+    table = pl.DataFrame({"t": range(3000), "g": np.arange(3000) // 1000, "x": values})
+    assert flagged(table, by="g") == list(range(1000, 2000, 5))
+    assert flagged(table, window={"order": "t", "size": 101}) == list(range(1000, 2000, 5))
+
+
+@pytest.mark.parametrize("size", [30, 200, 1000, 5000])
+@pytest.mark.parametrize("spikes", [[9999], [9999, 9999], [9999, 700]])
+@pytest.mark.parametrize("level", [0, 20])
+def test_spikes_in_a_flat_column_are_flagged(size, spikes, level):
+    assert flagged([*spikes, *[level] * size]) == list(range(len(spikes)))
+
+
+def test_a_tiny_sample_shows_only_a_gross_error():
+    assert flagged([50, 51, 49, 5e9]) == [3]
+    assert flagged([50, 51, 5e9]) == [2]
+    assert flagged([1, 2, 2, 3]) == []
+
+
+@pytest.mark.parametrize("shape", [stats.norm(100, 10), stats.lognorm(1), stats.expon(), stats.t(3)])
+def test_false_alarms_fall_as_the_history_grows(shape, rng):
+    def chance(size):
+        lower, upper = bounds(shape.rvs(size, random_state=rng))
+        return shape.cdf(lower) + shape.sf(upper)
+
+    assert chance(200_000) < min(20e-6, np.mean([chance(2000) for _ in range(10)]))
+
+
+def test_a_reason_gives_the_limit_in_the_precision_of_the_column():
+    history = pl.DataFrame({"aisle": "BERRIES", "x": np.arange(250, 350).repeat(10) / 100})
+    batch = pl.DataFrame({"aisle": ["BERRIES", "NUTS"], "x": [4.99, 2.01]})
+    first, second = (
+        reason.split("); likely")[0] for reason in findings(batch, history, by="aisle")["reason"]
+    )
+    assert (
+        first == "x 4.99 is above 3.63, the limit for BERRIES, where values usually reach 3.49 "
+        "(1,000 baseline rows)"
+    )
+    assert second.startswith(
+        "x 2.01 is below 2.36, the limit for all rows, where values usually go down to 2.5 ("
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "iqr", "knn"])
+def test_a_new_group_is_told_from_a_small_one(method, rng):
+    history = pl.DataFrame({"g": ["large"] * 200 + ["small"], "x": rng.normal(size=201)})
+    batch = pl.DataFrame({"g": ["small", "new"], "x": 500.0})
+    small, new = findings(batch, history, by="g", method=method)["reason"]
+    assert "its own group has too few" in small
+    assert "its own group was never seen" in new

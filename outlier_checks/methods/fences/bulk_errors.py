@@ -23,7 +23,8 @@ _FAR_ACROSS_ZERO = 4  # in steps between the other values; from -99 down no dist
 
 _WIDEST_COPY = 0.4  # the interquartile range of the logarithms, over the distance to the copy
 _MOST_IN_VALLEY = 0.4  # values around the cut, over those of the copy
-_FEWEST_FOR_A_COPY = 15
+_FEWEST_FOR_A_COPY = 30
+_FEWEST_FOR_A_CLOSE_ERROR = 60  # for a placeholder such as -1, or a factor of only ten
 
 
 class _Grid:
@@ -63,14 +64,18 @@ def _grid_of(samples: Samples) -> _Grid:
     return _Grid(np.where(steps < points, samples.ordered(ranks), np.nan).T)
 
 
-def may_hold_errors(probes: Floats) -> Mask:
-    """A quick test that spares most samples the search. `probes` are a few order statistics, rising.
+def may_hold_errors(probes: Floats, ranks: Ints) -> Mask:
+    """A quick test that spares most samples the search.
 
-    A placeholder shows as a tie at one end, and a wrong unit as a jump in magnitude.
+    `probes` are the values at nine `ranks`: about 0.2%, 1%, 2.5% and 10% from each end, and the median.
+    A placeholder shows as a tie that is negative or beside a long step, a wrong unit as a jump in magnitude.
     """
-    ends = np.array([probes[:4], probes[:-5:-1]])
-    has_tie = (ends[:, 1:] == ends[:, :-1]).any(axis=(0, 1))
+    steps = np.diff(probes, axis=0)
+    has_tie = ((steps == 0) & (np.diff(ranks, axis=0) > 0)).any(axis=0)
+    has_tie &= (probes[2] < 0) | (3 * steps.max(axis=0) > probes[-1] - probes[0])
     sizes = np.abs(probes[2:-2])
+    sizes[2] = np.maximum(sizes[2], np.minimum(-probes[3], probes[5]) / 2)  # a median near 0 is no jump
+    sizes = np.where(sizes == 0, sizes[2], sizes)  # nor are a few zeros
     return has_tie | (np.maximum(sizes[1:], sizes[:-1]) > 4 * np.minimum(sizes[1:], sizes[:-1])).any(axis=0)
 
 
@@ -98,7 +103,7 @@ def _placeholder_limits(grid: _Grid) -> tuple[Floats, Floats]:
     """Placeholders at one end stretch the spread by which the other end is judged, so look twice."""
     lower, upper = np.full(len(grid.counts), -np.inf), np.full(len(grid.counts), np.inf)
     for _ in range(2):
-        above, below = _high_placeholders(grid, 1), -_high_placeholders(_Grid(-grid.values), -1)
+        above, below = _high_placeholders(grid, False), -_high_placeholders(_Grid(-grid.values), True)
         # Of two groups of values that are far apart, only one can be the placeholders.
         is_possible = below < above
         lower, upper = (
@@ -111,42 +116,46 @@ def _placeholder_limits(grid: _Grid) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def _high_placeholders(grid: _Grid, sign: int) -> Floats:
-    """A limit just below the placeholders at the top of each sample. `sign` is -1 for a mirrored grid."""
+def _high_placeholders(grid: _Grid, is_mirrored: bool) -> Floats:
+    """A limit just below the placeholders at the top of each sample. Tries its highest repeated values."""
     limit, stop = np.full(len(grid.counts), np.inf), grid.counts - grid.counts // 100
     for _ in range(_MOST_PLACEHOLDERS):
         value = grid.at(stop - 1)
         rest = grid.count_below(value)
-        errors = grid.counts - rest
-        low, edge = grid.quantile(0.04, 0, rest), grid.quantile(0.96, 0, rest)
-        gap, size = value - edge, np.maximum(np.abs(low), np.abs(edge))
-        is_minority, is_varied = errors < rest, grid.distinct(0, rest) >= _FEWEST_DISTINCT
-
-        # Placeholders at the other end may stretch the spread, so the nearer half of the values limits it.
-        half = edge - grid.quantile(0.5, 0, rest)
-        spread = np.where(half > 0, np.minimum(edge - low, 3 * half), edge - low)
-        is_far = np.where(
-            value > 0,
-            (gap > _FAR * spread) & (gap > np.abs(edge)),
-            (gap > _FAR_TOWARD_ZERO * (edge - low)) & (gap > -value) & is_minority,
-        )
-        # A negative value among others that are not, unless they run on to it as 2, 1, 0, -1 do.
-        nearest, quartile = grid.at(rest - 1), 3 * rest // 4
-        is_across_zero = (
-            (sign < 0) & (value > 2 * np.maximum(nearest, 0)) & (grid.quantile(0.985, 0, rest) <= 0)
-        )
-        step = (nearest - grid.at(quartile)) / (grid.distinct(quartile, rest) - 1)
-        is_far |= is_across_zero & ((value - nearest > _FAR_ACROSS_ZERO * step) | (value >= 99))
-        is_far_from_codes = (gap > _FAR_FROM_CODES * size) & (size > 0) & is_minority
-        is_far_from_codes |= is_across_zero & (value >= 999)
-
-        is_repeated = (errors >= _FEWEST_ERRORS) & (grid.at(rest + 1) == value) & (rest >= _FEWEST_DISTINCT)
-        is_found = is_repeated & np.where(is_varied, is_far, is_far_from_codes)
+        is_repeated = (grid.counts - rest >= _FEWEST_ERRORS) & (grid.at(rest + 1) == value)
+        is_found = is_repeated & (rest >= _FEWEST_DISTINCT) & _is_far(grid, value, rest, is_mirrored)
+        nearest = grid.at(rest - 1)
         limit = np.where(is_found, value - (value - nearest) / 100, limit)
-        stop = np.where(grid.at(rest - 1) == grid.at(rest - 2), rest, 0)
+        stop = np.where(nearest == grid.at(rest - 2), rest, 0)
         if not stop.any():
             break
     return limit
+
+
+def _is_far(grid: _Grid, value: Floats, rest: Ints, is_mirrored: bool) -> Mask:
+    """Whether a value is too far above the `rest` points below it to be one of their kind."""
+    low, middle, high = (grid.quantile(share, 0, rest) for share in (0.04, 0.5, 0.96))
+    gap, is_minority = value - high, 2 * rest > grid.counts
+
+    # Placeholders at the other end may stretch the spread, so the upper half of the rest limits it.
+    spread = np.where(high > middle, np.minimum(high - low, 3 * (high - middle)), high - low)
+    is_far = np.where(
+        value > 0,
+        gap > np.maximum(_FAR * spread, np.abs(high)),
+        (gap > np.maximum(_FAR_TOWARD_ZERO * (high - low), -value)) & is_minority,
+    )
+
+    # A negative whole number among others that are not, unless they run on to it as 2, 1, 0, -1 do.
+    nearest, quartile = grid.at(rest - 1), 3 * rest // 4
+    is_negative = is_mirrored & (value > 2 * np.maximum(nearest, 0)) & (grid.quantile(0.985, 0, rest) <= 0)
+    step = (nearest - grid.at(quartile)) / (grid.distinct(quartile, rest) - 1)
+    stands_apart = (value - nearest > _FAR_ACROSS_ZERO * step) & (grid.counts >= _FEWEST_FOR_A_CLOSE_ERROR)
+    is_far |= is_negative & ((stands_apart & (value == np.rint(value))) | (value >= 99))
+
+    size = np.maximum(np.abs(low), np.abs(high))
+    is_far_from_codes = (gap > _FAR_FROM_CODES * size) & (size > 0) & is_minority
+    is_far_from_codes |= is_negative & (value >= 999)
+    return np.where(grid.distinct(0, rest) >= _FEWEST_DISTINCT, is_far, is_far_from_codes)
 
 
 def _wrong_unit_limits(grid: _Grid, rows_per_point: Floats) -> tuple[Floats, Floats]:
@@ -156,11 +165,23 @@ def _wrong_unit_limits(grid: _Grid, rows_per_point: Floats) -> tuple[Floats, Flo
     largest, smallest = np.full(len(middle), np.inf), np.zeros(len(middle))
     for decades in (1.5, 1, 0.5):
         for cut, limit in ((middle + decades, largest), (middle - decades, smallest)):
-            np.copyto(limit, 10**cut, where=_splits_copies(logs, cut, rows_per_point))
+            np.copyto(
+                limit,
+                10**cut,
+                where=_splits_copies(logs, cut, rows_per_point) & _has_same_signs(grid, 10**cut, logs.counts),
+            )
     # Values that are too small lie at an end only in a column that keeps to one side of zero.
     is_positive = (grid.quantile(0.01, 0, grid.counts) > 0) & (smallest > 0)
     is_negative = (grid.quantile(0.99, 0, grid.counts) < 0) & (smallest > 0)
     return np.where(is_positive, smallest, -largest), np.where(is_negative, -smallest, largest)
+
+
+def _has_same_signs(grid: _Grid, cut: Floats, not_zero: Ints) -> Mask:
+    """Whether the values larger in magnitude than `cut` are about as often negative as the smaller ones."""
+    negative, large_negative = grid.count_below(np.zeros(len(cut))), grid.count_below(-cut)
+    large = large_negative + grid.counts - grid.count_below(cut)
+    difference = large_negative / large - (negative - large_negative) / (not_zero - large)
+    return np.abs(difference) <= 0.1 + 0.8 / np.sqrt(np.minimum(large, not_zero - large))
 
 
 def _splits_copies(logs: _Grid, cut: Floats, rows_per_point: Floats) -> Mask:
@@ -178,11 +199,14 @@ def _splits_copies(logs: _Grid, cut: Floats, rows_per_point: Floats) -> Mask:
     spread = np.where(is_enlarged, small[2] - small[0], large[2] - large[0])
     noise = spread * (0.15 + 1.5 / fewer + 2 / np.sqrt(fewer * rows_per_point)) + 1e-9
     is_alike = np.abs(large - small - power).mean(axis=0) <= np.minimum(noise, power / 8)
-    # Pack sizes such as 1 and 10 are no error.
-    is_varied = (logs.distinct(0, logs.counts) >= 2 * _FEWEST_DISTINCT) | (power > 1)
     # A long tail is densest at the cut, where a copy leaves a valley.
     reach = np.maximum(spread / 2, power / 8)
-    has_valley = logs.count_below(cut + reach) - logs.count_below(cut - reach) <= fewer * _MOST_IN_VALLEY
+    in_valley = (logs.count_below(cut + reach) - logs.count_below(cut - reach)) / fewer
     # Real columns often trail off toward zero, so a smaller copy must stand further apart.
-    is_apart = (power > 0) & (spread <= power * np.where(is_enlarged, _WIDEST_COPY, _WIDEST_COPY / 2))
-    return is_possible & is_alike & is_varied & has_valley & is_apart
+    is_apart = spread <= power * np.where(is_enlarged & (power > 1), _WIDEST_COPY, _WIDEST_COPY / 2)
+    # Real values are often ten times each other, as pack sizes are, so that factor needs an empty valley.
+    is_tenfold = (
+        (power == 1) & (in_valley <= _MOST_IN_VALLEY / 10) & (logs.counts >= _FEWEST_FOR_A_CLOSE_ERROR)
+    )
+    is_tenfold &= logs.distinct(0, logs.counts) >= 2 * _FEWEST_DISTINCT
+    return is_possible & is_alike & is_apart & (is_tenfold | ((power > 1) & (in_valley <= _MOST_IN_VALLEY)))
