@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from sklearn import datasets
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 import outlier_checks as oc
 from outlier_checks.common.arrays import Floats
@@ -100,6 +100,18 @@ def print_ranking(title: str, sets: dict[str, Labelled]) -> None:
     _print_row(["Mean", *np.mean(rows, axis=0)])
 
 
+def print_verdicts(sets: dict[str, Labelled]) -> None:
+    _print_head("At the default cut-off, means over the labelled sets", "Model", "F1", "False alarms")
+    for method in MODELS:
+        results = []
+        for points, labels in sets.values():
+            table = pl.DataFrame(points, orient="row")
+            flags = np.isin(np.arange(len(table)), _checks(method, table).run(table).findings["row"])
+            results.append([f1_score(labels, flags), flags[labels == 0].mean()])
+        f1, false_alarms = np.mean(results, axis=0)
+        _print_row([method, f1, f"{false_alarms:.2%}"])
+
+
 def _false_alarms(method: str, rows: int, columns: int) -> tuple[float, float]:
     """The share flagged of a clean table against itself, and of new rows against its baseline."""
     random = np.random.default_rng([rows, columns])
@@ -124,7 +136,8 @@ def print_false_alarms() -> None:
 
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        print_ranking("labelled sets", labelled_sets(Path(folder)))
+        print_ranking("labelled sets", sets := labelled_sets(Path(folder)))
+        print_verdicts(sets)
     print_ranking("generated wide sets", wide_sets())
     print_ranking("real wide sets", bundled_sets())
     print_false_alarms()

@@ -2,9 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from outlier_checks.methods.fences import medcouple as medcouple_module
-from outlier_checks.methods.fences.adjusted_boxplot import AdjustedBoxplot
-from outlier_checks.methods.fences.medcouple import medcouple
+from outlier_checks.methods.fences.adjusted_boxplot import AdjustedBoxplot, medcouple
 from outlier_checks.methods.statistics.samples import OneSample
 from tests.references import reference
 
@@ -55,11 +53,10 @@ def test_symmetric_and_extreme_values():
     assert medcouple(np.array([-1.7e308, 0, 1, 2, 1.7e308])) == 0
 
 
-def test_thinning_barely_moves_the_medcouple(monkeypatch):
+def test_thinning_barely_moves_the_medcouple():
     values = np.sort(np.random.default_rng(0).lognormal(size=500_000))
     thinned = medcouple(values)
-    monkeypatch.setattr(medcouple_module, "MOST_DISTINCT", len(values))
-    assert thinned == pytest.approx(medcouple(values), abs=1e-4)
+    assert thinned == pytest.approx(medcouple(values, most_distinct=len(values)), abs=1e-4)
 
 
 def test_a_constant_column_collapses_to_its_value():

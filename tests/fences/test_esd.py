@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from outlier_checks.methods.fences.esd import Esd, critical_values, peel
+from outlier_checks.methods.fences.esd import Esd, critical_values, remove_extremes
 from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, OneSample
 from tests.references import reference
 
@@ -33,7 +33,7 @@ def rosner(values, most, alpha=0.05):
 
 def test_matches_the_nist_handbook():
     entry, points = reference("generalized ESD")
-    steps = peel(np.sort(points[:, 0]), 9)
+    steps = remove_extremes(np.sort(points[:, 0]), 9)
     assert steps.statistics == pytest.approx(entry["statistics"])
     assert critical_values(steps.sizes, 0.05) == pytest.approx(entry["critical_values"])
     assert flagged(points[:, 0], max_outliers=10) == flagged(points[:, 0]) == entry["flagged"]

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from outlier_checks.methods.models.depth import Depths
-from outlier_checks.methods.models.standardize import Footing
+from outlier_checks.methods.models.bagplot import Depths
+from outlier_checks.methods.models.scaling import MedianScale
 from tests.references import reference
 
 
@@ -31,7 +31,7 @@ def lattice(seed):
 @pytest.mark.parametrize("name", ["bagplot, cars", "bagplot, 3000 points"])
 def test_depths_match_mrfdepth(name):
     entry, points = reference(name)
-    assert Depths(Footing.of(points).standardise(points)).of_points.tolist() == entry["depths"]
+    assert Depths(MedianScale.of(points).apply(points)).of_points.tolist() == entry["depths"]
 
 
 @pytest.mark.parametrize("seed", range(40))

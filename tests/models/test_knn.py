@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks.model_accuracy import labelled_sets, wide_sets
 from outlier_checks.methods.models.knn import Knn
@@ -45,10 +45,24 @@ def test_the_stuck_day_of_the_bike_table_is_flagged():
     assert flagged(points) == list(range(8991, 9015))
 
 
-def test_mean_auc_on_the_labelled_sets():
-    scores = [knn_auc(*each) for each in labelled_sets(shared_path("labelled")).values()]
-    assert len(scores) == 15
-    assert np.mean(scores) >= 0.89
+def test_a_separate_group_is_flagged_beside_a_long_tail():
+    points = np.random.default_rng(0).lognormal(0, 0.4, size=(2_000, 6))
+    points[:140] = np.random.default_rng(1).normal(-5, 0.5, size=(140, 6))
+    assert flagged(points)[:140] == list(range(140))
+    assert len(flagged(points)) < 150
+
+
+def test_accuracy_on_the_labelled_sets():
+    results = []
+    for points, labels in labelled_sets(shared_path("labelled")).values():
+        state, scores = Knn().fit_and_score(points)
+        flags = scores > state["cutoff"]
+        results.append([roc_auc_score(labels, scores), f1_score(labels, flags), flags[labels == 0].mean()])
+    auc, f1, false_alarms = np.mean(results, axis=0)
+    assert len(results) == 15
+    assert auc >= 0.89
+    assert f1 >= 0.25
+    assert false_alarms <= 0.01
 
 
 @pytest.mark.parametrize("kind", ["cluster", "nearly constant", "broken relations"])

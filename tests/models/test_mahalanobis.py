@@ -6,8 +6,7 @@ from pydantic import ValidationError
 from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 
-from outlier_checks.methods.models.mahalanobis import Mahalanobis
-from outlier_checks.methods.models.mcd import tightest_half
+from outlier_checks.methods.models.mahalanobis import Mahalanobis, tightest_half
 from tests.references import reference
 
 

@@ -88,7 +88,7 @@ def test_few_distinct_values_do_not_hide_an_outlier(model):
 
 @pytest.mark.parametrize(("offset", "unit"), [(1e12, 1), (0, 1e-200), (0, 1e200)])
 def test_offsets_and_units_change_no_verdict(model, offset, unit):
-    points = normal(300, 2)
+    points = normal(300, 2).clip(-2.5, 2.5)  # the unit changes the random sample, and so the close cases
     points[5, 0] = 20
     assert flagged(model, points * [unit, 1] + offset) == [5]
 

@@ -55,10 +55,8 @@ def _laid_out(value: Any, indent: str) -> str:
     if isinstance(value, pl.DataFrame):
         return _block("[", value.write_ndjson().rstrip("\n").split("\n"), "]", indent)
     if isinstance(value, np.ndarray):
-        rows = value.tolist()
-        values = (
-            _block("[", [_compact(row) for row in rows], "]", indent) if value.ndim > 1 else _compact(rows)
-        )
+        rows = [_compact(row).replace(" ", "") for row in np.atleast_2d(value).tolist()]
+        values = _block("[", rows, "]", indent) if value.ndim > 1 else rows[0]
         return f'{{"dtype": "{value.dtype}", "shape": {list(value.shape)}, "values": {values}}}'
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return _block("[", [_compact(each) for each in value], "]", indent)
@@ -134,10 +132,13 @@ def _column_fit(
     table = None
     if groups is not None:
         statistics = {name: pl.Float64 for name in groups[0] if name not in ("group", "rows")}
-        table = pl.from_dicts(groups, schema={"group": pl.String, "rows": pl.Int64, **statistics}).rechunk()
-        if table["group"].n_unique() < len(table) or table["group"].has_nulls():
+        schema = {"group": pl.String, "rows": pl.Int64, **statistics}
+        columns = {name: [group.get(name) for group in groups] for name in schema}
+        # Only constructors: a Polars query here would start threads, and then forked workers could not run.
+        table = pl.DataFrame([pl.Series(name, columns[name], dtype) for name, dtype in schema.items()])
+        if len(set(columns["group"]) - {None}) < len(groups):
             raise ValueError("a group is repeated or has no name")
-        if not np.isfinite(table.drop("group").to_numpy()).all():
+        if not np.isfinite(np.array(list(columns.values())[1:], float)).all():
             raise ValueError("a statistic is missing or not a number")
     return ColumnFit(kind, int(origin), dict(profile), table)
 

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints
-from outlier_checks.common.value_types import Count, Percent
-from outlier_checks.methods.alpha import Alpha
+from outlier_checks.common.value_types import Alpha, Count, Percent
 from outlier_checks.methods.base import Basis, Bounds, Fence, Formatter
 from outlier_checks.methods.statistics.basic import Statistic
 from outlier_checks.methods.statistics.samples import Samples
@@ -27,7 +26,7 @@ class Steps(NamedTuple):
     statistics: Floats  # Rosner's R: how many deviations its most extreme value is from its mean
 
 
-def peel(ordered: Floats, steps: int) -> Steps:
+def remove_extremes(ordered: Floats, steps: int) -> Steps:
     """Set aside fewer than half of the sorted values."""
     count, middle = len(ordered), len(ordered) // 2
     offsets = (ordered / 2 - ordered[middle] / 2).clip(-_FARTHEST, _FARTHEST) * 2
@@ -79,11 +78,11 @@ class EsdResult(NamedTuple):
     upper: float
 
 
-def _verdict(ordered: Floats, alpha: float, max_outliers: int | None) -> EsdResult:
+def _run_test(ordered: Floats, alpha: float, max_outliers: int | None) -> EsdResult:
     """Bounds at which one more value would be an outlier, moved where they must be to agree with the test."""
     count = len(ordered)
     most = min(max_outliers or max(count // 10, min(3, count // 5), 1), (count - 1) // 2)
-    steps = peel(ordered, most)
+    steps = remove_extremes(ordered, most)
     outliers = 0
     if most:
         # Critical values fall with the size and are slow to compute, so the last one screens the steps.
@@ -110,17 +109,17 @@ def _separating(ordered: Floats, end: int, bound: float) -> float:
 
 @dataclass(frozen=True)
 class _EsdResults(Statistic):
-    """All the figures of `Verdict`, one in each row, for `EsdFigure` to share."""
+    """All fields of `EsdResult`, one in each row, for `EsdStatistic` to share."""
 
     alpha: float
     max_outliers: int | None
 
     def compute(self, samples: Samples) -> Floats:
-        return np.array([_verdict(each, self.alpha, self.max_outliers) for each in samples.each_sorted()]).T
+        return np.array([_run_test(each, self.alpha, self.max_outliers) for each in samples.each_sorted()]).T
 
 
 @dataclass(frozen=True)
-class EsdFigure(Statistic):
+class EsdStatistic(Statistic):
     name: str
     alpha: float
     max_outliers: int | None
@@ -139,7 +138,7 @@ class Esd(Fence):
     refused_settings: ClassVar[tuple[str, ...]] = ("window",)
 
     def statistics(self) -> Mapping[str, Statistic]:
-        return {name: EsdFigure(name, float(self.alpha), self.max_outliers) for name in EsdResult._fields}
+        return {name: EsdStatistic(name, float(self.alpha), self.max_outliers) for name in EsdResult._fields}
 
     def bounds(self, mean: pl.Expr, deviation: pl.Expr, lower: pl.Expr, upper: pl.Expr) -> Bounds:
         return Bounds(lower, upper, mean.clip(lower, upper))

@@ -1,4 +1,4 @@
-"""Which column makes a point odd, and what ordinary rows like it hold there."""
+"""Attributes a flagged row to one column, and estimates the value expected in that column."""
 
 from typing import NamedTuple
 
@@ -7,45 +7,45 @@ import numpy as np
 from outlier_checks.common.arrays import Floats, Ints, blocks
 from outlier_checks.methods.models.neighbours import Neighbours
 
-_SUSPECTS = 4  # columns that get the closer look, for each point
+_CANDIDATES = 4  # columns that are tried for the blame, for each point
 _LINEAR_WEIGHT = 0.2
-_CLOSE_CALL = 0.5  # in squared standard deviations
+_NEAR_TIE = 0.5  # in squared standard deviations
 _FARTHEST = 1e5  # standard deviations; beyond it, differences of squares lose their digits
-_GUIDES = 3  # columns that decide which rows are alike
+_PREDICTORS = 3  # columns that decide which rows are alike
 _LEAST_EXPLAINED = 0.1
 
 
-class Contrast(NamedTuple):
+class Attribution(NamedTuple):
     """One entry for each point."""
 
     column: Ints  # the column that makes the point odd
     given: Ints  # the other column that most sets the expectation; -1 where the value is odd on its own
-    typical: Floats  # the usual value of `column` among ordinary rows that are alike in the others
+    expected: Floats  # the usual value of `column` among ordinary rows that are alike in the others
 
 
-def contrast(reference: Floats, points: Floats) -> Contrast:
-    """Compare each point, on its own, with a few hundred ordinary rows. With none, `typical` is NaN."""
+def attribute(reference: Floats, points: Floats) -> Attribution:
+    """Compare each point, on its own, with a few hundred ordinary rows. With none, `expected` is NaN."""
     column, given = np.zeros(len(points), np.intp), np.full(len(points), -1, np.intp)
     if not len(reference):
-        return Contrast(column, given, np.full(len(points), np.nan))
+        return Attribution(column, given, np.full(len(points), np.nan))
     reference = reference[np.lexsort(reference.T)]
     medians = np.quantile(reference, 0.5, axis=0, method="lower" if len(reference) > 2 else "linear")
     varies = reference.min(axis=0) < reference.max(axis=0)
     varying = np.flatnonzero(varies)
-    typical = medians[column]
+    expected = medians[column]
     if len(varying):
-        column, given, typical = _Ordinary(reference[:, varying], medians[varying]).contrast(
+        column, given, expected = _ReferenceRows(reference[:, varying], medians[varying]).attribute(
             points[:, varying]
         )
         column, given = varying[column], np.where(given < 0, -1, varying[given])
-    # Nothing is odder than a change in a column that never changes.
+    # A change in a constant column takes the blame before any other.
     changed = (points != medians) & ~varies
     rows = changed.any(axis=1)
     column[rows], given[rows] = changed[rows].argmax(axis=1), -1
-    return Contrast(column, given, np.where(given < 0, medians[column], typical))
+    return Attribution(column, given, np.where(given < 0, medians[column], expected))
 
 
-class _Ordinary:
+class _ReferenceRows:
     """The reference rows in standard units, and the linear relations between their columns."""
 
     def __init__(self, reference: Floats, medians: Floats) -> None:
@@ -59,50 +59,52 @@ class _Ordinary:
         ridge = 1e-3 + (width / count) ** 2
         self.precision = np.linalg.inv(self.correlation + ridge * np.eye(width))
 
-    def contrast(self, points: Floats) -> Contrast:
+    def attribute(self, points: Floats) -> Attribution:
         with np.errstate(over="ignore"):
             standard = ((points - self.means) / self.spreads).clip(-1e300, 1e300)
         column = np.zeros(len(points), np.intp)
         if points.shape[1] > 1:
             for block in blocks(len(points), 256):
                 column[block] = self._blame(standard[block])
-        given, typical = np.full(len(points), -1, np.intp), np.zeros(len(points))
+        given, expected = np.full(len(points), -1, np.intp), np.zeros(len(points))
         plausible = standard.clip(self.rows.min(axis=0) - 1, self.rows.max(axis=0) + 1)
         for blamed in np.unique(column):
             rows = np.flatnonzero(column == blamed)
-            given[rows], typical[rows] = self._expect(blamed, plausible[rows])
+            given[rows], expected[rows] = self._expect(blamed, plausible[rows])
         # No ordinary row is like a point whose given value is far out too: name its most extreme value.
         each = np.arange(len(points))
         unlike = (given >= 0) & (plausible[each, given] != standard[each, given])
         column[unlike], given[unlike] = np.abs(standard[unlike]).argmax(axis=1), -1
-        typical = self.means[column] + self.spreads[column] * typical
-        return Contrast(column, given, typical.clip(self.lowest[column], self.highest[column]))
+        expected = self.means[column] + self.spreads[column] * expected
+        return Attribution(column, given, expected.clip(self.lowest[column], self.highest[column]))
 
     def _blame(self, points: Floats) -> Ints:
         """The column without which each point is nearest to an ordinary row.
 
         Leaving a column out of a squared Mahalanobis distance takes off the square of that column's
-        standardised residual, so one table of distances serves every suspect.
+        standardised residual, so one table of distances serves every candidate.
         """
         points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True) / _FARTHEST, 1)
-        pulls, row_pulls = points @ self.precision, self.rows @ self.precision
-        distances = (row_pulls * self.rows).sum(axis=1) - 2 * pulls @ self.rows.T  # less a constant per point
+        gradients, row_gradients = points @ self.precision, self.rows @ self.precision
+        distances = (row_gradients * self.rows).sum(
+            axis=1
+        ) - 2 * gradients @ self.rows.T  # less a constant per point
         units = np.sqrt(np.diag(self.precision))
-        residuals, row_residuals = pulls / units, np.ascontiguousarray((row_pulls / units).T)
-        suspects = np.argsort(-np.abs(residuals), axis=1, kind="stable")[:, :_SUSPECTS]
-        costs = np.empty(suspects.shape)
-        for place, suspect in enumerate(suspects.T):
-            residual = np.take_along_axis(residuals, suspect[:, None], axis=1)
-            gaps = row_residuals[suspect]
+        residuals, row_residuals = gradients / units, np.ascontiguousarray((row_gradients / units).T)
+        candidates = np.argsort(-np.abs(residuals), axis=1, kind="stable")[:, :_CANDIDATES]
+        costs = np.empty(candidates.shape)
+        for place, candidate in enumerate(candidates.T):
+            residual = np.take_along_axis(residuals, candidate[:, None], axis=1)
+            gaps = row_residuals[candidate]
             gaps -= residual
             np.subtract(distances, np.square(gaps, out=gaps), out=gaps)
             costs[:, place] = gaps.min(axis=1) - _LINEAR_WEIGHT * residual[:, 0] ** 2
         # Where either of two values could be the wrong one, read the later column against the earlier.
-        close = costs <= costs.min(axis=1, keepdims=True) + _CLOSE_CALL
-        return np.where(close, suspects, -1).max(axis=1)
+        close = costs <= costs.min(axis=1, keepdims=True) + _NEAR_TIE
+        return np.where(close, candidates, -1).max(axis=1)
 
     def _expect(self, column: int, points: Floats) -> tuple[int, Floats | float]:
-        """The best guide to a column, and its linear prediction put right by the rows most alike."""
+        """The best predictor of a column, and a linear prediction corrected by the most similar rows."""
         count, width = self.rows.shape
         if width == 1 or count < 3:
             return -1, 0.0
@@ -115,11 +117,11 @@ class _Ordinary:
         if max(together, explained.max()) < _LEAST_EXPLAINED + by_chance:
             return -1, 0.0
 
-        guides = np.argsort(-explained, kind="stable")[: min(_GUIDES, width - 1)]
-        weights = explained[guides].clip(1e-6)
+        predictors = np.argsort(-explained, kind="stable")[: min(_PREDICTORS, width - 1)]
+        weights = explained[predictors].clip(1e-6)
         alike = max(3, round(count**0.5 * 0.7))
-        _, nearest = Neighbours(self.rows[:, guides] * weights).of(points[:, guides] * weights, alike)
-        return guides[0], (points * slopes).sum(axis=1) + np.median(errors[nearest], axis=1)
+        _, nearest = Neighbours(self.rows[:, predictors] * weights).of(points[:, predictors] * weights, alike)
+        return predictors[0], (points * slopes).sum(axis=1) + np.median(errors[nearest], axis=1)
 
     def _explained_by_each(self, column: int) -> Floats:
         """The share of a column's variance that each other column explains, by a line or by steps."""

@@ -2,6 +2,9 @@
 
 The trees follow each other, each in pre-order. `columns` holds the column that a node cuts, or -1 for
 a leaf, and `values` holds where it cuts, or the length of the path that ends in the leaf.
+
+Where the `sample` that the trees grow from is smaller than they are, the state holds it in their place, and
+they are grown again for scoring. So a change to `_grow` changes the scores under stored baselines.
 """
 
 from typing import Literal
@@ -18,6 +21,7 @@ from outlier_checks.methods.statistics.sampling import SEED, seeded_sample
 
 _TREES = 100
 _TREE_ROWS = 256  # so that a byte can number the leaves of a tree
+_SAMPLE_DECIMALS = 3  # of a standard deviation
 _LEAF = -1
 _BLOCK_ROWS = 1 << 16
 
@@ -43,21 +47,22 @@ class IsolationForest(Model):
         sample = seeded_sample(points, SAMPLE_ROWS)
         scale = robust_scale(sample)
         scaled = scale.apply(sample)
-        columns, values = _grow(scaled.astype(np.float32))
+        rounded = scaled.round(_SAMPLE_DECIMALS)
+        columns, values = _grow(rounded)
         low = np.quantile(scaled, 0.025, axis=0, method="higher")
         high = np.quantile(scaled, 0.975, axis=0, method="lower")
         state: State = {
             **scale._asdict(),
-            "columns": columns,
-            "values": values,
             "usual_path": float(_usual_path(np.array(min(len(sample), _TREE_ROWS)))),
             "middle": (low + high) / 2,
             "width": np.maximum(high - low, max(4, 60 / len(sample))),  # few rows understate a spread
         }
         # Scores crowd towards 1, so the cut-off is found on the inverse of the path, which has no end.
-        shortness, varying = 1 / _relative_paths(state, sample), varying_columns(sample)
+        trees = {"columns": columns, "values": values}
+        shortness, varying = 1 / _relative_paths(state | trees, sample), varying_columns(sample)
         least = -1 / np.log2(0.55 + 0.25 / varying**0.5)
-        return state | {"cutoff": 2 ** (-1 / tail_cutoff(shortness, varying, reach=3, least=least))}
+        state["cutoff"] = 2 ** (-1 / tail_cutoff(shortness, varying, reach=3, least=least))
+        return state | ({"sample": rounded.ravel()} if rounded.size < 2 * len(values) else trees)
 
     def score(self, state: State, points: Floats) -> Floats:
         return np.exp2(-_relative_paths(state, points))
@@ -69,11 +74,15 @@ class IsolationForest(Model):
 def _relative_paths(state: State, points: Floats) -> Floats:
     """Each row's mean path as a multiple of the usual one."""
     scale = ColumnScale.of(state)
+    if "sample" in state:
+        columns, values = _grow(state["sample"].reshape(-1, len(scale.centre)))
+    else:
+        columns, values = state["columns"], state["values"]
     paths = np.empty(len(points))
     for rows in blocks(len(points), _BLOCK_ROWS):
         scaled = scale.apply(points[rows]).T.copy()
-        paths[rows] = _mean_paths(state["columns"], state["values"], scaled.astype(np.float32))
-        # A tree cannot tell a row at the edge of its sample from one a mile beyond it.
+        paths[rows] = _mean_paths(columns, values, scaled.astype(np.float32))
+        # A tree cannot tell a row at the edge of its sample from one far beyond it.
         widths = (np.abs(scaled - state["middle"][:, None]) / state["width"][:, None]).max(axis=0)
         paths[rows] /= np.maximum(widths - 0.5, 1)
     return paths / state["usual_path"]
@@ -85,9 +94,10 @@ def _usual_path(rows: Ints) -> Floats:
     return np.where(rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows - 1)
 
 
-def _grow(sample: _Singles) -> tuple[Ints, Floats]:
+def _grow(scaled: Floats) -> tuple[Ints, Floats]:
     """Grow all trees at once, a level at a time."""
-    random = np.random.default_rng(SEED)
+    sample = scaled.astype(np.float32)
+    random = np.random.RandomState(SEED)  # the generator whose numbers NumPy keeps the same in every version
     size = min(len(sample), _TREE_ROWS)
     height = (size - 1).bit_length()
     rows = np.concatenate([random.choice(len(sample), size, replace=False) for _ in range(_TREES)])
@@ -101,7 +111,7 @@ def _grow(sample: _Singles) -> tuple[Ints, Floats]:
         sizes = np.diff(starts, append=len(rows))
         points = sample[rows]
         lows, highs = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-        columns = ((highs > lows) * (1 + random.random(lows.shape))).argmax(axis=1)
+        columns = ((highs > lows) * (1 + random.random_sample(lows.shape))).argmax(axis=1)
         low, high = (ends[np.arange(len(starts)), columns] for ends in (lows, highs))
         cuts = np.minimum(random.uniform(low, high).astype(np.float32), np.nextafter(high, low))
         is_cut = (high > low) & (depth < height)

@@ -1,5 +1,6 @@
-"""Distance to the nearest k-means centre that holds a fair share of the rows."""
+"""Scores a row by its distance to the nearest k-means centre. Centres with few rows are ignored."""
 
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field
 from outlier_checks.common.arrays import Floats, Ints, blocks
 from outlier_checks.common.value_types import Count
 from outlier_checks.methods.base import State
+from outlier_checks.methods.models.cutoffs import tail_cutoff
 from outlier_checks.methods.models.neighbours import squared_distances
 from outlier_checks.methods.models.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
 from outlier_checks.methods.statistics.sampling import SEED, seeded_sample
@@ -35,8 +37,8 @@ class KMeans(DistanceModel):
         sample = seeded_sample(points, max(SAMPLE_ROWS, _ROWS_PER_CLUSTER * clusters))
         scale = self.column_scale(sample)
         scaled = scale.apply(sample)
-        state: State = {**scale._asdict(), "centres": _fair_centres(scaled, clusters)}
-        state = self.with_cutoff(state, sample, reach=3.5)
+        state: State = {**scale._asdict(), "centres": _large_centres(scaled, clusters)}
+        state = self.with_cutoff(state, sample, partial(tail_cutoff, reach=3.5))
         # A centre leans towards the rows that it was fitted on, so new rows lie a little further out.
         return state | {"cutoff": state["cutoff"] * (1 + 2 * clusters / len(sample))}
 
@@ -48,17 +50,17 @@ class KMeans(DistanceModel):
         return np.sqrt(squares)
 
 
-def _fair_centres(points: Floats, clusters: int) -> Floats:
+def _large_centres(points: Floats, clusters: int) -> Floats:
     """Cluster again without the rows of centres that hold too few, so that those centres are not wasted."""
-    fair_rows = max(2, len(points) * min(0.05, 1 / (3 * clusters)))
+    fewest_rows = max(2, len(points) * min(0.05, 1 / (3 * clusters)))
     for _ in range(_MOST_FITS):
         centres, labels = _cluster(points, clusters)
         sizes = np.bincount(labels, minlength=len(centres))
-        fair = sizes >= min(fair_rows, sizes.max())
-        if fair[labels].all():
+        is_large = sizes >= min(fewest_rows, sizes.max())
+        if is_large[labels].all():
             break
-        points = points[fair[labels]]
-    return centres[fair]
+        points = points[is_large[labels]]
+    return centres[is_large]
 
 
 def _cluster(points: Floats, clusters: int) -> tuple[Floats, Ints]:

@@ -1,25 +1,36 @@
-"""Mean distance to the nearest ordinary rows."""
+"""Scores a row by its mean distance to the nearest reference rows, from which likely outliers are removed."""
 
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from outlier_checks.common.arrays import Floats, blocks
+from outlier_checks.common.arrays import Floats, Mask, blocks
 from outlier_checks.methods.base import State
+from outlier_checks.methods.models.cutoffs import gap_cutoff
 from outlier_checks.methods.models.neighbours import NeighbourCount, Neighbours
 from outlier_checks.methods.models.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
-from outlier_checks.methods.models.trimming import ordinary_rows
 from outlier_checks.methods.statistics.sampling import Copies, seeded_sample
 
 _NEIGHBORS = 10
 _CANDIDATE_ROWS, _CUTOFF_ROWS = 2_000, 4_000
 _FEWEST_SCALING_ROWS = 30  # fewer trimmed rows give too unsteady a spread
-# Scaled values grow ever more slowly beyond about 3, so that one long tail does not drown other columns.
+# Scaled values grow ever more slowly beyond about 3, so that one long tail does not outweigh the others.
 _SOFTENING, _KEPT = 3.0, 0.2
 _RIDGE_WIDTH, _LEAST_RIDGE = 12, 0.02
 _FLAT = 1e-9  # a scaled column with no more range than this is related to no other
 _WIDE = 64  # wider tables keep fewer rows, and the ridge leaves next to nothing to whiten in them
+
+_REMOTE_SHARE = 0.12
+_RARE_SHARE, _RARE_FULL_WIDTH = 0.1, 32  # few columns say little about rarity, so fewer rows go
+_BINS, _BIN_FLOOR = 10, 0.3
+_SMALL_CLUSTER_SHARE, _SMALL_CLUSTER_DEVIATIONS = 0.1, 2.7  # in median absolute deviations
+_SMALL_CLUSTER_SIZES = (
+    (0.01, 0.04),
+    (0.04, 0.12),
+)  # shares of the sample between which an island's size lies
+_FEWEST_SMALL_CLUSTER_ROWS = 6
+_ISOLATED_SHARE = 0.15
 
 
 class Knn(DistanceModel):
@@ -43,22 +54,22 @@ class Knn(DistanceModel):
         if len(reference) >= _FEWEST_SCALING_ROWS:
             scale = self.column_scale(sample, core=reference)
         state: State = {**scale._asdict(), "reference": reference}
-        return self.with_cutoff(state, sample[:_CUTOFF_ROWS], reach=2.5)
+        return self.with_cutoff(state, sample[:_CUTOFF_ROWS], gap_cutoff)
 
     def score(self, state: State, points: Floats) -> Floats:
         reference = state["reference"]
         count = self.neighbors or min(_NEIGHBORS, max(len(reference) // 10, 2))
-        place = self._placing(state)
-        neighbours = Neighbours(place(reference[Copies.of(reference).at_most(count + 1)]))
+        project = self._projection(state)
+        neighbours = Neighbours(project(reference[Copies.of(reference).at_most(count + 1)]))
         scores = np.empty(len(points))
         for rows in blocks(len(points)):
-            distances, _ = neighbours.of(place(points[rows]), count + 1)
+            distances, _ = neighbours.of(project(points[rows]), count + 1)
             # A reference row is not its own neighbour.
             scores[rows] = np.where(distances[:, :1] == 0, distances[:, 1:], distances[:, :-1]).mean(axis=1)
         return scores
 
-    def _placing(self, state: State) -> Callable[[Floats], Floats]:
-        """What takes rows to the space in which distances are measured."""
+    def _projection(self, state: State) -> Callable[[Floats], Floats]:
+        """A function that scales and decorrelates rows, ready for measuring distances."""
         scale = ColumnScale.of(state)
         if self.scale == "none":
             return scale.apply
@@ -75,7 +86,7 @@ class Knn(DistanceModel):
 
 
 def _whitening(points: Floats) -> Floats:
-    """Axes that stretch the directions in which related columns rarely part from each other."""
+    """Axes that decorrelate the columns, so that a row which breaks a correlation lies far out."""
     centred = points - points.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
     centred /= np.where(np.ptp(points, axis=0) > _FLAT, lengths, np.inf)
@@ -85,3 +96,58 @@ def _whitening(points: Floats) -> Floats:
     # The thin directions of a wide table are mostly noise, so the ridge grows with the width.
     ridge = max((points.shape[1] / _RIDGE_WIDTH) ** 2, _LEAST_RIDGE)
     return np.ascontiguousarray((axes * np.sqrt((1 + ridge) / (variances + ridge))).T)
+
+
+def ordinary_rows(points: Floats) -> Mask:
+    """Which scaled points to keep as the reference: about two thirds. It compares all pairs.
+
+    Outliers left in the reference would be each other's near neighbours, while a sound row that is dropped
+    leaves others like it. So a row is dropped if any of four filters rejects it.
+    """
+    rows, columns = points.shape
+    lengths = np.square(points).sum(axis=1)
+    squares = points @ (-2 * points.T)
+    squares += lengths
+    squares += lengths[:, None]
+    np.maximum(squares, 0, out=squares)
+    ranked = np.sort(squares, axis=1)
+
+    keep = ~_highest(ranked[:, rows // 2], _REMOTE_SHARE)
+    keep &= ~_highest(_rarity(points), _RARE_SHARE * min(columns / _RARE_FULL_WIDTH, 1))
+    keep &= ~_in_small_clusters(ranked)
+    # What is left of a group that was mostly dropped now has no close neighbours.
+    nearby = max(2, rows // 200)
+    isolation = np.partition(squares.compress(keep, axis=1), nearby, axis=1)[:, nearby]
+    return keep & ~_highest(isolation, _ISOLATED_SHARE)
+
+
+def _highest(values: Floats, share: float) -> Mask:
+    return values > np.quantile(values, 1 - share)
+
+
+def _rarity(points: Floats) -> Floats:
+    """How thinly filled a row's bins are in the histograms of the columns."""
+    rows, columns = points.shape
+    low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
+    places = (points - low) / np.where(high > low, high - low, 1)
+    bins = np.clip(places * _BINS, 0, _BINS - 1).astype(np.intp) + np.arange(columns) * _BINS
+    return -np.log(np.bincount(bins.ravel())[bins] / rows + _BIN_FLOOR).sum(axis=1)
+
+
+def _in_small_clusters(ranked_squares: Floats) -> Mask:
+    """Rows of a small tight group: the distance to their neighbours jumps once the group runs out."""
+    rows = len(ranked_squares)
+
+    def radius(share: float) -> Floats:
+        return np.sqrt(ranked_squares[:, int(share * rows)])
+
+    slack = 0.2 * np.median(radius(0.1)) + 1e-9
+    found = np.zeros(rows, dtype=bool)
+    for inner, outer in _SMALL_CLUSTER_SIZES:
+        if inner * rows >= _FEWEST_SMALL_CLUSTER_ROWS:
+            jump = np.log((radius(outer) + slack) / (radius(inner) + slack))
+            jump -= np.median(jump)
+            found |= _highest(jump, _SMALL_CLUSTER_SHARE) & (
+                jump > _SMALL_CLUSTER_DEVIATIONS * np.median(np.abs(jump))
+            )
+    return found

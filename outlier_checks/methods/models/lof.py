@@ -8,7 +8,7 @@ from outlier_checks.common.arrays import Floats, Ints, blocks
 from outlier_checks.common.value_types import Percent
 from outlier_checks.methods.base import State
 from outlier_checks.methods.models.cutoffs import tail_cutoff, varying_columns
-from outlier_checks.methods.models.neighbours import NeighbourCount, Neighbours, near_together
+from outlier_checks.methods.models.neighbours import NeighbourCount, Neighbours, cache_friendly_order
 from outlier_checks.methods.models.scaling import SAMPLE_ROWS, ColumnScale, DistanceModel
 from outlier_checks.methods.statistics.sampling import Copies, row_hashes, seeded_sample
 
@@ -22,11 +22,11 @@ class _Densities:
     def __init__(self, reference: Floats, scale: ColumnScale, neighbors: int, unit: float) -> None:
         self._scale = scale
         copies = Copies.of(reference)
-        is_crowd = copies.counts > neighbors  # a row that is its own neighbourhood is no local outlier
-        self._crowds = row_hashes(reference[copies.firsts[is_crowd]])
+        is_repeated = copies.counts > neighbors  # a row that is its own neighbourhood is no local outlier
+        self._repeated = row_hashes(reference[copies.firsts[is_repeated]])
 
         # Copies that fill a neighbourhood would make it infinitely dense, so only some of them count.
-        order = near_together(reference.take(copies.firsts, axis=0))
+        order = cache_friendly_order(reference.take(copies.firsts, axis=0))
         counted = np.minimum(copies.counts[order], max(neighbors // 2, 2))
         points = scale.apply(reference.take(np.repeat(copies.firsts[order], counted), axis=0))
         if len(points) < len(reference):
@@ -40,7 +40,7 @@ class _Densities:
 
         factors = np.empty(len(order))
         factors[order] = self._factors(self._density, positions)[np.cumsum(counted) - counted]
-        factors[is_crowd] = np.minimum(factors[is_crowd], 1)
+        factors[is_repeated] = np.minimum(factors[is_repeated], 1)
         self.own_factors = np.empty(len(reference))
         self.own_factors[copies.order] = np.repeat(factors, copies.counts)
 
@@ -49,8 +49,8 @@ class _Densities:
         for rows in blocks(len(points)):
             distances, positions = self._neighbours.of(self._scale.apply(points[rows]), self._count)
             factors[rows] = self._factors(self._density_at(distances, positions), positions)
-        if len(self._crowds):
-            np.minimum(factors, 1, out=factors, where=np.isin(row_hashes(points), self._crowds))
+        if len(self._repeated):
+            np.minimum(factors, 1, out=factors, where=np.isin(row_hashes(points), self._repeated))
         return factors
 
     def _density_at(self, distances: Floats, positions: Ints) -> Floats:

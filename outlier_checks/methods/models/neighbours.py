@@ -28,7 +28,7 @@ def squared_distances(left: Floats, right: Floats) -> Floats:
     return total
 
 
-def near_together(points: Floats) -> Ints:
+def cache_friendly_order(points: Floats) -> Ints:
     """An order in which one query finds in the processor's cache what the last one read."""
     cells = np.zeros(len(points), np.uint16)
     for column in points.T[:4]:

@@ -13,11 +13,11 @@ _HUGE = 2.0**540  # in this unit no square overflows, not even that of the place
 
 
 class Statistic(ABC):
-    """Frozen dataclasses all, so that rules which ask for the same statistic share its result."""
+    """Subclasses are frozen dataclasses: equal statistics are computed once for all rules."""
 
     @abstractmethod
     def compute(self, samples: Samples) -> Floats:
-        """One finite figure for each sample."""
+        """One finite number for each sample."""
 
     def of(self, samples: Samples) -> Floats:
         if self not in samples.known:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, order_of
-from outlier_checks.methods.statistics.group_selection import (
+from outlier_checks.methods.statistics.selection import (
     is_worth_padding,
+    select,
     select_by_group,
     select_in_matrix,
     sort_by_group,
 )
-from outlier_checks.methods.statistics.selection import select
 
 _SORTED_AT_ONCE = 1 << 17
 
 
 class Samples(ABC):
-    """No sample is empty."""
+    """The values of a column, its groups or its windows, each as one sample. No sample is empty."""
 
     def __init__(self, values: Floats, counts: Ints) -> None:
         self.values = values

@@ -119,6 +119,7 @@ def _facts(column: Crossings, cases: Ints) -> pl.DataFrame:
         "never seen": cases & _NEVER_SEEN > 0,
         "precision": np.full(len(cases), np.nan if column.decimals is None else 10.0**column.decimals),
         "is collapsed": limits.collapsed[slots],
+        "is widened": limits.widened[slots],
     }
     return limits.table[slots.astype(np.uint32)].hstack(list(map(pl.Series, facts, facts.values())))
 
@@ -184,7 +185,14 @@ def _template(style: _Style) -> tuple[_Formatter, pl.Expr]:
     statistics = {name: pl.col(name) for name in style.statistics}
     place, sample = compared_with(style.is_grouped, style.source or "")
     above = pl.when("is above")
-    source = [pl.when("is collapsed").then(pl.lit("no spread; ")).otherwise(pl.lit("")), sample]
+    source = [
+        pl.when("is widened")
+        .then(pl.lit("widened to 2 steps of the sensor; "))
+        .when("is collapsed")
+        .then(pl.lit("no spread; "))
+        .otherwise(pl.lit("")),
+        sample,
+    ]
     if usual := style.fence.usual_range(**statistics):
         reach = above.then(usual[1]).otherwise(usual[0])
         fmt.figures[_USUAL] = style.unit, reach.exp() if style.logarithmic else reach

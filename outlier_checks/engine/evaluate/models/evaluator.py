@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints, Mask, order_of, union
+from outlier_checks.common.arrays import Floats, Ints, Mask, union
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
 from outlier_checks.engine.baseline.profile import column_profile
+from outlier_checks.engine.evaluate.by_group import groups_to_fit, members
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import (
     RuleEvaluator,
@@ -37,13 +38,9 @@ class _Points:
     measures: list[NumericColumn]
     scope: Mask | None
     levels: list[Level]
-    rows: Ints  # those with every input
+    usable: Mask | None  # the rows with every input
+    rows: Ints  # their numbers
     matrix: Floats
-
-
-def _members(codes: Ints, groups: int) -> list[Ints]:
-    """The positions of each code."""
-    return np.split(order_of(codes), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
 
 
 class ModelEvaluator(RuleEvaluator):
@@ -67,8 +64,8 @@ class ModelEvaluator(RuleEvaluator):
     def fit(self, batch: Batch) -> RuleFit:
         points = self._points(batch)
         models = {}
-        for label, members in self._groups(points):
-            matrix = points.matrix[members]
+        for label, own in self._groups(batch, points):
+            matrix = points.matrix[own]
             state = (
                 self.model.fit_with_cutoff(matrix)[0]
                 if self.model.needs_fitted_scores
@@ -80,7 +77,7 @@ class ModelEvaluator(RuleEvaluator):
 
     def evaluate(self, batch: Batch) -> RuleResult:
         points = self._points(batch)
-        groups = {} if self.stored else dict(self._groups(points))
+        groups = {} if self.stored else dict(self._groups(batch, points))
         labels = pl.Series(list(self.stored.models if self.stored else groups), dtype=pl.String)
         group_slots, is_wider = slots_by_group(points.levels, labels)
         codes = (
@@ -92,7 +89,7 @@ class ModelEvaluator(RuleEvaluator):
 
         models = dict(self.stored.models) if self.stored else {}
         scores, cutoffs = np.full((2, len(points.rows)), np.nan)
-        for label, compared in zip(labels, _members(slots + 1, len(labels) + 1)[1:], strict=True):
+        for label, compared in zip(labels, members(slots + 1, len(labels) + 1)[1:], strict=True):
             if not len(compared):
                 continue
             if self.stored:
@@ -105,22 +102,23 @@ class ModelEvaluator(RuleEvaluator):
             cutoffs[compared] = self.model.cutoff(models[label].state)
 
         fit = self.stored or RuleFit(self._column_fits(points), models)
-        odd = np.flatnonzero(scores > cutoffs)
+        flagged = np.flatnonzero(scores > cutoffs)
         never_seen = fit.never_saw(points.levels[-1].labels) if is_wider.any() else is_wider
         found = ModelFindings(
-            points.rows[odd],
-            points.matrix[odd],
-            scores[odd],
-            cutoffs[odd],
-            labels.gather(slots[odd]),
-            fell_back[odd],
-            never_seen.take(codes[odd]),
+            points.rows[flagged],
+            points.matrix[flagged],
+            scores[flagged],
+            cutoffs[flagged],
+            labels.gather(slots[flagged]),
+            fell_back[flagged],
+            never_seen.take(codes[flagged]),
         )
         flags = model_flags(self.rule, self.model, points.measures, fit, found, self.rows_name)
         invalid = list(self._invalid(points))
+        grouping = points.levels[-1].grouping if points.levels else None
         for each in [*flags, *invalid]:
             profile = fit.columns[each.measure.name].profile
-            each.causes = likely_causes(each, profile, points.levels[-1].grouping if points.levels else None)
+            each.causes = likely_causes(each, profile, grouping, each.measure.name not in batch.dtypes)
         invalid_rows = union(each.rows for each in invalid)
 
         by_row = np.full((3, batch.rows), np.nan)
@@ -129,7 +127,7 @@ class ModelEvaluator(RuleEvaluator):
         in_scope, unfitted = count(points.scope, batch.rows), int(np.count_nonzero(slots == NO_SLOT))
         coverage = Coverage(
             checked=len(points.rows) - unfitted + len(invalid_rows),
-            flagged=len(odd) + len(invalid_rows),
+            flagged=len(flagged) + len(invalid_rows),
             missing=in_scope - len(points.rows) - len(invalid_rows),
             excluded=batch.rows - in_scope,
             unfitted=unfitted,
@@ -152,18 +150,12 @@ class ModelEvaluator(RuleEvaluator):
         usable = reduce(both, (fit_rows(rule, measure, scope) for measure in measures))
         rows = np.arange(batch.rows) if usable is None else np.flatnonzero(usable)
         matrix = on_rule_scale(rule, np.column_stack([measure.values.take(rows) for measure in measures]))
-        return _Points(measures, scope, batch.levels(rule.by), rows, matrix)
+        return _Points(measures, scope, batch.levels(rule.by), usable, rows, matrix)
 
-    def _groups(self, points: _Points) -> Iterator[tuple[str, Ints]]:
-        """Every group, wide or narrow, that has enough points for a model."""
-        if len(points.rows) >= self.fewest_rows:
-            yield ALL_ROWS, np.arange(len(points.rows))
-        for level in points.levels:
-            for label, members in zip(
-                level.labels, _members(level.codes.take(points.rows), len(level.labels)), strict=False
-            ):
-                if len(members) >= max(self.rule.min_rows, self.fewest_rows):
-                    yield label, members
+    def _groups(self, batch: Batch, points: _Points) -> Iterator[tuple[str, Ints]]:
+        """Every group that has enough rows for a model, with their positions among the points."""
+        for label, rows in groups_to_fit(self.rule, batch, points.usable, self.fewest_rows):
+            yield label, rows if points.usable is None else np.searchsorted(points.rows, rows)
 
     def _group_model(self, rows: int, state: State, scored: Floats, scores: Floats) -> GroupModel:
         ordinary = scored.compress(scores <= self.model.cutoff(state), axis=0)

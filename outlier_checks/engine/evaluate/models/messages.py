@@ -14,7 +14,7 @@ from outlier_checks.engine.baseline.fits import RuleFit
 from outlier_checks.engine.explain.flags import FELL_BACK, NEVER_SEEN, Flags, Messages, compared_with
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.methods import Model
-from outlier_checks.methods.models.attribution import contrast
+from outlier_checks.methods.models.attribution import attribute
 
 
 class ModelFindings(NamedTuple):
@@ -42,7 +42,7 @@ def model_flags(
     for label, members in (
         found.groups.to_frame("group").with_row_index().group_by("group").agg("index").iter_rows()
     ):
-        blamed[members], given[members], typical[members] = contrast(
+        blamed[members], given[members], typical[members] = attribute(
             fit.models[label].ordinary, found.points[members]
         )
         sizes[members] = fit.models[label].rows
