@@ -1,185 +1,145 @@
-"""The review page's routes and guards."""
+"""The routes of the review page."""
 
-import hmac
-import json
 import threading
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
-from flask import Flask, Response, abort, redirect, render_template, request, url_for
-from pydantic import BaseModel, ValidationError
+from flask import Flask, Response, abort, render_template, request
+from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
-from werkzeug.wrappers import Response as BaseResponse
 
 from outlier_checks.common.errors import OutlierChecksError
-from outlier_checks.review.entries import LONGEST_NAME, LONGEST_NOTE, login_name
-from outlier_checks.review.session import DecisionConflict, Review
-from outlier_checks.review.web.detail import row_detail
-from outlier_checks.review.web.queue import Filter, Queue
-from outlier_checks.store.run_reader import RunReplaced
+from outlier_checks.review.entries import LONGEST_NAME, LONGEST_NOTE
+from outlier_checks.review.runs import Runs
+from outlier_checks.review.session import DecisionConflict
+from outlier_checks.review.web import decisions
+from outlier_checks.review.web.detail import charts_of, row_detail
+from outlier_checks.review.web.guards import CHART_POLICY, add_guards
+from outlier_checks.review.web.overview import advice, overview
+from outlier_checks.review.web.queue import STATUSES, Filter, Queue
+from outlier_checks.store.run_folder import RunReplaced
 
-_PAGE_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-)
-_CHART_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
-)
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+_ROW = "/runs/<run_id>/rows/<int(max=1000000000000):row>"
+_ERROR_CODES = {RunReplaced: 410, DecisionConflict: 409, decisions.Contested: 409}
+_LISTING_RUNS = ("/version", "/overview")  # other reads skip it, since it is slow with many runs
+_Json = dict[str, Any]
 
 
-class _Decision(BaseModel):
-    decision: Literal["approve", "reject", "correct", "undo"]
-    rows: list[int] | Filter
-    values: dict[str, str] = {}
-    by: str
+class _Signature(BaseModel):
+    by: str = Field(pattern=r"\S")
     note: str = ""
-    seen: int
 
 
-class _Shown:
-    """One run, and what the page needs of it."""
-
-    def __init__(self, review: Review) -> None:
-        self.review, self.queue = review, Queue(review)
-
-    @cached_property
-    def charts(self) -> dict[int, list[str]]:
-        file = self.review.folder.path / "charts.json"
-        by_name = json.loads(file.read_bytes()) if file.is_file() else {}
-        charts = {at: by_name.get(name, []) for at, name in enumerate(self.review.folder.config.rules)}
-        self.review.folder.check_current()
-        return charts
-
-
-def create_app(review: Review, token: str, ticket: str | None = None) -> Flask:
-    """A `ticket` can be traded for the token, once."""
+def create_app(runs: Runs, token: str, ticket: str | None = None) -> Flask:
+    """A `ticket` can be exchanged for the token, once."""
     app = Flask(__name__, static_folder="assets", template_folder="assets")
-    _guard(app, token, [ticket] if ticket else [])
-    shown, turn = _Shown(review), threading.Lock()
+    add_guards(app, token, ticket)
+    _add_error_messages(app)
+    queue, lock = Queue(runs), threading.Lock()
 
-    def current() -> _Shown:
-        """Row numbers mean something only in the run that the page was loaded with."""
-        shown.review.folder.check_current()
-        if request.args.get("run") != shown.review.folder.run_id:
-            raise RunReplaced("A newer run has replaced the one on this page.")
-        return shown
+    def route(path: str, method: str = "GET") -> Callable[[Callable[..., Any]], None]:
+        """Registers a view. Views run one at a time, each on the latest runs and decisions."""
+
+        def register(view: Callable[..., Any]) -> None:
+            @wraps(view)
+            def up_to_date(**parts: Any) -> Any:
+                nonlocal queue
+                with lock:
+                    if method == "POST" or path in _LISTING_RUNS:
+                        runs.refresh()
+                    else:
+                        runs.read_ledger()
+                    if queue.run_ids != list(runs.summaries):
+                        queue = Queue(runs)
+                    if "run_id" in parts and parts["run_id"] not in runs.summaries:
+                        raise RunReplaced("A newer run has replaced the one on this page.")
+                    return view(**parts)
+
+            app.add_url_rule(path, view_func=up_to_date, methods=[method])
+
+        return register
+
+    def chosen() -> Filter:
+        return Filter.model_validate(request.args.to_dict())
 
     @app.get("/")
     def page() -> str:
-        nonlocal shown
-        with turn:
-            try:
-                shown.review.folder.check_current()
-            except RunReplaced:
-                shown = _Shown(shown.review.reopened())
-            folder = shown.review.folder
-            return render_template(
-                "page.html",
-                token=token,
-                folder=folder,
-                summary=folder.summary,
-                fates=shown.queue.fates(),
-                rules=[
-                    each["rule"]
-                    for each in folder.summary["coverage"]
-                    if each["rule"] in folder.findings["rule"]
-                ],
-                name=login_name(),
-                longest={"name": LONGEST_NAME, "note": LONGEST_NOTE},
-            )
+        longest = {"name": LONGEST_NAME, "note": LONGEST_NOTE}
+        return render_template(
+            "page.html", token=token, title=queue.config.identity or "", statuses=STATUSES, longest=longest
+        )
 
-    @app.get("/rows")
-    def rows() -> dict[str, Any]:
-        with turn:
-            return current().queue.page(Filter.model_validate(request.args.to_dict()))
+    @route("/version")
+    def version() -> _Json:
+        return {"version": queue.version}
 
-    @app.get("/rows/<int(max=1000000000000):row>")
-    def detail(row: int) -> dict[str, Any]:
-        with turn:
-            run = current()
-            told = row_detail(run.review, row)
-            return told | {
-                "charts": {each["index"]: len(run.charts.get(each["index"], [])) for each in told["findings"]}
-            }
+    @route("/overview")
+    def run_overview() -> _Json:
+        return overview(queue)
 
-    @app.get("/charts/<int:rule>/<int:number>")
-    def chart(rule: int, number: int) -> Response:
-        with turn:
-            charts = current().charts.get(rule, [])
-        if number >= len(charts):
+    @route("/groups")
+    def groups() -> _Json:
+        return queue.page_of_groups(chosen())
+
+    @route("/rows")
+    def rows() -> _Json:
+        return queue.page_of_rows(chosen())
+
+    @route("/selection")
+    def selection() -> _Json:
+        return {"refs": queue.matching_refs(chosen())}
+
+    @route(_ROW)
+    def detail(run_id: str, row: int) -> _Json:
+        return row_detail(queue, run_id, row)
+
+    @route("/runs/<run_id>/chart")
+    def chart(run_id: str) -> Response:
+        charts = charts_of(runs.stored[run_id]).get(request.args["rule"], [])
+        if not 0 <= (number := request.args.get("number", 0, int)) < len(charts):
             abort(404)
-        headers = {"Content-Security-Policy": _CHART_POLICY}
-        return Response(charts[number], mimetype="image/svg+xml", headers=headers)
+        return Response(
+            charts[number], mimetype="image/svg+xml", headers={"Content-Security-Policy": CHART_POLICY}
+        )
 
-    @app.post("/decisions")
-    def decide() -> dict[str, Any]:
-        asked = _Decision.model_validate(request.get_json())
-        with turn:
-            run = current()
-            chosen = run.queue.matching(asked.rows)["row"] if isinstance(asked.rows, Filter) else asked.rows
-            signed: dict[str, Any] = {"by": asked.by, "note": asked.note, "seen": asked.seen}
-            if asked.decision == "undo":
-                done = run.review.undo(chosen, **signed)
-            else:
-                done = run.review.decide(asked.decision, chosen, values=asked.values, **signed)
-            return {
-                "message": str(done),
-                "rows": done.rows,
-                "has_notes": bool(done.notes),
-                "version": done.version,
-            }
+    @route("/preview", "POST")
+    def preview() -> _Json:
+        return decisions.preview(queue, decisions.Request.model_validate(request.get_json()))
 
-    @app.post("/release")
-    def release() -> dict[str, Any]:
-        with turn:
-            return {"message": str(current().review.release())}
+    @route("/decisions", "POST")
+    def decide() -> _Json:
+        return decisions.record(queue, decisions.Request.model_validate(request.get_json()))
+
+    @route(f"{_ROW}/notes", "POST")
+    def add_note(run_id: str, row: int) -> _Json:
+        signed = _Signature.model_validate(request.get_json())
+        runs.add_note({run_id: [row]}, signed.note, by=signed.by)
+        return {}
+
+    @route("/runs/<run_id>/accept", "POST")
+    def accept(run_id: str) -> _Json:
+        signed = _Signature.model_validate(request.get_json())
+        runs.review(run_id).accept(by=signed.by, note=signed.note)
+        return {"message": f"Accepted {queue.names[run_id]}. {advice(queue, run_id, True) or ''}"}
+
+    @route("/runs/<run_id>/release", "POST")
+    def release(run_id: str) -> _Json:
+        signed = _Signature.model_validate(request.get_json())
+        return {"message": queue.style.restyle(str(runs.review(run_id).release(by=signed.by)))}
 
     return app
 
 
-def _was_sent(name: str, secret: str) -> bool:
-    return hmac.compare_digest(request.args.get(name, "").encode(), secret.encode())
-
-
-def _guard(app: Flask, token: str, tickets: list[str]) -> None:
-    # Any port, so that an SSH tunnel works; no other name, since a site can point its own at this machine.
-    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
-
-    @app.before_request
-    def admit() -> BaseResponse | None:
-        own = f"http://{request.host}"
-        is_visit = request.path == "/" and request.headers.get("Sec-Fetch-Mode") == "navigate"
-        is_foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if request.headers.get("Origin", own) != own or (is_foreign and not is_visit):
-            abort(403, "Requests from other sites are refused.")
-        if any(_was_sent("ticket", ticket) for ticket in tickets):
-            tickets.clear()
-            return redirect(url_for("page", token=token))
-        if not _was_sent("token", token):
-            abort(403, "The token is missing or out of date. Open the whole address that `review` printed.")
-        return None
-
-    @app.after_request
-    def restrict(response: Response) -> Response:
-        response.headers.setdefault("Content-Security-Policy", _PAGE_POLICY)
-        response.headers.update(_HEADERS)
-        return response
+def _add_error_messages(app: Flask) -> None:
+    """Errors are answered in plain text, which the page shows as it is."""
 
     def refusal(text: str, status: int) -> Response:
         return Response(text, status, mimetype="text/plain")
 
     @app.errorhandler(OutlierChecksError)
     def ours(error: OutlierChecksError) -> Response:
-        status = (
-            410 if isinstance(error, RunReplaced) else 409 if isinstance(error, DecisionConflict) else 400
-        )
-        return refusal(str(error), status)
+        return refusal(str(error), _ERROR_CODES.get(type(error), 400))
 
     @app.errorhandler(ValidationError)
     def malformed(error: ValidationError) -> Response:

@@ -1,6 +1,8 @@
-"""One flagged row, as the page shows it."""
+"""One flagged row as the page shows it: findings, cells, history and charts."""
 
+import json
 import math
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,63 +12,78 @@ import polars as pl
 from outlier_checks.common import rounding
 from outlier_checks.common.errors import DataError
 from outlier_checks.decisions.corrections import Change, in_column, read_change
-from outlier_checks.decisions.identity import APART
+from outlier_checks.decisions.identity import SEPARATOR
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
-from outlier_checks.review.explain import history_lines
-from outlier_checks.review.rejudging import shown
-from outlier_checks.review.session import Review
+from outlier_checks.review.explain import history_lines, shown
+from outlier_checks.review.web.groups import blaming_first
+from outlier_checks.review.web.number_style import NumberStyle
+from outlier_checks.review.web.queue import Queue
+from outlier_checks.store.manifest import CHARTS
+from outlier_checks.store.run_folder import StoredRun
 from outlier_checks.store.run_reader import RunFolder
 
-_LONGEST_CELL = 2000
+_CORRECTED_NUMBER = re.compile(r"(?<= = )-?\d+\.\d+(?=[,)])")  # in a line of a row's history
 
 
-def row_detail(review: Review, row: int) -> dict[str, Any]:
-    folder, standing = review.folder, review.standing
-    findings = folder.findings.filter(row=row).to_dicts()
+def row_detail(queue: Queue, run_id: str, row: int) -> dict[str, Any]:
+    review, style = queue.runs.review(run_id), queue.style_of(run_id)
+    folder, status = review.folder, review.status
+    table = blaming_first(folder.findings.filter(row=row))
+    findings = table.to_dicts()
     if not findings:
         raise DataError(f"No rule flagged row {row}.")
-    standing.refresh()
-    rows, latest = np.array([row]), standing.latest.filter(row=row).to_dicts()
-    cells, own_name = folder.cells(rows), folder.identities.own_name
-    judged = {
-        own_name(name)
-        for inputs in standing.findings.filter(row=row)["inputs"]
-        for name in inputs.split(APART)
-    }
-    named = {own_name(finding["column"]) for finding in findings}
+    if row not in folder.flagged:
+        raise DataError(f"A Spark run keeps only the rows that it set aside, and not row {row}.")
+    status.refresh()
+    latest = status.latest.filter(row=row).to_dicts()
     changes = {
-        own_name(each["column"]): Change(**each) for entry in latest for each in entry["changes"] or []
+        folder.own_name(each["column"]): Change(**each) for entry in latest for each in entry["changes"] or []
     }
+    inputs = status.findings.filter(row=row)["inputs"].str.split(SEPARATOR).explode()
+    # The cell to blame comes first, then the other cells that the findings rest on.
+    judged = list(dict.fromkeys(map(folder.own_name, [*(each["column"] for each in findings), *inputs])))
+    cells = sorted(folder.cells(np.array([row])), key=lambda cell: [*judged, cell.name].index(cell.name))
+    charts = charts_of(folder.run)
     return {
-        **{name: findings[0][name] for name in ("row", "key", "file", "line")},
-        "fate": folder.fates(rows)[0],
-        "status": latest[0]["decision"] if latest and not latest[0]["open"] else "open",
-        "has_decision": bool(latest),
-        "findings": [_finding(folder, finding, cells) for finding in findings],
-        "cells": [
-            _cell(folder, column, column.name in judged, changes.get(column.name))
-            for column in sorted(
-                cells, key=lambda column: (column.name not in named, column.name not in judged)
-            )
+        **{name: findings[0][name] for name in ("file", "line")},
+        **queue.rows.filter(run_id=run_id, row=row).select("outcome", "status", "by").row(0, named=True),
+        "can_undo": bool(latest),
+        "findings": [_finding(folder, style, each) for each in table.iter_slices(1)],
+        "cells": [_cell(folder, cell, cell.name in judged, changes.get(cell.name)) for cell in cells],
+        "history": [
+            _CORRECTED_NUMBER.sub(lambda found: style.restyle(found[0]), line)
+            for line in history_lines(status, row)
         ],
-        "history": history_lines(standing, row),
+        "charts": [
+            {"rule": rule, "number": number}
+            for rule in dict.fromkeys(finding["rule"] for finding in findings)
+            for number in range(len(charts.get(rule, [])))
+        ],
     }
 
 
-def _cell(folder: RunFolder, column: pl.Series, is_judged: bool, change: Change | None) -> dict[str, Any]:
-    text, corrected = _text(column), None
+def charts_of(run: StoredRun) -> dict[str, list[str]]:
+    """Each rule's charts as SVG. A run that was written without a report has none."""
+    try:
+        charts = json.loads(run.file(CHARTS).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    run.check_current()
+    return charts
+
+
+def _cell(folder: RunFolder, cell: pl.Series, is_judged: bool, change: Change | None) -> dict[str, Any]:
+    corrected = None
     if change:
         corrected = change.value or ""
         with suppress(DataError):
-            corrected = _text(in_column(change, column, folder.identities.spelling))
-    is_fixed = len(text) > _LONGEST_CELL or column.dtype.is_nested() or column.dtype == pl.Binary
-    is_fixed |= column.name in folder.ambiguous
+            corrected = _text(in_column(change, cell, folder.formats))
     return {
-        "name": column.name,
-        "text": text[:_LONGEST_CELL],
+        "name": cell.name,
+        "text": _text(cell),
         "judged": is_judged,
-        "fixed": is_fixed,
+        "fixed": cell.dtype.is_nested() or cell.dtype == pl.Binary or cell.name in folder.ambiguous,
         "corrected": corrected,
     }
 
@@ -75,39 +92,47 @@ def _text(cell: pl.Series) -> str:
     return as_text(cell.alias("")).item() or ""
 
 
-def _finding(folder: RunFolder, finding: dict[str, Any], cells: pl.DataFrame) -> dict[str, Any]:
-    rule = folder.config.rules[finding["rule"]]
+def _finding(folder: RunFolder, style: NumberStyle, one_finding: pl.DataFrame) -> dict[str, Any]:
+    finding = one_finding.row(0, named=True)
+    rule = folder.config.rules.get(finding["rule"])
+    method = rule.method.method if rule else "batch check"
     return {
-        "rule": rule.name,
-        "index": list(folder.config.rules).index(rule.name),
-        "how": f"({rule.method.method}, {finding['decision'] or finding['action']})",
-        "reason": finding["reason"],
-        "gauge": _gauge(finding, folder.unit(finding["column"])),
-        "suggestion": _suggestion(folder, finding, cells),
+        "rule": finding["rule"],
+        "how": f"({method}, {finding['decision'] or finding['action']})",
+        "reason": style.restyle(finding["reason"], finding["group"]),
+        "gauge": _gauge(finding, folder.unit(finding["column"]), style) if rule else None,
+        "suggestion": _suggestion(folder, one_finding),
     }
 
 
-def _gauge(finding: dict[str, Any], unit: Unit) -> dict[str, Any] | None:
+def suggested_values(findings: pl.DataFrame, unit: Unit) -> list[Any]:
+    """Of findings on one column, each as a number, a time, a duration or text; None where there is none."""
+    numbers = unit.decode(findings["suggested"].round_sig_figs(15).to_numpy())
+    return [text or number for text, number in zip(findings["suggested_text"], numbers, strict=True)]
+
+
+def _suggestion(folder: RunFolder, one_finding: pl.DataFrame) -> dict[str, str] | None:
+    """Written as the column writes its values, since the reviewer sends it back as text."""
+    name, unit = one_finding["column"].item(), folder.unit(one_finding["column"].item())
+    [value] = suggested_values(one_finding, unit)
+    if value is not None and name not in folder.config.derive and (own := folder.own_name(name)):
+        cell = folder.cells(one_finding["row"].to_numpy())[own]
+        with suppress(DataError):
+            change = read_change(cell, value, folder.formats, unit.zone)
+            return {"column": own, "text": _text(in_column(change, cell, folder.formats))}
+    return None
+
+
+def _gauge(finding: dict[str, Any], unit: Unit, style: NumberStyle) -> dict[str, Any] | None:
     """The value beside its own bounds; for a model, the score beside its cut-off."""
     value, lower, upper, name = finding["value"], finding["lower"], finding["upper"], finding["column"]
-    if lower is None and upper is None and finding["severity"] and finding["score"]:
+    if lower is None and upper is None and value is not None and finding["severity"] and finding["score"]:
         value, upper, unit, name = finding["score"], finding["score"] / finding["severity"], Unit(), "score"
 
     def mark(figure: float | None, direction: rounding.Rounding = np.rint) -> dict[str, Any] | None:
-        is_known = figure is not None and math.isfinite(figure)
-        return {"at": figure, "text": shown(unit, figure, direction)} if is_known else None  # type: ignore[arg-type]
+        if figure is None or not math.isfinite(figure):
+            return None
+        return {"at": figure, "text": style.restyle(shown(unit, figure, direction))}
 
     marks = {"value": mark(value), "lower": mark(lower, rounding.up), "upper": mark(upper, rounding.down)}
     return {"name": name, **marks} if marks["value"] and (marks["lower"] or marks["upper"]) else None
-
-
-def _suggestion(folder: RunFolder, finding: dict[str, Any], cells: pl.DataFrame) -> dict[str, str] | None:
-    """Written as the column writes its values, since the reviewer sends it back as text."""
-    name, spelling = finding["column"], folder.identities.spelling
-    if finding["suggested"] is not None and name not in folder.config.derive:
-        column, unit = cells[folder.own_names[name]], folder.unit(name)
-        value = unit.decode(np.array([float(f"{finding['suggested']:.15g}")])).item()
-        with suppress(DataError):
-            change = read_change(column, value, spelling, unit.zone)
-            return {"column": column.name, "text": _text(in_column(change, column, spelling))}
-    return None

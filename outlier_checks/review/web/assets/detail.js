@@ -1,11 +1,10 @@
-// The chosen row: its reasons, where its values lie, its cells and its history.
+// The pane with the current row: its reasons, its values beside their bounds, its history and charts.
 "use strict";
 
-const FATES = { quarantined: "quarantined", dropped: "dropped", clean: "passed on" };
+const OUTCOMES = { quarantined: "quarantined", dropped: "dropped", clean: "passed on" };
 const NARROWEST_BAND = 0.45;
-const LONGEST_NARROW_CELL = 15;
 
-// The band between the bounds and the value, to scale until the band would be too narrow to label.
+// Draws a value beside its bounds: to scale, unless the band between the bounds would be too narrow to label.
 function gauge({ name, value, lower, upper }) {
   const above = upper && value.at > upper.at;
   const below = lower && value.at < lower.at;
@@ -31,66 +30,49 @@ function gauge({ name, value, lower, upper }) {
   return make("div", { className: "gauge", ariaHidden: "true" }, label, track, labels);
 }
 
-function findingView(finding) {
-  const { suggestion } = finding;
-  const use = () => {
-    const input = cellInputs().find((each) => each.name === suggestion.column);
-    input.value = suggestion.text;
-    input.dispatchEvent(new Event("input", { bubbles: true }));
-    input.focus();
-  };
+function findingView({ rule, how, reason, gauge: marks, suggestion }) {
+  const use = () => editCell(suggestion.column, suggestion.text);
   return make(
     "article",
     { className: "finding" },
-    make("h3", {}, make("small", {}, "Rule "), finding.rule, " ", make("small", {}, finding.how)),
-    make("p", { className: "reason" }, finding.reason),
-    finding.gauge && gauge(finding.gauge),
+    make("h3", {}, make("small", {}, "Rule "), rule, " ", make("small", {}, how)),
+    make("p", { className: "reason" }, reason),
+    marks && gauge(marks),
     suggestion && make("button", { className: "suggestion", onclick: use }, `Fill in ${suggestion.text}`),
   );
 }
 
-function cellView(cell) {
-  const input = make("input", { name: cell.name, value: cell.text, readOnly: cell.fixed, autocomplete: "off" });
-  input.dataset.came = input.value; // as the field holds it, which is without line breaks
-  if (cell.corrected !== null) input.value = cell.corrected;
-  input.dataset.saved = input.value;
-  input.placeholder = "blank";
-  const was = make("small", {}, `was ${cell.text || "blank"}`);
-  const className = `${cell.judged ? "judged" : ""} ${input.value.length > LONGEST_NARROW_CELL ? "wide" : ""}`;
-  return make("label", { className }, make("span", {}, cell.name), input, was);
-}
-
-const cellInputs = () => [...document.querySelectorAll("#detail .cells input")];
-const hasUnsavedEdits = () => cellInputs().some((input) => input.value !== input.dataset.saved);
-
-function corrections() {
-  const changed = cellInputs().filter((input) => input.value !== input.dataset.came);
-  return Object.fromEntries(changed.map((input) => [input.name, input.value]));
-}
-
-function markEdits() {
-  for (const input of cellInputs()) input.parentNode.classList.toggle("edited", input.value !== input.dataset.came);
-}
-
-function showDetail(row, goBack) {
-  const file = row.file?.split(/[\\/]/).pop();
-  const place = [row.key && `Row ${row.row}`, file && (row.line ? `${file} line ${row.line}` : file), FATES[row.fate]];
-  const charts = Object.entries(row.charts).flatMap(([index, charts]) => {
-    const alt = `The batch under rule ${row.findings.find((finding) => finding.index === +index).rule}`;
-    return Array.from({ length: charts }, (_, at) => make("img", { src: address(`/charts/${index}/${at}`), alt }));
-  });
-  const back = make("button", { className: "back", onclick: goBack }, "‹ List");
-  const parts = [
-    make("div", { className: "heading" }, back, make("h2", {}, rowName(row)), badge(row.status)),
-    make("p", { className: "place" }, place.filter(Boolean).join(" · ")),
-    row.history.length && make("ul", { className: "history" }, ...row.history.map((line) => make("li", {}, line))),
+function showDetail() {
+  const { row } = state;
+  $("note").value = drafts.get(row?.id)?.note ?? "";
+  if (!row) return fill($("detail"));
+  const file = row.file && (row.line ? `${row.file} line ${row.line}` : row.file);
+  const place = [`Run ${row.run}`, `row ${row.ref[1]}`, file, OUTCOMES[row.outcome]];
+  const chart = ({ rule, number }) =>
+    make("img", { src: address(`/runs/${row.ref[0]}/chart`, { rule, number }), alt: `The batch under rule ${rule}` });
+  const back = make("button", { className: "back", onclick: () => history.back() }, "‹ List");
+  fill(
+    $("detail"),
+    make("div", { className: "heading" }, back, make("h2", {}, row.name), make("span", { id: "status" })),
+    make("p", { className: "facts" }, place.filter(Boolean).join(" · ")),
+    make("p", { id: "contested", className: "warning", role: "alert", hidden: true }),
+    make("div", { id: "history" }),
     ...row.findings.map(findingView),
     make("h3", {}, "Cells ", make("small", {}, "edit one to correct it")),
-    make("div", { className: "cells" }, ...row.cells.map(cellView)),
-    charts.length && make("h3", {}, "In the batch"),
-    make("div", { className: "charts" }, ...charts),
-  ];
-  $("detail").replaceChildren(...parts.filter(Boolean));
+    make("div", { className: "cells" }, ...row.cells.map((cell) => cellEditor(row, cell))),
+    row.charts.length && make("h3", {}, "In the batch"),
+    make("div", { className: "charts" }, ...row.charts.map(chart)),
+  );
   $("detail").scrollTop = 0;
-  markEdits();
+  showStatus(row);
+}
+
+function showStatus({ status, by, history: lines }) {
+  fill($("status"), badge(status, by));
+  fill($("history"), bullets("history", lines));
+}
+
+// Leaves the cells alone, since the reviewer may be typing in one.
+async function showLatestStatus() {
+  showStatus(await get(rowPath(state.row.ref)));
 }
