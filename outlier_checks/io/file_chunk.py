@@ -57,16 +57,14 @@ class FileChunk(ABC):
         if not others:
             return self
         chunks: list[FileChunk] = [self, *others]
-        files = pl.concat([chunk._row_files() for chunk in chunks], rechunk=True)
+        names = pl.Series([printable(chunk.path) for chunk in chunks])
+        ends = np.cumsum([len(chunk) for chunk in chunks])
+        files = names.gather(np.repeat(np.arange(len(chunks)), np.diff(ends, prepend=0)))
+        for chunk, end in zip(chunks, ends, strict=True):
+            if chunk.files is not None:
+                files.scatter(np.arange(end - len(chunk), end), chunk.files)
         lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
         return replace(self._extended(others), files=files, lines=np.concatenate(lines) if lines else None)
-
-    def _row_files(self) -> pl.Series:
-        return (
-            pl.Series([printable(self.path)]).new_from_index(0, len(self))
-            if self.files is None
-            else self.files
-        )
 
     def names(self) -> list[str]:
         return self.columns.names + self.ours.columns
