@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from outlier_checks.config.schema import json_schema
     from outlier_checks.io.sql import Query
     from outlier_checks.pipeline.result import Result
-    from outlier_checks.review import open_run
+    from outlier_checks.review import open_run, open_runs
     from outlier_checks.store.baseline_file import Baseline
     from outlier_checks.tuning.suggest import suggest_rules
 
@@ -27,6 +27,7 @@ __all__ = [
     "json_schema",
     "load",
     "open_run",
+    "open_runs",
     "suggest_rules",
 ]
 
@@ -40,6 +41,7 @@ _MODULES = {
     "json_schema": "config.schema",
     "load": "checks",
     "open_run": "review",
+    "open_runs": "review",
     "suggest_rules": "tuning.suggest",
 }
 

@@ -9,6 +9,7 @@ import great_expectations as gx
 import numpy as np
 import pandas as pd
 import polars as pl
+import sqlalchemy as sa
 from pandera.errors import SchemaErrors
 
 
@@ -79,6 +80,14 @@ def result_of(validation, rule):
 def validate(suite, frame, result_format="COMPLETE"):
     batch = frame_definition(new_context()).get_batch({"dataframe": frame})
     return batch.validate(suite, result_format=result_format)
+
+
+def validate_on_sqlite(suite, data, folder):
+    address = f"sqlite:///{folder}/rows.db"
+    data.to_sql("rows", sa.create_engine(address), index=False, if_exists="replace")
+    source = new_context().data_sources.add_sqlite("db", connection_string=address)
+    table = source.add_table_asset("rows", table_name="rows").add_batch_definition_whole_table("all")
+    return table.get_batch().validate(suite, result_format="COMPLETE")
 
 
 def exception_of(result):

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 import pytest
-import sqlalchemy as sa
 from pandera.errors import SchemaErrors, SchemaWarning
 
 import outlier_checks as oc
 from outlier_checks.pandera import outliers
-from tests.integrations.helpers import both_backends, exception_of, new_context, validate
+from tests.integrations.helpers import both_backends, exception_of, validate, validate_on_sqlite
 
 
 def sales(day, rows=300):
@@ -66,14 +65,6 @@ def on_whole_batch(validation):
     return next(each for each in validation.results if "incidents" in each.result.get("details", {}))
 
 
-def on_sqlite(suite, data, folder):
-    address = f"sqlite:///{folder}/sales.db"
-    data.to_sql("sales", sa.create_engine(address), index=False, if_exists="replace")
-    source = new_context().data_sources.add_sqlite("db", connection_string=address)
-    table = source.add_table_asset("sales", table_name="sales").add_batch_definition_whole_table("all")
-    return table.get_batch().validate(suite)
-
-
 @pytest.mark.parametrize("check", BATCHES)
 def test_every_tool_fails_for_the_incidents_of_run(check, tmp_path):
     (checks, baseline), data = fitted(), BATCHES[check]
@@ -86,7 +77,7 @@ def test_every_tool_fails_for_the_incidents_of_run(check, tmp_path):
     for gate in (False, True):
         saved = json.dumps(checks.to_gx(baseline, gate=gate).to_json_dict())
         suite = gx.ExpectationSuite(**json.loads(saved))
-        for validation in (validate(suite, data), on_sqlite(suite, data, tmp_path)):
+        for validation in (validate(suite, data), validate_on_sqlite(suite, data, tmp_path)):
             result = on_whole_batch(validation)
             assert result.success == (check is None)
             assert sorted(each["reason"] for each in result.result["details"]["incidents"]) == reasons

@@ -3,11 +3,12 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import great_expectations as gx
 import pandas as pd
 import pytest
-import sqlalchemy as sa
+from pandera.errors import SchemaWarning
 
 import outlier_checks as oc
 from outlier_checks.gx import WriteRunFolder
@@ -15,11 +16,14 @@ from tests.integrations.helpers import (
     both_backends,
     checkpoint,
     exception_of,
+    in_new_process,
     new_context,
     orders,
     pandera_findings,
     validate,
+    validate_on_sqlite,
 )
+from tests.support import command
 
 RULES = "rules: {weight: {method: range, max: 10}}\n"
 
@@ -76,14 +80,47 @@ def test_a_saved_schema_follows_later_decisions(data, backend, key):
 
 @pytest.mark.parametrize("key", ["", "key: id\n"])
 def test_a_saved_suite_follows_later_decisions_on_pandas_and_sql(data, key):
-    checks, context = load(key + RULES), new_context()
+    checks = load(key + RULES)
     suite = reloaded_suite(checks.to_gx())
     decide(checks, data)
-    data.to_sql("orders", sa.create_engine("sqlite:///orders.db"), index=False)
-    source = context.data_sources.add_sqlite("db", connection_string="sqlite:///orders.db")
-    table = source.add_table_asset("orders", table_name="orders").add_batch_definition_whole_table("all")
-    on_sql = table.get_batch().validate(suite, result_format="COMPLETE")
-    assert unexpected(validate(suite, data)) == unexpected(on_sql) == [61, 63]
+    assert unexpected(validate(suite, data)) == unexpected(validate_on_sqlite(suite, data, ".")) == [61, 63]
+
+
+def test_an_allowance_may_read_a_column_that_no_rule_does(data):
+    checks = load()
+    schema, suite = checks.to_pandera(), checks.to_gx()
+    assert (
+        command("allow", "rules/orders.yaml", "--rule", "weight", "--where", "shop = 'north'").returncode == 0
+    )
+    assert [row for row, _, _ in pandera_findings(schema, data)] == [8, 10]
+    assert unexpected(validate(suite, data)) == unexpected(validate_on_sqlite(suite, data, ".")) == [61, 63]
+
+
+def test_an_accepted_incident_passes():
+    checks, data = load(), orders(40).assign(weight=float("nan"))
+    schema, suite = checks.to_pandera(), checks.to_gx()
+    assert not validate(suite, data).success
+    oc.open_run(checks.run(data).write("run", report=False)).accept()
+    assert validate(suite, data).success
+    with pytest.warns(SchemaWarning, match="checked nothing"):
+        schema.validate(data)
+
+
+def test_a_database_ledger_is_reached_without_its_saved_password(data, postgresql_url, tmp_path, monkeypatch):
+    checks = load(f"key: id\nledger: {postgresql_url}\n{RULES}")
+    schema = checks.to_pandera(drop=True)
+    run = oc.open_run(checks.run(data).write("run", report=False), ledger=postgresql_url)
+    run.decide("approve", row=7)
+    assert len(schema.validate(data)) == 37
+    schema.to_yaml("schema.yaml")
+    data.to_parquet("orders.parquet")
+    monkeypatch.setenv("PGPASSWORD", urlsplit(postgresql_url).password)
+    code = """
+import pandas, pandera.pandas, outlier_checks.pandera
+schema = pandera.pandas.DataFrameSchema.from_yaml("schema.yaml")
+print(len(schema.validate(pandas.read_parquet("orders.parquet"))))
+"""
+    assert in_new_process(code, tmp_path) == 37
 
 
 def test_the_run_folder_of_a_checkpoint_is_reviewed_into_the_same_ledger():

@@ -130,6 +130,11 @@ class _QuerySource(FrameSource):
     def chunks(self, to_judge: bool = False) -> Iterator[Any]:
         return self._chunks()
 
+    def digest(self) -> str:
+        """The same as in the run folder of these rows, where a decision may have been made."""
+        rows = pd.concat([chunk.native for chunk in self._chunks()], ignore_index=True)
+        return FrameSource(as_frame(rows), self._inputs, self.parser.options).digest()
+
     def columns(self) -> Iterator[pl.DataFrame]:
         return (chunk.select(self._inputs) for chunk in self._chunks())
 
