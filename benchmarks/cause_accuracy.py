@@ -12,7 +12,7 @@ import polars as pl
 
 import outlier_checks as oc
 
-SLIPS = [10, 100, 1000, 0.1, 0.01, 0.001, -1]
+FACTORS = [10, 100, 1000, 0.1, 0.01, 0.001, -1]
 PLACEHOLDERS = [-999, 9999]
 
 
@@ -20,16 +20,16 @@ def count_causes(values, method, rng):
     """Fit on half the column, and plant errors in 2% of the other half."""
     history, batch = np.array_split(rng.permutation(values), 2)
     rows = rng.choice(np.flatnonzero(batch), max(9, len(batch) // 50), replace=False)
-    kinds = np.arange(len(rows)) % (len(SLIPS) + len(PLACEHOLDERS))
-    is_slip, spoilt = kinds < len(SLIPS), batch.copy()
-    spoilt[rows] = np.where(is_slip, batch[rows], 1) * np.array([*SLIPS, *PLACEHOLDERS])[kinds]
-    truth = pl.DataFrame({"row": rows, "is_slip": is_slip, "true": batch[rows]})
+    kinds = np.arange(len(rows)) % (len(FACTORS) + len(PLACEHOLDERS))
+    is_scaled, with_errors = kinds < len(FACTORS), batch.copy()
+    with_errors[rows] = np.where(is_scaled, batch[rows], 1) * np.array([*FACTORS, *PLACEHOLDERS])[kinds]
+    truth = pl.DataFrame({"row": rows, "is_scaled": is_scaled, "true": batch[rows]})
 
     checks = oc.load({"rules": {"x": {"method": method, "action": "warn"}}})
-    result = checks.run(pl.DataFrame({"x": spoilt}), checks.fit(pl.DataFrame({"x": history})))
+    result = checks.run(pl.DataFrame({"x": with_errors}), checks.fit(pl.DataFrame({"x": history})))
     planted, real = (result.findings.join(truth, on="row", how=how) for how in ("inner", "anti"))
     restored = pl.col("suggested").is_close(pl.col("true"))
-    right = planted.filter(pl.when("is_slip").then(restored).otherwise(pl.col("cause") == "placeholder"))
+    right = planted.filter(pl.when("is_scaled").then(restored).otherwise(pl.col("cause") == "placeholder"))
     return Counter(
         planted=len(planted),
         named=planted["cause"].count(),

@@ -1,19 +1,18 @@
-"""Names the likely cause of a finding where the evidence is strong."""
+"""Names the likely cause of a finding: a scale or sign error, a placeholder, or a stuck value."""
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common import rounding
-from outlier_checks.common.arrays import Floats, Ints, Mask, blocks
+from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, order_of, rows_where, run_starts
 from outlier_checks.common.number_format import number_text
 from outlier_checks.engine.baseline.fits import Profile
 from outlier_checks.engine.baseline.profile import at_share
 from outlier_checks.engine.explain import scale_errors
 from outlier_checks.engine.explain.flags import Causes, Flags
-from outlier_checks.engine.explain.stuck_values import stuck_runs
 from outlier_checks.methods.statistics.samples import Grouping
 
-_SLIP_WORDS = [
+_FACTOR_WORDS = [
     *(
         f"a slipped decimal point or unit ({factor})"
         for factor in ("×10", "×100", "×1000", "÷10", "÷100", "÷1000")
@@ -23,10 +22,10 @@ _SLIP_WORDS = [
 _CAUSES = pl.DataFrame(
     {
         "name": [*["scale"] * 6, "sign", "placeholder", "stuck"],
-        "words": [*_SLIP_WORDS, "a placeholder for a missing value", "a stuck value"],
+        "words": [*_FACTOR_WORDS, "a placeholder for a missing value", "a stuck value"],
     }
 )
-_NONE, _PLACEHOLDER, _STUCK = -1, len(_SLIP_WORDS), len(_SLIP_WORDS) + 1
+_NONE, _PLACEHOLDER, _STUCK = -1, len(_FACTOR_WORDS), len(_FACTOR_WORDS) + 1
 
 _NINES = [10.0**digits - 1 + fraction for digits in range(2, 12) for fraction in (0, 0.9, 0.99)]
 _LIMITS_OF_TYPES = [2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1]
@@ -35,6 +34,8 @@ _UNMISTAKABLE = {each for each in _PLACEHOLDERS.tolist() if not -99 < each < 999
 _WELL_OUTSIDE = 1.5
 # How many times the column's usual size a code must be. 99 and 99.99 are also ordinary counts and prices.
 _FAR_FOR_CODE, _FAR_FOR_COMMON_NUMBER = 4, 20
+_SHORTEST_RUN = 5
+_CHANCE_OF_RUN = 1e-3
 
 
 @np.errstate(all="ignore")
@@ -46,7 +47,7 @@ def likely_causes(
     if not np.isfinite(values).all() or unit.kind == "timestamp":
         return None
     cause = np.full(len(values), _NONE)
-    run_lengths = stuck_runs(flags, grouping)
+    run_lengths = _stuck_runs(flags, grouping)
     if run_lengths is not None:
         cause[run_lengths > 0] = _STUCK
     if profile and not unit.holds_huge_integers and not is_derived:
@@ -70,6 +71,7 @@ def likely_causes(
 
 
 def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profile) -> None:
+    """Writes the scale errors, sign errors and placeholders into `cause`."""
     column = np.array(profile["quantiles"])
     quantiles = np.array(profile.get("relative", column))
     centres = np.where(flags.centre > 0, flags.centre, np.nan) if "relative" in profile else np.ones(1)
@@ -120,10 +122,59 @@ def _is_placeholder(values: Floats, quantiles: Floats) -> Mask:
 
 
 def common_placeholders(profile: Profile) -> list[float]:
-    """Those that fill an end of the column, 2% of it or more, and lie far from all its other values."""
+    """The placeholder codes that make up 2% or more of a column and lie far from its other values."""
     quantiles = profile.get("quantiles", [])
     ends = _UNMISTAKABLE.intersection(quantiles[1:2] + quantiles[-2:-1])
     if not ends or not (rest := [each for each in quantiles if each not in ends]):
         return []
     reach = 3 * (rest[-1] - rest[0])
     return sorted(end for end in ends if not rest[0] - reach <= end <= rest[-1] + reach)
+
+
+def _stuck_runs(flags: Flags, grouping: Grouping | None) -> Ints | None:
+    """For each flag, the length of its run of equal values if chance cannot explain it, and else 0."""
+    rows, column = flags.rows, flags.measure.values
+    if len(rows) < _SHORTEST_RUN or not len(candidates := _possible_run_starts(flags, grouping)):
+        return None
+    if grouping is None:
+        return _unlikely_runs(column, run_starts(column), rows)
+    codes, is_suspect = grouping.codes, np.zeros(len(grouping.counts), bool)
+    is_suspect[codes.take(candidates)] = True
+    skipped = np.cumsum(grouping.counts * ~is_suspect)
+
+    def places(rows: Ints) -> Ints:
+        """Positions in a sequence that holds only the suspect groups, one after another."""
+        return grouping.places.take(rows) - skipped.take(codes.take(rows))
+
+    members = rows_where(len(codes), lambda block: is_suspect.take(codes[block], mode="clip"))
+    sequence = np.empty(len(members))
+    sequence[places(members)] = column.take(members)
+    starts = run_starts(sequence)
+    starts[np.cumsum(grouping.counts[is_suspect])[:-1]] = True
+    lengths, among = np.zeros(len(rows), np.intp), is_suspect.take(codes.take(rows))
+    lengths[among] = _unlikely_runs(sequence, starts, places(rows[among]))
+    return lengths
+
+
+def _possible_run_starts(flags: Flags, grouping: Grouping | None) -> Ints:
+    """Rows that start several flagged rows whose first and last are equal. A cheap test: most have none."""
+    order = np.arange(len(flags.rows)) if grouping is None else order_of(grouping.codes.take(flags.rows))
+    values, rows, reach = flags.values.take(order), flags.rows.take(order), _SHORTEST_RUN - 1
+    alike = np.flatnonzero(values[:-reach] == values[reach:])
+    first, last = rows.take(alike), rows.take(alike + reach)
+    if grouping is None or not len(alike):
+        return first[last - first == reach]
+    return first[grouping.places.take(last) - grouping.places.take(first) == reach]
+
+
+def _unlikely_runs(sequence: Floats, starts: Mask, places: Ints) -> Ints:
+    """The length of the run at each place, or 0. `starts` marks the first value of every run."""
+    edges = np.flatnonzero(np.diff(starts, append=True))
+    firsts, lasts = np.append(-1, edges[::2]), np.append(-1, edges[1::2])  # of the runs of two or more
+    run = np.searchsorted(firsts, places, side="right") - 1
+    lengths = np.where(places <= lasts[run], lasts[run] - firsts[run] + 1, 1)
+    is_other = np.isfinite(sequence)
+    is_other[places[lengths >= _SHORTEST_RUN]] = False
+    chance = (np.count_nonzero(is_other & ~starts) + 1) / (np.count_nonzero(is_other) + 2)
+    shortest = max(_SHORTEST_RUN, 1 + np.log(_CHANCE_OF_RUN / len(sequence)) / np.log(chance))
+    return np.where(lengths >= shortest, lengths, 0)
