@@ -30,7 +30,7 @@ def test_names_a_cause_only_on_strong_evidence(value, cause, suggested, words):
     assert words in finding["reason"]
 
 
-def test_a_slip_is_judged_within_its_group():
+def test_a_scale_error_is_judged_within_its_group():
     history = {"g": ["small"] * 2000 + ["large"] * 2000, "x": np.append(PRICES, PRICES * 10)}
     findings = run({"x": {"by": "g"}}, {"g": ["small", "large"], "x": [512.5, 51.25]}, history).findings
     assert findings["suggested"].to_list() == [51.25, 512.5]
@@ -126,3 +126,9 @@ def test_a_derived_value_is_never_called_an_entry_error():
         {"speed": "iqr"}, {"miles": [51.25], "hours": [0.1]}, history, derive={"speed": "miles / hours"}
     ).findings
     assert findings["value", "cause", "suggested"].rows() == [(512.5, None, None)]
+
+
+def test_an_error_in_a_tenth_of_the_rows_still_gets_its_cause():
+    values = np.where(np.arange(2000) % 10, PRICES, (PRICES * 100).round())
+    findings = run({"x": "auto"}, {"x": values}).findings
+    assert findings["suggested"].to_list() == PRICES[::10].tolist()

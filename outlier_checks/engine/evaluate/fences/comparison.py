@@ -1,4 +1,4 @@
-"""One column set against a fence's bounds, row by row."""
+"""Compares each row of one column with a fence's bounds."""
 
 from dataclasses import dataclass
 
@@ -18,12 +18,14 @@ from outlier_checks.engine.prepare.groups import NO_SLOT
 
 @dataclass(frozen=True)
 class Comparison:
+    """A column, and which bounds apply to each of its rows."""
+
     measure: NumericColumn
     limits: Limits
     scope: Mask | None
     codes: Ints | None  # each row's group or window; None where all rows share one
-    slots: Ints  # for each code, its bounds among the limits
-    fell_back: Mask  # for each code
+    slots: Ints  # for each code, the index of its bounds in `limits`
+    fell_back: Mask  # for each code, whether those are the bounds of a wider group
 
     def codes_at(self, rows: Ints) -> Ints:
         return np.zeros(len(rows), np.intp) if self.codes is None else self.codes.take(rows)
@@ -48,7 +50,7 @@ class Comparison:
         return rows[np.isfinite(self.measure.values[rows])] if len(self.measure.invalid) else rows
 
     def checked(self) -> Mask | None:
-        """The rows that got a verdict."""
+        """The rows that were checked, or None for all."""
         bounded = self.slots != NO_SLOT
         if bounded.all():
             return both(self.measure.present, self.scope)
@@ -95,11 +97,28 @@ class Comparison:
         return details_table(self.measure, rows, *bounds, self.scores(rows), np.ones(len(rows)), groups)
 
 
+def _without_frequent_errors(comparison: Comparison) -> Mask | None:
+    """The rows to profile. Errors in more than 1% of them would reach the quantiles, and look ordinary.
+
+    Only a fence that knows the usual range follows long tails, so only its flags are taken for errors.
+    """
+    limits, column = comparison.limits, comparison.measure
+    if limits.fence.usual_range(**{name: pl.col(name) for name in limits.statistics}) is None:
+        return comparison.scope
+    rows = sample_rows(column, comparison.scope)
+    if np.count_nonzero(comparison.scores(rows) > 1) <= len(rows) / 100:
+        return comparison.scope
+    is_inside = np.ones(len(column.values), bool)
+    is_inside[comparison.outside()] = False
+    return both(is_inside, comparison.scope)
+
+
 def fence_profile(comparison: Comparison) -> Profile:
-    """With groups or windows, also the quantiles of each value `relative` to its own centre."""
-    profile = column_profile(comparison.measure, comparison.scope)
+    """The column's profile. With groups or windows, `relative` has the quantiles of value / centre."""
+    scope = _without_frequent_errors(comparison)
+    profile = column_profile(comparison.measure, scope)
     if profile and comparison.codes is not None:
-        rows = sample_rows(comparison.measure, comparison.scope)
+        rows = sample_rows(comparison.measure, scope)
         centres = comparison.limits.centre.take(comparison.slots_at(rows))
         if (positive := centres > 0).mean() > 0.95 and at_share(profile["quantiles"], 0.05) > 0:
             with np.errstate(over="ignore"):
