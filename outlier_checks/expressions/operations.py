@@ -14,18 +14,23 @@ from outlier_checks.common.arrays import Floats, blocks
 Operation = Callable[..., pl.Expr]
 
 _FLOAT_ERROR = 16 * float(np.finfo(float).eps)
+_NO_THREE_DECIMALS = 2**53 / 1000  # a larger float cannot hold them
+# By a float's 11 exponent bits: the power of ten that keeps 13 digits. A lookup is faster than a logarithm.
+_SCALES = rounding.decimal_scale(
+    2.0 ** np.arange(-1022, 1026).clip(max=1023), significant=13, fewest_decimals=3
+)
 
 
+@np.errstate(all="ignore")
 def without_float_error(values: Floats, size: Floats) -> Floats:
     """Turns 0.7000000000000001 into 0.7. `size` is the magnitude of the numbers that gave each value."""
-    exact = values.copy()
+    exact = np.empty(len(values))
     for block in blocks(len(values), 1 << 14):
-        scale = rounding.decimal_scale(size[block], significant=13, fewest_decimals=3)
-        short = rounding.round_at(values[block], scale)
-        with np.errstate(invalid="ignore"):
-            exact[block] = np.where(
-                np.abs(short - values[block]) <= _FLOAT_ERROR * size[block], short, values[block]
-            )
+        given, magnitude = values[block], np.fmax(np.abs(values[block]), np.abs(size[block]))
+        scale = _SCALES.take(magnitude.view(np.int64) >> 52, mode="clip")
+        short = np.rint(given * scale) / scale + 0.0  # no minus zero
+        is_error = (np.abs(short - given) <= _FLOAT_ERROR * magnitude) & (magnitude < _NO_THREE_DECIMALS)
+        exact[block] = np.where(is_error, short, given)
     return exact
 
 
@@ -36,9 +41,7 @@ def _decimal(result: pl.Expr, term: pl.Expr | None = None) -> pl.Expr:
         if parts[0].dtype != pl.Float64:
             return parts[0]
         values, terms = parts[0].to_numpy(), parts[-1].cast(pl.Float64).to_numpy()
-        return pl.Series(
-            without_float_error(values, np.fmax(np.abs(values), np.abs(terms))), nan_to_null=True
-        )
+        return pl.Series(without_float_error(values, terms), nan_to_null=True)
 
     return pl.map_batches([result] if term is None else [result, term], correct, pl.dtype_of(result))
 
