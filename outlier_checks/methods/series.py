@@ -115,14 +115,20 @@ def expected_readings(
     is_first = run_starts(groups)
     centre = np.where(is_first, values, np.roll(values, 1))
     changes = np.abs(values - centre)
-    nearby = pl.col("change").rolling_quantile(0.75, "lower", _NEIGHBOURS, min_samples=1, center=True)
-    frame = pl.DataFrame({"group": groups, "change": changes})
-    typical = frame.select(nearby.over("group")).to_series().to_numpy()
-    limit = threshold * typical.clip(_LOWEST * usual_change, _HIGHEST * usual_change)
+    floor = _LOWEST * usual_change
+    # Spikes close together would hide each other, so a change that is undone at once gets a wider window.
+    is_undone = np.abs(np.roll(values, -1) - centre) < changes / 10
+    narrow, wide = (
+        pl.col("change").rolling_quantile(0.75, "lower", size, min_samples=1, center=True).over("group")
+        for size in (_NEIGHBOURS, 3 * _NEIGHBOURS)
+    )
+    typical = pl.when(pl.Series(is_undone)).then(pl.min_horizontal(narrow, wide)).otherwise(narrow)
+    typical_change = pl.DataFrame({"group": groups, "change": changes}).select(typical).to_series().to_numpy()
+    limit = threshold * typical_change.clip(floor, _HIGHEST * usual_change)
     # After an outage the series may have moved on.
     interval = usual_intervals(times, groups, groups.max(initial=0) + 1)[groups]
     waited = np.divide(times - np.roll(times, 1), interval, out=np.ones(len(times)), where=interval > 0)
-    limit = np.maximum(limit, waited * usual_change * threshold * _LOWEST / 2)
+    limit = np.maximum(limit, threshold * floor * waited / 2)
     reach, in_spike = _JUMP_FACTOR * limit, np.zeros(len(values), bool)
 
     ends, resume = np.cumsum(np.bincount(groups))[groups], 0

@@ -28,7 +28,7 @@ def work():
 
 {in_parent}
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(pool.apply_async(work).get(60))
+    print(pool.apply_async(work).get(30))
 """
 
 
