@@ -63,7 +63,10 @@ def with_groups(rows: pl.DataFrame, cells: FlaggedCells, config: Config) -> pl.D
         weight=0,
     )
     candidates = [(name, pl.lit(True), ["run_id"], 2) for name in config.segments]
-    candidates += [(name, product == name, [], 1) for name in dict.fromkeys(products.values())]
+    may_be_product = pl.col("cause").is_null() | (pl.col("cause") == "scale")  # a new price, or a new unit
+    candidates += [
+        (name, (product == name) & may_be_product, [], 1) for name in dict.fromkeys(products.values())
+    ]
     for name, applies, within, weight in candidates:
         rows = rows.with_columns(candidate=pl.when(applies).then(pl.lit(cells.values(name), pl.String)))
         rows = rows.with_columns(size=pl.col("candidate").count().over("kind", "candidate", *within))

@@ -36,4 +36,7 @@ class NumberStyle(NamedTuple):
 
     def to_plain(self, typed: str) -> str:
         """A number that was typed in this style, with a decimal point."""
-        return typed.replace(".", "").replace(",", ".") if self.decimal == "," and "," in typed else typed
+        is_styled = self.decimal == "," and re.fullmatch(
+            r"-?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+(e.+)?)?", typed
+        )
+        return typed.replace(".", "").replace(",", ".") if is_styled else typed

@@ -41,7 +41,8 @@ async function loadList({ filter = state.filter, page = state.list.page, keep = 
   document.body.dataset.view = filter.view;
   for (const [status, number] of Object.entries(counts)) $(`count-${status}`).textContent = count(number);
   $("tab-allowed").hidden = !counts.allowed && filter.status !== "allowed";
-  Object.assign($("group-filter"), { hidden: !filter.group, textContent: `${group_title} ×` });
+  $("group-filter").hidden = !filter.group;
+  $("group-title").textContent = group_title;
   $("range").textContent = total ? `${count(first + 1)}–${count(first + items.length)} of ${count(total)}` : "";
   $("previous").disabled = !first;
   $("next").disabled = first + items.length >= total;
@@ -138,7 +139,7 @@ function filterChanged({ target }) {
 $("filters").oninput = $("views").oninput = filterChanged;
 $("filters").onsubmit = (event) => event.preventDefault();
 $("more-filters").onclick = () => ($("more-filters").ariaExpanded = $("filters").classList.toggle("expanded"));
-$("group-filter").onclick = step(() => changeFilter({ group: "" }));
+$("all-groups").onclick = step(() => changeFilter({ group: "" }));
 $("previous").onclick = step(() => turnPage(-1));
 $("next").onclick = step(() => turnPage(1));
 

@@ -24,4 +24,5 @@ const step = (work) => () => void enqueue(work);
 // Keys that were typed before an error or a question appeared were not meant for it.
 function dropWaitingSteps() {
   waitingSteps.length = 0;
+  showSelection(); // a dropped step may have been a tick
 }
