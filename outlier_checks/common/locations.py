@@ -19,11 +19,9 @@ _QUERY_SECRET = re.compile(
     r"([?&;][\w-]*(?:password|pwd|secret|token|key|sig|credential)[\w-]*=)([^&;\s]*)", re.IGNORECASE
 )
 _USER_TOKEN = re.compile(r"(https?:/+)([^/:@\s]+)(?=@)")
-_SECRETS = (
-    _PASSWORD,
-    _QUERY_SECRET,
-    _USER_TOKEN,
-)  # each matches what comes before the secret, then the secret
+_KEYWORD_PASSWORD = re.compile(r"""([\s'"]password\s*=\s*)('[^']*'|[^\s'"]*)""", re.IGNORECASE)  # in SQL
+# Each pattern matches the text before a secret, and then the secret.
+_SECRETS = (_PASSWORD, _QUERY_SECRET, _USER_TOKEN, _KEYWORD_PASSWORD)
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:

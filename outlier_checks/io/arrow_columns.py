@@ -1,8 +1,10 @@
 """Arrow columns of every type, including those that pyarrow cannot gather or Polars cannot hold."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,7 +14,49 @@ from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.io.cell_types import text_of
 
+UNNAMED_INDEX = "__index_level_0__"  # how pandas names its column
 _ODD_OFFSET = re.compile(r"[+-]\d\d:?(?!00)\d\d")
+
+
+class RangeIndex(NamedTuple):
+    """An index that pandas keeps only in metadata. Removing rows loses it, unless it becomes a column."""
+
+    name: Any
+    values: range
+
+    @classmethod
+    def of(cls, schema: pa.Schema, rows: int) -> Self | None:
+        with suppress(ValueError, LookupError, TypeError):  # no such metadata, or a stored index
+            [index] = schema.pandas_metadata["index_columns"]
+            if len(values := range(index["start"], index["stop"], index["step"])) == rows:
+                return cls(index["name"], values)
+        return None
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it holds only the rows' positions."""
+        return self.name is None and self.values == range(len(self.values))
+
+    def added_to(self, schema: pa.Schema) -> pa.Schema:
+        """With a last column that pandas reads back as this index."""
+        field = UNNAMED_INDEX if self.name in (None, *schema.names) else str(self.name)
+        column = {"name": self.name, "field_name": field, "pandas_type": "int64", "numpy_type": "int64"}
+        pandas = schema.pandas_metadata
+        pandas |= {"index_columns": [field], "columns": [*pandas["columns"], column | {"metadata": None}]}
+        return schema.append(pa.field(field, pa.int64())).with_metadata(
+            {**schema.metadata, b"pandas": json.dumps(pandas)}
+        )
+
+    def array(self, start: int = 0, stop: int | None = None) -> pa.Array:
+        part = self.values[start:stop]
+        return pl.int_range(part.start, part.stop, part.step, eager=True).to_arrow()
+
+
+def with_index_column(table: pa.Table) -> pa.Table:
+    index = RangeIndex.of(table.schema, len(table))
+    if index is None or index.is_default:
+        return table
+    return pa.Table.from_arrays([*table.columns, index.array()], schema=index.added_to(table.schema))
 
 
 def tables_of(stream: Any) -> Iterator[pa.Table]:

@@ -13,6 +13,8 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -21,7 +23,7 @@ import pytest
 import outlier_checks as oc
 from outlier_checks.common.locations import location, without_credentials
 from outlier_checks.store.run_folder import StoredRun, list_runs
-from outlier_checks.store.run_writer import replacing_folder
+from outlier_checks.store.run_writer import RemoteRunUpload, replacing_folder
 from tests.run_folder.runs import FILES, contents, fill, write_file, write_run
 from tests.servers import S3_KEY, S3_SECRET
 from tests.support import ROOT, run
@@ -229,8 +231,45 @@ def test_a_url_is_never_a_local_path(tmp_path, monkeypatch):
             "https://host/a?X-Amz-Credential=k&X-Amz-Signature=s&v=1",
             "https://host/a?X-Amz-Credential=***&X-Amz-Signature=***&v=1",
         ),
+        ("dblink('host=db password=hunter2', 'select 1')", "dblink('host=db password=***', 'select 1')"),
         ("abfs://container@account/a", "abfs://container@account/a"),
     ],
 )
 def test_credentials_are_masked(url, shown):
     assert without_credentials(url) == shown
+
+
+def test_tables_that_other_machines_upload_become_part_of_the_run(tmp_path, s3_url, store):
+    write_run(s3_url, "old")
+    upload = RemoteRunUpload(s3_url)
+    fill(tmp_path, "new")
+    (tmp_path / "clean.csv").unlink()
+    with pytest.raises(oc.DataError):
+        upload.publish(tmp_path)
+    assert whole_run_at(store, s3_url) == "old"
+    store.pipe_file(f"{upload.url}/clean.csv/part-0", b"new")
+    upload.publish(tmp_path)
+    assert (StoredRun.open(s3_url).file("clean.csv") / "part-0").read_text() == "new"
+
+
+def test_a_file_on_a_web_server(tmp_path):
+    (tmp_path / "sales.csv").write_text("amount\n1\n500\n")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/sales.csv"
+        run(AT_MOST_100, f"{url}?token=hunter2").write(tmp_path / "run", report=False)
+        with pytest.raises(oc.DataError, match=r"typo\.csv"):
+            run(AT_MOST_100, url.replace("sales", "typo"))
+        server.shutdown()
+    assert StoredRun.open(tmp_path / "run").summary["input"]["files"] == [url]
+
+
+@pytest.mark.parametrize(
+    ("module", "data", "extra"),
+    [("s3fs", "s3://lake/a.csv", "s3"), ("duckdb", oc.Query("duckdb:///:memory:", "select 1"), "duckdb")],
+)
+def test_an_absent_library_names_its_extra(monkeypatch, module, data, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(oc.ConfigError, match=rf"needs {module}.*outlier-checks\[{extra}\]"):
+        run(AT_MOST_100, data)

@@ -116,3 +116,10 @@ def test_dicts_of_one_shape_stay_a_struct(tmp_path):
     cells = [{"a": 1, "b": ["x"]}, {"a": 2, "b": []}]
     run(AT_MOST_100, pd.DataFrame({"amount": [1, 2], "meta": cells})).write(tmp_path / "run", report=False)
     assert pq.read_table(tmp_path / "run" / "clean.parquet")["meta"].to_pylist() == cells
+
+
+def test_an_arrow_table_keeps_the_index_in_its_pandas_metadata():
+    frame = pd.DataFrame({"amount": [1, 500, 2]}, pd.RangeIndex(1001, 1004, name="id"))
+    pd.testing.assert_frame_equal(
+        run(AT_MOST_100, pa.table(frame)).clean.to_pandas(), frame.iloc[[0, 2]], check_index_type=False
+    )

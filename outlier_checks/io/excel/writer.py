@@ -1,7 +1,7 @@
 """Writes a workbook of values with XlsxWriter. Text stays text: no cell is a formula."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -72,7 +72,7 @@ class _SheetWriter:
                 number_format = TIME_FORMATS[kind]  # or else the time would show as a number
             return None if number_format == GENERAL else book.add_format({"num_format": number_format})
 
-        self._style = style
+        self._style: Callable[[type, str], Any] = style
 
     def write(self, chunk: Any) -> None:
         if max(self._rows, 1) + len(chunk) > MAX_ROWS or len(chunk.names()) > _MAX_COLUMNS:

@@ -35,9 +35,10 @@ def as_frame(data: Any) -> Frame:
 
         return PandasFrame(isolated(data))
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        from outlier_checks.io.arrow_columns import with_index_column
         from outlier_checks.io.frames.arrow_frame import ArrowFrame
 
-        return ArrowFrame(data)
+        return ArrowFrame(with_index_column(data))
     raise DataError(
         f"Cannot check a {type(data).__name__}. Give a pandas, Polars or Spark DataFrame, an Arrow table, "
         "an Arrow stream, an iterator of frames, a Query, a path, a URL or a list of them."

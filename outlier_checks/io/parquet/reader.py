@@ -1,13 +1,11 @@
 """Reads Parquet as Arrow, so that the outputs can have exactly the input's schema."""
 
-import json
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +13,14 @@ import pyarrow.parquet as pq
 from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.arrow_columns import take_rows, to_polars, with_cells, without_views
+from outlier_checks.io.arrow_columns import (
+    UNNAMED_INDEX,
+    RangeIndex,
+    take_rows,
+    to_polars,
+    with_cells,
+    without_views,
+)
 from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts
 from outlier_checks.io.header import Columns, fold
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
@@ -71,7 +76,7 @@ class ParquetFile:
         self.compression = metadata.row_group(0).column(0).compression if has_data else "SNAPPY"
         # Some writers leave the footer's own count at 0.
         self._rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-        self.range_index = _range_index(self.stored, self._rows)
+        self.range_index = RangeIndex.of(self.stored, self._rows)
         self._index_field: str | None = None
         stored = set(map(fold, self.stored.names))
         self.partition = {key: at for key, at in found.partition(wanted).items() if fold(key) not in stored}
@@ -116,23 +121,9 @@ class ParquetFile:
         declared = pa.ipc.read_schema(pa.py_buffer(b64decode(text))) if (text := self._arrow_schema) else None
         return has_nanoseconds or (not has_far_years and "timestamp[ns" in str(declared and declared.types))
 
-    def add_index_column(self) -> None:
-        """Read pandas' RangeIndex as a column, since a range no longer fits once rows are removed."""
-        name = self.range_index["name"] if self.range_index else None
-        field = self._index_field = "__index_level_0__" if name in (None, *self.stored.names) else str(name)
-        pandas = self.stored.pandas_metadata
-        pandas["index_columns"] = [field]
-        pandas["columns"].append(
-            {
-                "name": name,
-                "field_name": field,
-                "pandas_type": "int64",
-                "numpy_type": "int64",
-                "metadata": None,
-            }
-        )
-        metadata = {**self.stored.metadata, b"pandas": json.dumps(pandas)}
-        self.stored = self.stored.append(pa.field(field, pa.int64())).with_metadata(metadata)
+    def add_index_column(self, index: RangeIndex) -> None:
+        self.stored = index.added_to(self.stored)
+        self._index_field = self.stored.names[-1]
 
     def read(self, only_wanted: bool) -> Iterator[tuple[ParquetChunk, float]]:
         columns, names = self.columns, self.columns.names
@@ -154,8 +145,7 @@ class ParquetFile:
                 batches = file.iter_batches(_chunk_rows(file, self._rows, in_file), columns=in_file)
             for batch in batches:
                 if self._index_field and (index := self.range_index):
-                    values = index["start"] + index["step"] * np.arange(done, done + batch.num_rows)
-                    batch = batch.append_column(self._index_field, pl.Series(values).to_arrow())
+                    batch = batch.append_column(self._index_field, index.array(done, done + batch.num_rows))
                 done += batch.num_rows
                 arrays = [self._array(batch, at, by_name=stored_names is not None) for at in positions]
                 table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
@@ -190,20 +180,8 @@ def _chunk_rows(file: pq.ParquetFile, rows: int, names: list[str] | None) -> int
     return max(1, min(CHUNK_ROWS, CHUNK_BYTES // row_bytes))
 
 
-def _range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
-    """The `name`, `start` and `step` of an index that pandas stored only in the file's metadata."""
-    with suppress(ValueError, LookupError, TypeError):  # no such metadata, or a stored index
-        [index] = schema.pandas_metadata["index_columns"]
-        if len(range(index["start"], index["stop"], index["step"])) == rows:
-            return index
-    return None
-
-
 def _has_meaningful_index(file: ParquetFile) -> bool:
-    """An index with no name that counts from 0 is only the rows' positions."""
-    if index := file.range_index:
-        return (index["name"], index["start"], index["step"]) != (None, 0, 1)
-    return "__index_level_0__" in file.stored.names
+    return not file.range_index.is_default if file.range_index else UNNAMED_INDEX in file.stored.names
 
 
 def open_parquet(
@@ -213,7 +191,7 @@ def open_parquet(
     keeps_index = any(map(_has_meaningful_index, files))
     for file in files:
         if keeps_index and file.range_index:
-            file.add_index_column()
+            file.add_index_column(file.range_index)
         file.columns = Columns.of(file.path, [*file.stored.names, *file.partition], options)
     join_parts(files, wanted)
     fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
