@@ -109,7 +109,8 @@ def _convert(sql: Any, depth: int) -> Node:
                 test = Node("eq", (inner(sql.this), inner(branch.this))) if sql.this else inner(branch.this)
                 result = Node("if", (test, inner(branch.args["true"]), result))
             return result
-    name = sql.name.lower() if sql.key == "anonymous" else _SYNONYMS.get(sql.key, sql.key)
+    written = sql.name.lower() if sql.key == "anonymous" else sql.key
+    name = _SYNONYMS.get(written, written)
     parts = {key: part for key, part in sql.args.items() if part and key not in _HARMLESS}
     if sql.key == "anonymous":
         del parts["this"]

@@ -28,7 +28,9 @@ class Series(Method):
 
     evaluator: ClassVar[str] = "series"
     needs_order: ClassVar[bool] = True
-    summary: ClassVar[str] = "spikes, sudden jumps, flat lines and placeholders in a series of readings"
+    summary: ClassVar[str] = (
+        "Flags spikes, sudden jumps, flat lines and placeholders in a series of readings."
+    )
     refused_settings: ClassVar[tuple[str, ...]] = ("side", "votes", "window", "transform", "min_rows")
 
 

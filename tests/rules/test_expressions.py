@@ -65,7 +65,16 @@ def test_agrees_with_sqlite(table, expression, as_text):
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize(
     ("part", "expected"),
-    [("year", 2024), ("quarter", 1), ("month", 3), ("day", 17), ("weekday", 7), ("hour", 23), ("minute", 5)],
+    [
+        ("year", 2024),
+        ("quarter", 1),
+        ("month", 3),
+        ("day", 17),
+        ("weekday", 7),
+        ("dow", 0),
+        ("hour", 23),
+        ("minute", 5),
+    ],
 )
 def test_date_parts(part, expected, as_text):
     data = {"t": ["2024-03-17 23:05:00" if as_text else datetime(2024, 3, 17, 23, 5)]}

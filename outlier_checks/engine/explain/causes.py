@@ -40,7 +40,7 @@ _CHANCE_OF_RUN = 1e-3
 
 @np.errstate(all="ignore")
 def likely_causes(
-    flags: Flags, profile: Profile, grouping: Grouping | None, is_derived: bool = False
+    flags: Flags, profile: Profile, grouping: Grouping | None, is_derived: bool
 ) -> Causes | None:
     """`grouping` covers every row of the batch. Nobody typed a derived value, so it has no entry error."""
     values, unit = flags.values, flags.measure.unit
