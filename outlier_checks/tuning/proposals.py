@@ -16,11 +16,11 @@ from outlier_checks.tuning.structure import drifts, find_crowded, find_groups
 from outlier_checks.tuning.trial import Proposal, Trial, flagged_rows, flags_more_than
 
 _NOISY = 0.01  # of the later rows; above it a rule only warns
-_DRIFT_THRESHOLD = 4
+_DRIFT_THRESHOLD = 3
 _CROWDED = 0.003  # above it, flags that crowd into one category call for `by`
-_QUIET = 0.002  # for each of the many rules that look inside the range
-_THRESHOLDS = (1, 1.25, 1.5, 2, 3)
-_NARROW = 1.2  # see `_relative_width`
+_THRESHOLDS = (0.8, 1, 1.25, 1.5, 2, 3, 5)
+_PRICE, _FAR_WEIGHT, _WORTHWHILE = 150, 0.35, 0.05  # see `_best_threshold`
+_MOST_BROKEN = 0.03  # of the later rows, for an identity or an ordering
 _MOST_RELATIONS, _MOST_CANDIDATES = 25, 30
 _ROWS_FOR_FENCES, _ROWS_FOR_RELATIONS = 200_000, 20_000
 
@@ -153,19 +153,38 @@ def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial)
     return [each for each in proposals if each]
 
 
-def _preference(name: str, result: RuleResult) -> tuple[bool, float]:
-    """Lowest for an identity with no minus sign, and then for the narrowest bounds."""
-    if (formula := _formula(result)).is_identity:
-        return False, sum(term.coefficient < 0 for term in formula.terms)
-    return True, _relative_width(name, result)
+def _preference(name: str, result: RuleResult) -> tuple[int, float]:
+    """Lowest for a tight formula with no minus sign, such as a sum, and then for the one worth most."""
+    formula, (worth, _) = _formula(result), _best_threshold(name, result)
+    minus_signs = sum(term.coefficient < 0 for term in formula.terms)
+    return minus_signs if _is_sum(formula) else _MOST_CANDIDATES, -worth
 
 
-def _relative_width(name: str, result: RuleResult) -> float:
-    """The usual distance between the bounds, over the range that holds 96% of the column."""
-    judged = result.details[name](np.flatnonzero(result.scores() >= 0))
-    if judged.is_empty() or not (span := np.ptp(np.quantile(judged["value"], [0.02, 0.98]))):
-        return np.inf
-    return float(np.nanmedian(judged["upper"].to_numpy() - judged["lower"].to_numpy()) / span)
+def _is_sum(formula: Formula) -> bool:
+    """Or another identity. Rows that break one are the table's own errors."""
+    is_nearly = len(formula.terms) > 2 and all(
+        abs(abs(term.coefficient) - 1) < 0.05 for term in formula.terms
+    )
+    return formula.is_identity or is_nearly
+
+
+def _best_threshold(name: str, result: RuleResult) -> tuple[float, float]:
+    """A relation's worth, and the threshold that gives it: the share of shuffled values that it would catch,
+    less a price for the later rows that it flags. Those far outside cost less, as they are mostly errors."""
+    scores = result.scores()
+    judged = result.details[name](np.flatnonzero(scores >= 0))
+    if judged.is_empty():
+        return -np.inf, 1
+    lower, upper, values = (judged[each].to_numpy() for each in ("lower", "upper", "value"))
+    with np.errstate(all="ignore"):
+        shuffled = np.abs(2 * np.random.default_rng(0).permutation(values) - lower - upper) / (upper - lower)
+    options = []
+    for threshold in (1,) if _formula(result).is_exact else _THRESHOLDS:
+        near, far = (np.count_nonzero(scores > each * threshold) for each in (1, 3))
+        cost = max(near - (1 - _FAR_WEIGHT) * far - 1, 0) / len(judged)
+        options.append((float(np.mean(shuffled > threshold)) - _PRICE * cost, -threshold))
+    worth, threshold = max(options)
+    return worth, -threshold
 
 
 def with_final_formulas(proposals: Sequence[Proposal], results: Mapping[str, RuleResult]) -> list[Proposal]:
@@ -194,19 +213,15 @@ def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal
         return None
     if column.role == "calendar" and not formula.is_identity:
         return None
-    # Rows just outside are false alarms, which wider bounds cure. Rows far outside are the table's own errors.
-    for threshold in _THRESHOLDS:
-        flagged = np.count_nonzero(scores > threshold)
-        near = flagged - np.count_nonzero(scores > 2 * threshold)
-        if near <= max(1, _QUIET * coverage.checked) and flagged <= max(
-            1, (1 + formula.is_identity) * _NOISY * coverage.checked
-        ):
-            break
-    else:
-        return None
+    worth, threshold = _best_threshold(column.name, result)
     is_ordering = column.role == "timestamp" and (formula.at_least or formula.at_most)
-    if not (tells_blame or is_ordering or threshold * _relative_width(column.name, result) < _NARROW):
+    if _is_sum(formula) or is_ordering:
+        if np.count_nonzero(scores > threshold) > _MOST_BROKEN * coverage.checked:
+            return None
+    elif worth < (-_WORTHWHILE if tells_blame else _WORTHWHILE):
         return None
+    elif tells_blame and worth < 0.5:
+        threshold = max(threshold, _DRIFT_THRESHOLD)  # kept for its evidence, which needs no findings
     settings: dict[str, Any] = {"method": "relation", "column": column.name, "given": formula.inputs}
-    settings |= {"threshold": threshold} if threshold > 1 else {}
+    settings |= {"threshold": threshold} if threshold != 1 else {}
     return Proposal(f"{column.name}_relation", settings)

@@ -28,7 +28,7 @@ _SOURCE_WORDS = {
     "till",
 }
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
-_DRIFTS = 0.3  # rank correlation with the time
+_DRIFTS = 0.5  # the usual move of a group's median, in interquartile ranges
 _MOST_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 
@@ -135,15 +135,17 @@ def _subject_of(name: str) -> list[str]:
 
 
 def drifts(column: Column, by: Sequence[Column], order: np.ndarray) -> bool:
-    """Whether its values climb or fall within their groups, over the rows in this order."""
+    """Whether its groups' values move from the first half of the rows in this order to the second."""
     assert column.values is not None
     rows = order[:: 1 + len(order) // _ROWS_TO_COMPARE]
     frame = pl.DataFrame(
         {"value": column.values.to_physical(), **{str(at): each.cells for at, each in enumerate(by)}}
     )[rows]
-    groups = frame.columns[1:]
-    rank = pl.col("value").rank().over(groups) / pl.col("value").count().over(groups)
-    return abs(frame.select(pl.corr(rank, pl.int_range(pl.len()))).item() or 0) > _DRIFTS
+    is_late, value = pl.int_range(pl.len()) >= len(frame) // 2, pl.col("value")
+    early, late = value.filter(~pl.col("late")), value.filter("late")
+    shift = (late.median() - early.median()).abs() / (early.quantile(0.75) - early.quantile(0.25))
+    shifts = frame.with_columns(late=is_late).group_by(frame.columns[1:]).agg(shift)["value"]
+    return (shifts.fill_nan(None).median() or 0) > _DRIFTS  # type: ignore[operator]
 
 
 def find_crowded(flagged: np.ndarray, columns: Sequence[Column]) -> str | None:

@@ -295,7 +295,7 @@ def _with_bounds(formula: Formula, rows: Rows, step: float) -> Formula:
     bins = np.array_split(np.arange(len(order)), np.clip(len(order) // _ROWS_PER_BIN, 1, _MOST_BINS))
     knots, first = np.unique([np.median(predicted[each]) for each in bins], return_index=True)
     sizes = np.array([np.quantile(np.abs(residuals[each]), 0.9) for each in bins])[first]
-    sizes = np.maximum(sizes, max(np.quantile(np.abs(residuals), 0.9) / 5, 1e-12))
+    sizes = np.maximum(sizes, max(np.quantile(np.abs(residuals), 0.9) / 2.5, 1e-12))
     scaled = residuals / np.interp(predicted, knots, sizes)
     widths = []
     for side in (-scaled, scaled):
