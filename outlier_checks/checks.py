@@ -21,6 +21,7 @@ from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_ba
 from outlier_checks.store.baseline_file import Baseline
 
 if TYPE_CHECKING:
+    from outlier_checks.decisions.allowances import Allowance
     from outlier_checks.tuning.backtest import Backtest
     from outlier_checks.tuning.diff import Diff
 
@@ -105,6 +106,32 @@ class Checks:
         from outlier_checks.tuning.backtest import backtest
 
         return backtest(self.config, data, time, every, train)
+
+    def allow(
+        self,
+        rule: str,
+        where: str,
+        *,
+        min: Any = None,
+        max: Any = None,
+        until: DateLike | None = None,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> "Allowance":
+        """From now on, let rows that meet the SQL condition `where` pass this rule, within optional limits."""
+        from outlier_checks.review.allowances import allow
+
+        return allow(self.config, rule, where, min=min, max=max, until=until, by=by, note=note)
+
+    def allowances(self) -> "list[Allowance]":
+        from outlier_checks.review.allowances import list_allowances
+
+        return list_allowances(self.config)
+
+    def revoke(self, id: int, *, by: str | None = None, note: str | None = None) -> "Allowance":
+        from outlier_checks.review.allowances import revoke
+
+        return revoke(self.config, id, by=by, note=note)
 
     def engine(self, baseline: BaselineLike = None) -> Engine:
         """The rules bound to the baseline that `run` would use."""

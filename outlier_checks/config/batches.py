@@ -123,6 +123,6 @@ class BatchOptions(Settings):
 
     @model_validator(mode="after")
     def _is_dated(self) -> Self:
-        if not self.time and (needing := {"every", "history"} & self.model_fields_set):
-            raise ValueError(f"{min(needing)} needs the column that dates a batch. Add time: COLUMN.")
+        if not self.time and (self.history or self.every != "1d"):
+            raise ValueError("every and history need the column that dates a batch. Add time: COLUMN.")
         return self

@@ -23,6 +23,7 @@ from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.io.open_data import source_of
 from outlier_checks.io.source import Source
+from outlier_checks.pipeline.decisions import reviewed_chunks
 from outlier_checks.pipeline.run import Progress, no_progress, past_of
 from outlier_checks.store.baseline_file import Baseline
 
@@ -94,7 +95,7 @@ def _read(engine: Engine, source: Source, hashed: list[str], progress: Progress)
 
     def inputs() -> Iterator[pl.DataFrame]:
         nonlocal hashes
-        for table in source.chunks(to_judge=True):
+        for table in reviewed_chunks(engine, source):
             hashes += HashSample.draw(table.select(hashed), hashes.rows)
             yield table.select(engine.config.rule_inputs)
             progress("reading", source.progress())

@@ -78,7 +78,7 @@ def write_chunks(
 
             def consume(chunks: Iterator[ChunkResult]) -> _TableWriter:
                 with _TableWriter(
-                    config, source, folder, extension, Manifest(config, source, path), report
+                    config, source, folder, extension, Manifest(config, source), report
                 ) as writer:
                     for chunk in chunks:
                         digest()  # started only now, so that input which is refused at once is not hashed
@@ -88,6 +88,8 @@ def write_chunks(
             verdict, writer = execute(consume)
         if not verdict.passed:
             (folder / f"clean.{extension}").unlink()
+        if not verdict.baseline:
+            writer.manifest.write_fits(folder)
         entries = {
             "extension": extension,
             "our_columns": our_column_names(source.names()),

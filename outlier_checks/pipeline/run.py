@@ -28,7 +28,7 @@ from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io import Source
 from outlier_checks.parsing.parser import TextParser
-from outlier_checks.pipeline.decisions import decisions_for
+from outlier_checks.pipeline.decisions import acceptances, decisions_for
 from outlier_checks.store.baseline_file import Baseline
 from outlier_checks.store.history import read_past
 
@@ -129,7 +129,7 @@ def gated(
 
 
 def past_of(config: Config, own_folder: Location | None = None) -> Past:
-    return read_past(config, [], own_folder)
+    return read_past(config, acceptances(config), own_folder)
 
 
 class Run:

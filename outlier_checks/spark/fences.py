@@ -21,8 +21,8 @@ from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods import Fence
-from outlier_checks.methods.statistics.group_selection import sort_by_group
 from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, OneSample
+from outlier_checks.methods.statistics.selection import sort_by_group
 from outlier_checks.spark import groups as catalogue
 from outlier_checks.spark.blocks import unpacked
 from outlier_checks.spark.distributed_stats import SpreadSamples, draw

@@ -63,7 +63,9 @@ def backtest(
     except ValueError as error:
         raise ConfigError(str(error)) from None
     # The replay has its own history, and no decisions.
-    options = config.batches.model_copy(update={"history": None, "every": every})
+    options = config.batches.model_copy(
+        update={"history": None, "every": every} if config.batches.time else {}
+    )
     config = config.model_copy(update={"ledger": None, "batches": options})
     source = source_of(data, config.inputs_of([*config.named_columns, time]), config)
     names = [

@@ -8,9 +8,8 @@ import polars as pl
 import pytest
 
 from outlier_checks.engine.prepare.keys import key_text
-from outlier_checks.methods.statistics.group_selection import select_by_group, select_in_matrix
 from outlier_checks.methods.statistics.samples import Grouping
-from outlier_checks.methods.statistics.selection import select
+from outlier_checks.methods.statistics.selection import select, select_by_group, select_in_matrix
 from tests.support import flagged, run
 
 BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
