@@ -80,3 +80,12 @@ def test_cells_that_an_error_quotes_stay_text(tmp_path):
     page = pages(tmp_path, oc.load({"rules": {"weight": "iqr"}}), data, frozen=False, gate=True)[0]
     assert "<img src=x" not in page
     assert "Rule 'weight' cannot run" in words(page)
+
+
+def test_incidents_are_shown_as_text(tmp_path):
+    data = orders().assign(**{MARKUP: float("nan")})
+    checks = oc.load({"rules": {MARKUP: {"method": "range", "max": 1}}})
+    page = pages(tmp_path, checks, data, frozen=False)[0]
+    [reason] = checks.run(data).incidents["reason"]
+    assert "<img src=x" not in page
+    assert reason in words(page)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import polars as pl
 from pandera.api.checks import Check
 
 from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.config.rule import Action
 from outlier_checks.engine.batch_checks.affected_rows import SEGMENT_RULE
 from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.integrations.pandera.internals import CHECK_OUTPUT_KEY, CheckResult
@@ -28,6 +29,7 @@ from outlier_checks.pipeline.run import Run
 # Where the check is not registered, from_yaml raises with this name, so the name says what to do.
 SAVED_NAME = "outlier rule (import outlier_checks.pandera before loading this schema)"
 OWN_COLUMN = "(the column that holds this check)"
+ACTIONS = get_args(Action)
 
 
 class FrameRun:
@@ -43,10 +45,19 @@ class FrameRun:
     def _by_rule(self) -> dict[str, pl.DataFrame]:
         return unsettled_by_rule(self.outcomes.findings)
 
-    def findings(self, text: str) -> pl.DataFrame:
-        """Those of one rule. Those of the batch checks are the rows of quarantined segments."""
+    @cached_property
+    def _actions(self) -> set[tuple[str, str]]:
+        return set(self.outcomes.findings.select("rule", "action").unique().iter_rows())
+
+    def findings(self, text: str, *actions: str) -> pl.DataFrame | None:
+        """Those of one rule with these actions, if any. The batch checks have those of held segments."""
         name = SEGMENT_RULE if is_batch_checks(text) else deserialize(text).name
-        return self._by_rule[name] if name in self._by_rule else self.outcomes.findings.clear()
+        present = {action for action in ACTIONS if (name, action) in self._actions}
+        if present.isdisjoint(actions) or (findings := self._by_rule.get(name)) is None:
+            return None
+        if not present.issubset(actions):
+            findings = findings.filter(pl.col("action").is_in(actions))
+        return findings if len(findings) else None
 
     def missing_cells(self, text: str) -> pl.DataFrame:
         """A finding for each empty cell in the columns of a rule, for `ignore_na=False`."""
@@ -124,15 +135,14 @@ class RuleCheck(Check):
             return _unsupported(data)
         frame, texts = as_frame(data), self.rules_on(label)
         runs = RuleSetRuns([*texts, *self.builtin_rules], lambda members: FrameRun(members, frame))
-        found = [runs.of(text).findings(text) for text in texts]
-        if not self.raise_warning:
-            found = [each.filter(pl.col("action") != "warn") for each in found]
+        actions = [action for action in ACTIONS if action != "warn" or self.raise_warning]
+        found = [each for text in texts if (each := runs.of(text).findings(text, *actions)) is not None]
         if not self.ignore_na:
             found += [runs.of(text).missing_cells(text) for text in texts]
         for text in filter(is_batch_checks, texts):
             if reasons := [each.reason for each in runs.of(text).verdict.incidents if each.action == "fail"]:
                 raise DataError("; ".join(reasons))  # no row can stand for an incident
-        findings = pl.concat(found).sort("row", maintain_order=True)
+        findings = pl.concat([SCHEMA.to_frame(), *found]).sort("row", maintain_order=True)
         output, passed = check_output(frame, findings), findings.is_empty()
         if isinstance(output, pd.Series):
             return CheckResult(output, np.bool_(passed), check_obj, failure_cases(frame, findings))
@@ -144,17 +154,19 @@ class RuleCheck(Check):
 
 def failure_cases(frame: Frame, findings: pl.DataFrame) -> Any:
     """`column`, `index` and `failure_case` of each finding. The index is a label, or on Polars a position."""
-    cases = findings.select("column", index=pl.col("row").cast(pl.Int32), failure_case="reason")
     if isinstance(frame, PolarsFrame):
-        return cases
-    labels = None  # an incident has no row
-    if not findings["row"].has_nulls():
-        labels = frame.native.index.take(findings["row"].to_numpy())
-    if isinstance(labels, pd.MultiIndex):
-        labels = labels.to_flat_index().map(str)  # as pandera shows them
-    table = frame.convert(cases.drop("index"))
-    table.insert(1, "index", labels)
+        return findings.select("column", index=pl.col("row").cast(pl.Int32), failure_case="reason")
+    table = frame.convert(pl.DataFrame({"column": findings["column"], "failure_case": findings["reason"]}))
+    is_incident = findings["row"].has_nulls()
+    table.insert(1, "index", None if is_incident else row_labels(frame, findings["row"]))
     return table
+
+
+def row_labels(frame: Frame, rows: pl.Series) -> Any:
+    if isinstance(frame, PolarsFrame):
+        return rows
+    labels = frame.native.index.take(rows.to_numpy())
+    return labels.to_flat_index().map(str) if isinstance(labels, pd.MultiIndex) else labels  # as in pandera
 
 
 def check_output(frame: Frame, findings: pl.DataFrame) -> Any:

@@ -13,7 +13,13 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.rounding import counted
 from outlier_checks.config.rule import REPAIRS
 from outlier_checks.integrations.descriptions import describe_rule
-from outlier_checks.integrations.pandera.check import FrameRun, RuleCheck, check_output, failure_cases
+from outlier_checks.integrations.pandera.check import (
+    FrameRun,
+    RuleCheck,
+    check_output,
+    failure_cases,
+    row_labels,
+)
 from outlier_checks.integrations.rule_sets import RuleSetRuns, is_batch_checks, rule_of
 from outlier_checks.integrations.serialization import deserialize
 from outlier_checks.io.frames import Frame
@@ -83,15 +89,13 @@ class Enforcement:
                 _warn(self._message(rule, missing))
             elif not rule.drops:
                 yield self._failure(rule, missing)
-        if (findings := run.findings(rule.text)).is_empty():
-            return
-        if len(warned := _with_action(findings, "warn")):
-            _warn(self._message(rule, warned))
-        if not rule.drops and len(repaired := _with_action(findings, *REPAIRS)):
-            _warn(self._message(rule, repaired, f"({repaired['action'][0]}) repaired"))
         too_many = run.verdict.too_many_removed if rule.drops else None
         failing = ("fail",) if rule.drops and not too_many else ("fail", *_REMOVING)
-        if len(failed := _with_action(findings, *failing)):
+        if (warned := run.findings(rule.text, "warn")) is not None:
+            _warn(self._message(rule, warned))
+        if not rule.drops and (repaired := run.findings(rule.text, *REPAIRS)) is not None:
+            _warn(self._message(rule, repaired, f"({repaired['action'][0]}) repaired"))
+        if (failed := run.findings(rule.text, *failing)) is not None:
             yield self._failure(rule, failed, f"{too_many}. " if too_many else "")
 
     def _incidents(self, rule: SchemaRule, run: FrameRun) -> Iterator[SchemaError]:
@@ -112,16 +116,16 @@ class Enforcement:
             )
 
     def _failure(self, rule: SchemaRule, findings: pl.DataFrame, prefix: str = "") -> SchemaError:
-        cases = self._cases(findings.head(rule.check.n_failure_cases or len(findings)))
+        shown = self._in_input(findings.head(rule.check.n_failure_cases or len(findings)))
+        cases = failure_cases(self._frame, shown)
         message = prefix + self._message(rule, findings)
         error = self._error(rule, message, cases, SchemaErrorReason.DATAFRAME_CHECK)
         error.check_output = check_output(self._frame, findings)
         return error
 
-    def _cases(self, findings: pl.DataFrame) -> Any:
-        if (positions := self._input_rows()) is not None:
-            findings = findings.with_columns(row=positions.gather(findings["row"]))
-        return failure_cases(self._frame, findings)
+    def _in_input(self, findings: pl.DataFrame) -> pl.DataFrame:
+        positions = self._input_rows()
+        return findings if positions is None else findings.with_columns(row=positions.gather(findings["row"]))
 
     def _message(self, rule: SchemaRule, findings: pl.DataFrame, verb: str = "flagged") -> str:
         """Short however many findings there are, where pandera's own message would list them all."""
@@ -130,10 +134,9 @@ class Enforcement:
             lines = [f"The batch checks {verb} {rows}."]
         else:
             lines = [f"Rule {deserialize(rule.text).name!r} {verb} {rows}: {describe_rule(rule.text)}."]
-        first = self._cases(findings.head(_REASONS_IN_MESSAGE))
-        lines += [
-            f"  row {row}: {why}" for row, why in zip(first["index"], first["failure_case"], strict=True)
-        ]
+        first = self._in_input(findings.head(_REASONS_IN_MESSAGE))
+        labels = row_labels(self._frame, first["row"])
+        lines += [f"  row {label}: {reason}" for label, reason in zip(labels, first["reason"], strict=True)]
         if len(findings) > _REASONS_IN_MESSAGE:
             lines.append(f"  and {len(findings) - _REASONS_IN_MESSAGE:,} more findings")
         return "\n".join(lines)
@@ -152,11 +155,6 @@ class Enforcement:
             reason_code=reason,
             column_name=columns[0] if len(columns) == 1 else None,
         )
-
-
-def _with_action(findings: pl.DataFrame, *actions: str) -> pl.DataFrame:
-    chosen = findings["action"].is_in(actions)
-    return findings if chosen.all() else findings.filter(chosen)
 
 
 def _warn(message: str) -> None:
