@@ -4,7 +4,6 @@ Usage: python -m benchmarks.auto_accuracy FOLDER, where FOLDER holds Parquet fil
 """
 
 import sys
-import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,9 +13,8 @@ import polars as pl
 import outlier_checks as oc
 from benchmarks.rdatasets_columns import halves
 
-METHODS = ("auto", "percentile", "iqr")
 MISTAKES = np.array([(10, 0), (100, 0), (1000, 0), (0.01, 0), (-1, 0), (0, -999)])  # factor and offset
-SHUFFLES = 2
+DIRTY_ROWS = 2_000
 DIRTY_SHARES, PLACEHOLDERS = (0.03, 0.1, 0.25), (-999, -7999, -9900)
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -25,48 +23,67 @@ SHAPES = {
     "Student's t, 3": lambda rng, size: rng.standard_t(3, size),
 }
 SIZES = (10, 30, 100, 1_000, 10_000, 200_000)
-CLEAN_ROWS = 2_000_000
+CLEAN_ROWS = 1_000_000
 
 
-def flagged(rule: dict, batch: pl.DataFrame, history: pl.DataFrame | None = None) -> np.ndarray:
-    checks = oc.load({"rules": {"x": {**rule, "action": "warn"}}})
-    result = checks.run(batch, baseline=None if history is None else checks.fit(history))
-    return np.bincount(result.findings["row"].to_numpy(), minlength=len(batch)) > 0
+Planted = tuple[np.ndarray, np.ndarray]  # values, and which of them are wrong
 
 
-def spoil(values: np.ndarray, share: float, rng: np.random.Generator) -> tuple[pl.DataFrame, np.ndarray]:
+def as_groups(samples: Sequence[np.ndarray]) -> pl.DataFrame:
+    numbers = np.arange(len(samples)).repeat([len(each) for each in samples])
+    return pl.DataFrame({"sample": numbers, "x": np.concatenate(samples)})
+
+
+def flagged(
+    method: str, batches: Sequence[np.ndarray], histories: Sequence[np.ndarray] = ()
+) -> list[np.ndarray]:
+    """The flags of each batch, judged by its history or else by itself. All are groups of one run."""
+    checks = oc.load(
+        {"rules": {"x": {"method": method, "by": "sample", "min_rows": min(SIZES), "action": "warn"}}}
+    )
+    table = as_groups(batches)
+    result = checks.run(table, baseline=checks.fit(as_groups(histories)) if len(histories) else None)
+    flags = np.bincount(result.findings["row"].to_numpy(), minlength=len(table)) > 0
+    return np.split(flags, np.cumsum([len(each) for each in batches])[:-1])
+
+
+def spoil(values: np.ndarray, share: float, rng: np.random.Generator) -> Planted:
     """Each kind of mistake in turn, at least once, on values that are not zero."""
     rows = rng.permutation(np.flatnonzero(values))[: max(len(MISTAKES), int(share * len(values)))]
     factor, offset = np.resize(MISTAKES, (len(rows), 2)).T
     spoilt = values.astype(float)
     spoilt[rows] = values[rows] * factor + offset
-    return pl.DataFrame({"x": spoilt}), np.bincount(rows, minlength=len(values)) > 0
+    return spoilt, np.bincount(rows, minlength=len(values)) > 0
 
 
-def f1(flags: np.ndarray, wrong: np.ndarray) -> float:
-    return 2 * flags[wrong].sum() / max(flags.sum() + wrong.sum(), 1)
+def scores(method: str, batches: Sequence[Planted], histories: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """The mean F1, and the mean share of good values flagged."""
+    results = [
+        (2 * flags[wrong].sum() / max(flags.sum() + wrong.sum(), 1), flags[~wrong].mean())
+        for flags, (_, wrong) in zip(
+            flagged(method, [values for values, _ in batches], histories), batches, strict=True
+        )
+    ]
+    return np.mean(results, axis=0)
 
 
-def shuffled(column: pl.Series, shuffle: int) -> tuple[np.ndarray, np.random.Generator]:
-    rng = np.random.default_rng([shuffle, zlib.crc32(column.name.encode())])
-    return rng.permutation(column.drop_nulls().drop_nans().to_numpy()), rng
-
-
-def rare_errors(method: str, column: pl.Series, shuffle: int) -> tuple[float, float]:
-    """F1 and the share of good values flagged, under a baseline."""
-    values, rng = shuffled(column, shuffle)
-    early, late = np.array_split(values, 2)
-    batch, wrong = spoil(late, 0.01, rng)
-    flags = flagged({"method": method}, batch, spoil(early, 0.003, rng)[0])
-    return f1(flags, wrong), flags[~wrong].mean()
-
-
-def common_errors(method: str, column: pl.Series, share: float, placeholder: float) -> list[float]:
-    """F1 with no baseline, where a share of the values is a placeholder, and where it is times 100."""
-    values, rng = shuffled(column, 0)
-    wrong = (rng.random(len(values)) < share) & (values != 0)
-    batches = (pl.DataFrame({"x": np.where(wrong, each, values)}) for each in (placeholder, values * 100))
-    return [f1(flagged({"method": method}, batch), wrong) for batch in batches]
+def accuracy(method: str, columns: Sequence[pl.Series]) -> list[str]:
+    rng = np.random.default_rng(0)
+    samples = [rng.permutation(column.drop_nulls().drop_nans().to_numpy()) for column in columns]
+    histories = [spoil(each[: len(each) // 2], 0.003, rng)[0] for each in samples]
+    f1, alarms = scores(method, [spoil(each[len(each) // 2 :], 0.01, rng) for each in samples], histories)
+    with_placeholders, times_100 = [], []
+    for values in samples:
+        for share, placeholder in zip(DIRTY_SHARES, rng.permutation(PLACEHOLDERS), strict=True):
+            batch = values[:DIRTY_ROWS]
+            wrong = (rng.random(len(batch)) < share) & (batch != 0)
+            with_placeholders.append((np.where(wrong, placeholder, batch), wrong))
+            times_100.append((np.where(wrong, batch * 100, batch), wrong))
+    return [
+        f"{f1:.2f}",
+        f"{alarms:.2%}",
+        *(f"{scores(method, each)[0]:.2f}" for each in (with_placeholders, times_100)),
+    ]
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -76,38 +93,30 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
 
 
 def planted_errors(folder: Path) -> None:
-    def row(name: str, columns: list[pl.Series], method: str) -> list[str]:
-        rare = [rare_errors(method, each, shuffle) for each in columns for shuffle in range(SHUFFLES)]
-        cases = list(zip(DIRTY_SHARES, PLACEHOLDERS, strict=True))
-        common = [common_errors(method, each, *case) for each in columns for case in cases]
-        (score, alarms), scores = np.mean(rare, axis=0), np.mean(common, axis=0)
-        label = f"{len(columns)} {name}, `{method}`"
-        return [label, f"{score:.2f}", f"{alarms:.2%}", *(f"{each:.2f}" for each in scores)]
-
     reference = [
         column for path in sorted(folder.glob("columns/*.parquet")) for column in pl.read_parquet(path)
     ]
     _, held_out = halves()
     cases = [
         ("reference", reference, "auto"),
-        *(("held-out", held_out, method) for method in METHODS),
+        ("held-out", held_out, "auto"),
+        ("held-out", held_out, "iqr"),
     ]
     show(
         "Planted errors",
         ["Columns", "F1, rare errors", "False alarms", "F1, placeholders", "F1, times 100"],
-        (row(*each) for each in cases),
+        (
+            [f"{len(columns)} {name}, `{method}`", *accuracy(method, columns)]
+            for name, columns, method in cases
+        ),
     )
 
 
 def clean_samples() -> None:
     def cell(shape: str, size: int) -> str:
         rng = np.random.default_rng(size)
-        sample = np.arange(min(CLEAN_ROWS, 20_000 * size) // size).repeat(size)
-        history, batch = (
-            pl.DataFrame({"sample": sample, "x": SHAPES[shape](rng, len(sample))}) for _ in "ab"
-        )
-        rule = {"by": "sample", "min_rows": size}
-        return f"{1e6 * flagged(rule, batch, history).mean():,.0f}"
+        histories, batches = SHAPES[shape](rng, (2, min(CLEAN_ROWS // size, 10_000), size))
+        return f"{1e6 * np.mean(flagged('auto', batches, histories)):,.0f}"
 
     rows = ([f"{size:,}", *(cell(shape, size) for shape in SHAPES)] for size in SIZES)
     show("Clean values flagged in a million, under a baseline", ["Rows", *SHAPES], rows)

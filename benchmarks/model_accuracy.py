@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn import datasets
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import f1_score, roc_auc_score
 
@@ -64,14 +63,6 @@ def wide_sets() -> dict[str, Labelled]:
     return {
         f"{kind}, {width} columns": each for width in (30, 64) for kind, each in _generated(width).items()
     }
-
-
-def bundled_sets() -> dict[str, Labelled]:
-    """Real wide tables that ship with scikit-learn, with a few rows of one class as the outliers."""
-    pixels, digits = datasets.load_digits(return_X_y=True)
-    cells, benign = datasets.load_breast_cancer(return_X_y=True)
-    sets = {f"digit {odd}": _labelled(pixels[digits != odd], pixels[digits == odd][::4]) for odd in range(10)}
-    return sets | {"breast cancer": _labelled(cells[benign == 1], cells[benign == 0][::10])}
 
 
 def _checks(method: str, table: pl.DataFrame) -> oc.Checks:
@@ -139,5 +130,4 @@ if __name__ == "__main__":
         print_ranking("labelled sets", sets := labelled_sets(Path(folder)))
         print_verdicts(sets)
     print_ranking("generated wide sets", wide_sets())
-    print_ranking("real wide sets", bundled_sets())
     print_false_alarms()

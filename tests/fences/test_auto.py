@@ -246,6 +246,9 @@ REAL_SHAPES = {
     "returns": lambda rng: either(rng, 0.05, -1, 1 + rng.poisson(1, 5000)),
     "two clusters": lambda rng: either(rng, 0.2, rng.normal(400, 30, 5000), rng.normal(10, 1, 5000)),
     "two shapes": lambda rng: either(rng, 0.2, rng.normal(1000, 250, 5000), rng.normal(10, 0.3, 5000)),
+    "early or never": lambda rng: either(
+        rng, 0.35, rng.uniform(200, 4500, 5000), rng.lognormal(3, 0.8, 5000)
+    ),
     "six decades": lambda rng: 10 ** rng.uniform(0, 6, 5000),
 }
 

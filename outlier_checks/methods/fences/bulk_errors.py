@@ -185,19 +185,19 @@ def _has_same_signs(grid: _Grid, cut: Floats, not_zero: Ints) -> Mask:
 
 
 def _splits_copies(logs: _Grid, cut: Floats, rows_per_point: Floats) -> Mask:
-    """Whether the logarithms on both sides of `cut` have the same quartiles, but for a whole number."""
+    """Whether the logarithms on both sides of `cut` have the same quantiles, but for a whole number."""
     split = logs.count_below(cut)
     fewer = np.minimum(split, logs.counts - split)
     if not (is_possible := (fewer >= _FEWEST_ERRORS) & (logs.counts >= _FEWEST_FOR_A_COPY)).any():
         return is_possible
     small, large = (
-        np.array([logs.quantile(share, start, stop) for share in (0.25, 0.5, 0.75)])
+        np.array([logs.quantile(share, start, stop) for share in (0.1, 0.25, 0.5, 0.75, 0.9)])
         for start, stop in ((0, split), (split, logs.counts))
     )
-    power = np.rint(large[1] - small[1])
+    power = np.rint(large[2] - small[2])
     is_enlarged = 2 * split > logs.counts
-    spread = np.where(is_enlarged, small[2] - small[0], large[2] - large[0])
-    noise = spread * (0.15 + 1.5 / fewer + 2 / np.sqrt(fewer * rows_per_point)) + 1e-9
+    spread = np.where(is_enlarged, small[3] - small[1], large[3] - large[1])
+    noise = spread * (0.06 + 1.5 / fewer + 2 / np.sqrt(fewer * rows_per_point)) + 1e-9
     is_alike = np.abs(large - small - power).mean(axis=0) <= np.minimum(noise, power / 8)
     # A long tail is densest at the cut, where a copy leaves a valley.
     reach = np.maximum(spread / 2, power / 8)

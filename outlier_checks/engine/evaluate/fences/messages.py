@@ -19,8 +19,8 @@ from outlier_checks.methods import Fence
 
 _ABOVE, _FELL_BACK, _NEVER_SEEN, _CASES = 1, 2, 4, 6  # a case is a sum of the first three
 _USUAL = "the usual reach"
-_WORDED_AT_ONCE = 1 << 14
-_FEW_GROUPS = 64  # word them all once and keep them; with more, word only the groups that have a finding
+_TEXTS_AT_ONCE = 1 << 14
+_FEW_GROUPS = 64  # build all their texts once; with more, build only those of groups with a finding
 
 
 class Crossings(NamedTuple):
@@ -67,7 +67,7 @@ def bound_arithmetic(rule: Rule, fit: ColumnFit, unit: Unit, group: str | None) 
 
 
 class _Style(NamedTuple):
-    """Columns with the same style are worded together, which costs little more than wording one."""
+    """The texts of columns with the same style are built together, which costs little more than one."""
 
     fence: Fence
     statistics: tuple[str, ...]
@@ -88,22 +88,22 @@ def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Messages]:
         _CASES * each.slots + each.above + np.where(each.never_seen, _NEVER_SEEN, _FELL_BACK) * each.fell_back
         for each in columns
     ]
-    unworded: dict[int, Ints] = {}
+    pending: dict[int, Ints] = {}
     for at, (limits, *_) in enumerate(columns):
         if len(limits.table) > _FEW_GROUPS:
             is_used = np.zeros(_CASES * len(limits.table), bool)
             is_used[cases[at]] = True
-            unworded[at] = np.flatnonzero(is_used)
+            pending[at] = np.flatnonzero(is_used)
             cases[at] = (np.cumsum(is_used, dtype=np.int32) - 1).take(cases[at])
         elif limits.messages is None:
-            unworded[at] = np.arange(_CASES * len(limits.table))
+            pending[at] = np.arange(_CASES * len(limits.table))
     tables = {at: each.limits.messages for at, each in enumerate(columns) if each.limits.messages is not None}
-    if unworded:
-        facts = pl.concat([_facts(columns[at], each) for at, each in unworded.items()], rechunk=True)
-        parts = [facts[block] for block in blocks(len(facts), _WORDED_AT_ONCE)]
-        worded, start = pl.concat(parallel_map(partial(_worded, style), parts, len(facts))), 0
-        for at, each in unworded.items():
-            tables[at], start = worded.slice(start, len(each)), start + len(each)
+    if pending:
+        facts = pl.concat([_facts(columns[at], each) for at, each in pending.items()], rechunk=True)
+        parts = [facts[block] for block in blocks(len(facts), _TEXTS_AT_ONCE)]
+        texts, start = pl.concat(parallel_map(partial(_texts, style), parts, len(facts))), 0
+        for at, each in pending.items():
+            tables[at], start = texts.slice(start, len(each)), start + len(each)
             if len(columns[at].limits.table) <= _FEW_GROUPS:
                 columns[at].limits.messages = tables[at]
     return [Messages(tables[at], each) for at, each in enumerate(cases)]
@@ -124,7 +124,7 @@ def _facts(column: Crossings, cases: Ints) -> pl.DataFrame:
     return limits.table[slots.astype(np.uint32)].hstack(list(map(pl.Series, facts, facts.values())))
 
 
-def _worded(style: _Style, facts: pl.DataFrame) -> pl.DataFrame:
+def _texts(style: _Style, facts: pl.DataFrame) -> pl.DataFrame:
     fmt, tail = _template(style)
     figures = fmt.evaluate(facts)
     bounds, above = facts["the bound"].to_numpy(), facts["is above"].to_numpy()
