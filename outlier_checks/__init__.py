@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from outlier_checks.io.sql import Query
     from outlier_checks.pipeline.result import Result
     from outlier_checks.review import open_run, open_runs
+    from outlier_checks.review.history import history
     from outlier_checks.store.baseline_file import Baseline
     from outlier_checks.tuning.suggest import suggest_rules
 
@@ -24,6 +25,7 @@ __all__ = [
     "Query",
     "Result",
     "diff",
+    "history",
     "json_schema",
     "load",
     "open_run",
@@ -38,6 +40,7 @@ _MODULES = {
     "Query": "io.sql",
     "Result": "pipeline.result",
     "diff": "checks",
+    "history": "review.history",
     "json_schema": "config.schema",
     "load": "checks",
     "open_run": "review",

@@ -1,11 +1,10 @@
 """Our expectations and Checkpoint action for Great Expectations. Importing this module registers them."""
 
-from outlier_checks.integrations.gx import (
+from outlier_checks.integrations.gx import WriteRunFolder, add_rules
+from outlier_checks.integrations.gx.expectations import (
     ExpectBatchChecksToPass,
     ExpectRowsToPassOutlierRule,
     ExpectRunToPass,
-    WriteRunFolder,
-    add_rules,
 )
 
 __all__ = [

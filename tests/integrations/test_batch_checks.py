@@ -101,6 +101,22 @@ def test_a_quarantined_segment_is_treated_like_quarantined_rows():
     assert not on_whole_batch(validate(checks.to_gx(baseline), data)).success
 
 
+def test_a_saved_schema_follows_the_history_of_runs(tmp_path, monkeypatch):
+    """The feed doubles in 20 days, which only the recent runs show."""
+    monkeypatch.chdir(tmp_path)
+    checks = oc.load({"batches": {"time": "at", "history": "runs"}, "rules": {"amount": "iqr"}})
+    baseline = checks.fit(pd.concat(map(sales, range(20))))
+    schema, grown = checks.to_pandera(baseline), sales(40, 600)
+    assert pandera_failures(schema, grown)
+    for day in range(20, 40):
+        checks.run(sales(day, round(300 * 2 ** ((day - 20) / 20))), baseline).write(
+            f"runs/{day}", report=False
+        )
+    assert checks.run(grown, baseline).passed
+    monkeypatch.chdir("runs")
+    assert not pandera_failures(schema, grown)
+
+
 def test_an_empty_batch_fails_with_no_settings_but_passes_an_inline_rule():
     checks, empty = oc.load({"rules": {"amount": "iqr"}}), TODAY.head(0)
     assert pandera_failures(checks.to_pandera(), empty)
