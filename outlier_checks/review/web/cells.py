@@ -1,6 +1,6 @@
 """The cells of the flagged rows of many runs, read only when a group, a filter or a search needs them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -16,8 +16,6 @@ from outlier_checks.review.runs import Runs
 from outlier_checks.store.manifest import KEPT_ROWS
 
 ROW_ID = ["run_id", "row"]
-# A run's stored rows and their column names -> row numbers, and a text for each.
-_Reader = Callable[[pl.LazyFrame, list[str]], tuple[pl.Series, pl.Series] | None]
 
 
 def value_in_label(label: pl.Expr, column: str) -> pl.Expr:
@@ -38,58 +36,48 @@ class FlaggedCells:
         self._values: dict[str, pl.Series | None] = {}
 
     def values(self, name: str) -> pl.Series | None:
-        """As text in which 1 and 1.0 are equal; None if no run has the column.
-
-        A derived column is known only from the labels of the findings' groups.
-        """
-
-        def column(table: pl.LazyFrame, names: list[str]) -> tuple[pl.Series, pl.Series] | None:
-            if (own := find_column(name, names)) is None:
-                return None
-            rows, cells = table.select(pl.nth(-1), pl.nth(names.index(own))).collect()
-            return rows, as_text(cells.alias(""))
-
-        if name not in self._values:
-            labelled = self._rows.select(value_in_label(pl.col("group"), name)).to_series()
-            if (cells := self._from_each_run(column)) is not None:
-                self._values[name] = key_text(cells).fill_null(labelled)
-            else:
-                self._values[name] = labelled if labelled.count() else None
+        """As text in which 1 and 1.0 are equal; None if no run has the column."""
+        self.load([name])
         return self._values[name]
+
+    def load(self, names: Iterable[str]) -> None:
+        """Reads these columns in one pass over the runs."""
+        if not (new := sorted(set(names) - self._values.keys())):
+            return
+        cells = self._read(lambda stored: [find_column(name, stored) for name in new])
+        for at, name in enumerate(new):
+            if str(at) in cells.columns:
+                self._values[name] = key_text(cells[str(at)])
+            else:  # a derived column is known only from the labels of the findings' groups
+                labelled = self._rows.select(value_in_label(pl.col("group"), name)).to_series()
+                self._values[name] = labelled if labelled.count() else None
 
     @cached_property
     def searched_text(self) -> pl.Series:
         """All cells of each row and all its findings, in lower case."""
-
-        def joined(table: pl.LazyFrame, _: list[str]) -> tuple[pl.Series, pl.Series]:
-            *cells, rows = table.collect()
-            return rows, pl.select(_lines(*(pl.lit(as_text(each.alias(""))) for each in cells))).to_series()
-
         findings = self._runs.findings.group_by(ROW_ID).agg(
-            text=_lines("rule", "reason", "key").str.join("\n")
+            told=_lines("rule", "reason", "key").str.join("\n")
         )
-        rows = self._rows.select(ROW_ID).join(findings, on=ROW_ID, how="left", maintain_order="left")
-        return rows.select(folded(_lines("text", pl.lit(self._from_each_run(joined))))).to_series()
+        rows = self._read(lambda stored: stored).join(findings, on=ROW_ID, how="left", maintain_order="left")
+        return rows.select(folded(_lines(pl.exclude(ROW_ID)))).to_series()
 
-    def _from_each_run(self, read: _Reader) -> pl.Series | None:
-        def of_run(run_id: str) -> pl.DataFrame | None:
-            # A damaged or replaced run gives its error when one of its rows is opened.
-            with suppress(DataError, OSError, pl.exceptions.PolarsError):
+    def _read(self, pick: Callable[[list[str]], Sequence[str | None]]) -> pl.DataFrame:
+        """The columns that `pick` chooses among each run's, as text, and named by their place in its answer."""
+
+        def of_run(run_id: str) -> pl.DataFrame:
+            with suppress(DataError, OSError, pl.exceptions.PolarsError):  # opening one of its rows says why
                 table = self._stored_rows(run_id)
-                if found := read(table, table.collect_schema().names()[:-1]):
-                    return pl.DataFrame({"row": found[0], "text": found[1]}).with_columns(
-                        run_id=pl.lit(run_id)
-                    )
-            return None
+                stored = table.collect_schema().names()[:-1]
+                picked = {str(at): pl.nth(stored.index(name)) for at, name in enumerate(pick(stored)) if name}
+                row, owner, *cells = table.select(row=pl.nth(-1), run_id=pl.lit(run_id), **picked).collect()
+                return pl.DataFrame([owner, row, *map(as_text, cells)])
+            return ids.clear()
 
-        parts = [
-            part for part in concurrently(of_run, self._rows["run_id"].unique().to_list()) if part is not None
-        ]
-        if not parts:
-            return None
-        return self._rows.select(ROW_ID).join(pl.concat(parts), on=ROW_ID, how="left", maintain_order="left")[
-            "text"
-        ]
+        ids = self._rows.select(ROW_ID)
+        parts = concurrently(of_run, ids["run_id"].unique().to_list())
+        return ids.join(
+            pl.concat([ids.clear(), *parts], how="diagonal"), on=ROW_ID, how="left", maintain_order="left"
+        )
 
     def _stored_rows(self, run_id: str) -> pl.LazyFrame:
         """With the rows' numbers in the last column."""

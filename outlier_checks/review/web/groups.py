@@ -67,6 +67,7 @@ def with_groups(rows: pl.DataFrame, cells: FlaggedCells, config: Config) -> pl.D
     candidates += [
         (name, (product == name) & may_be_product, [], 1) for name in dict.fromkeys(products.values())
     ]
+    cells.load(name for name, *_ in candidates)
     for name, applies, within, weight in candidates:
         rows = rows.with_columns(candidate=pl.when(applies).then(pl.lit(cells.values(name), pl.String)))
         rows = rows.with_columns(size=pl.col("candidate").count().over("kind", "candidate", *within))
