@@ -1,5 +1,7 @@
 """The review page's routes, guards, filters and groups, without a browser."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,12 +11,12 @@ from outlier_checks.review import open_run, open_runs
 from outlier_checks.review.web.app import create_app
 from outlier_checks.review.web.number_style import NumberStyle
 from tests.review.helpers import AMOUNT, Project, edited, orders
-from tests.support import OPEN_GATE
+from tests.support import OPEN_GATE, ROOT
 
 
 class Page:
-    def __init__(self, folder):
-        runs = open_runs(folder)
+    def __init__(self, folder, ledger=None):
+        runs = open_runs(folder, ledger)
         self.client, self.run_id = create_app(runs, "secret").test_client(), list(runs.summaries)[-1]
 
     def get(self, path, headers=None, **query):
@@ -149,6 +151,45 @@ def test_groups_follow_a_broken_segment_and_a_product_over_nights(tmp_path):
     assert page.post("/preview", action="suggested", refs=refs).json["total"] == 0
     assert page.post("/decisions", action="blank", refs=refs).status_code == 200
     assert [len(open_run(folder).decisions) for folder in (tmp_path / "runs").iterdir()] == [1] * 4
+
+
+def test_a_row_in_cents_gets_the_suggested_value_of_each_of_its_columns(tmp_path):
+    def sales(seed):
+        price = np.random.default_rng(seed).uniform(20, 30, 900).round(2)
+        return pl.DataFrame({"shop": np.arange(900) % 9, "price": price, "cost": (price - 5).round(2)})
+
+    rules = {name: {"method": "iqr", "by": "shop"} for name in ("price", "cost")}
+    project = Project(tmp_path, rules, batches={"checks": {"segment": "quarantine"}})
+    in_cents = sales(1).with_columns(
+        pl.when(shop=1).then((pl.col(name) * 100).round()).otherwise(name).alias(name) for name in rules
+    )
+    page = page_of(project, in_cents, oc.load(project.rules).fit(sales(0)))
+    assert list(page.groups()) == ["100 rows of shop 1, about ×100"]
+    page.post("/decisions", action="suggested", refs=page.get("/selection").json["refs"])
+    assert pl.read_parquet(open_run(project.run).release().path).equals(sales(1).filter(shop=1))
+
+
+def test_a_typo_gets_the_suggested_word_and_a_new_word_can_be_allowed(tmp_path):
+    project = Project(tmp_path, {"payment": "category"})
+    history = pl.DataFrame({"payment": ["cash", "credit card"] * 1000})
+    batch = edited(edited(history, [1, 2], payment="credit crad"), 3, payment="o'pay")
+    page = page_of(project, batch, baseline := oc.load(project.rules).fit(history))
+    assert page.detail(1).json["findings"][0]["suggestion"] == {"column": "payment", "text": "credit card"}
+    assert "2 rows, payment probably 'credit card'" in page.groups()
+    page.decide("suggested", [1, 2])
+    proposed = page.post("/preview", action="allow", refs=[(page.run_id, 3, 0)]).json["allowance"]
+    page.decide("allow", [3], allowance=proposed)
+    assert project.check(batch, baseline).clean["payment"][1:3].to_list() == ["credit card"] * 2
+    assert project.held(edited(history, [8, 9], payment=["o'pay", "barter"]), baseline) == [9]
+
+
+def test_a_run_and_a_ledger_of_version_1_open(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1")
+    page = Page(stored / "run", stored / "orders.decisions.db")
+    assert [page.rows(status=status) for status in ("corrected", "rejected", "approved")] == [[3], [10], [17]]
+    assert page.groups() and page.detail(3).json["cells"][0]["corrected"] == "51.25"
+    assert page.get("/overview").json["earlier_decisions"] == 0
+    assert page.decide("approve", [25]).json["message"].startswith("Approved id 1025.")
 
 
 def test_a_selection_covers_every_page_of_a_filter_and_no_other_row(tmp_path):

@@ -62,7 +62,7 @@ class FlaggedCells:
         return rows.select(folded(_lines(pl.exclude(ROW_ID)))).to_series()
 
     def _read(self, pick: Callable[[list[str]], Sequence[str | None]]) -> pl.DataFrame:
-        """The columns that `pick` chooses among each run's, as text, and named by their place in its answer."""
+        """The columns that `pick` chooses in each run, as text. Their names are 0, 1 and so on."""
 
         def of_run(run_id: str) -> pl.DataFrame:
             with suppress(DataError, OSError, pl.exceptions.PolarsError):  # opening one of its rows says why

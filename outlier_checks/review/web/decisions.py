@@ -11,7 +11,7 @@ from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.rounding import counted
 from outlier_checks.engine.batch_checks.affected_rows import SEGMENT_RULE
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.review.session import Decided
+from outlier_checks.review.session import Decided, Decision
 from outlier_checks.review.web.cells import ROW_ID
 from outlier_checks.review.web.detail import suggested_values
 from outlier_checks.review.web.groups import blaming_first
@@ -111,7 +111,8 @@ def record(queue: Queue, asked: Request) -> dict[str, Any]:
     elif asked.action in ("suggested", "blank"):
         done = runs.decide("correct", by_run, row_values=_new_values(queue, asked.action, rows), **signed)
     else:
-        done = runs.decide("approve" if allowances else asked.action, by_run, values=asked.values, **signed)
+        decision: Decision = "approve" if asked.action == "allow" else asked.action
+        done = runs.decide(decision, by_run, values=asked.values, **signed)
     notes = [*map(queue.style.restyle, done.notes)]
     if allowances:
         notes.append(f"Later runs will pass such rows (allowance {', '.join(map(str, allowances))}).")
@@ -228,7 +229,11 @@ def _proposed_allowance(queue: Queue, rows: pl.DataFrame) -> AllowanceForm:
         conditions.append(_is_among(first["column"], rows["original"].drop_nulls().unique().sort().to_list()))
     where = " and ".join(conditions) or f"{_sql_name(first['column'])} is not null"
     rule = queue.config.rules.get(first["rule"])
-    if rows["original"].count() or not values.is_finite().all() or (rule and len(rule.columns) > 1):
+    if (
+        rows["original"].count()
+        or not values.is_finite().all()
+        or (rule and rule.columns != (first["column"],))
+    ):
         return AllowanceForm(where=where)
     low, high = (queue.style.restyle(repr(end).removesuffix(".0")) for end in (values.min(), values.max()))
     return AllowanceForm(where=where, min=low, max=high)

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from outlier_checks.store.run_reader import RunFolder
 
 # Not a part of a word, a time, a path or a dotted date.
 _NUMBER = r"(?<![\w.,:/])\d+(?:,\d{3})*(?:\.\d+)?(?![.,]?\d)"
+_MAY_HAVE_DECIMAL_COMMA = r"\d,\d|\d\.\d{3}\b"
 _QUOTED = r"(?<!\w)'[^']*'"
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -19,8 +22,9 @@ class NumberStyle(NamedTuple):
     @classmethod
     def of(cls, folder: RunFolder) -> "NumberStyle":
         config, formats = folder.config, folder.formats
-        for name in config.inputs_of(config.judged_columns):
-            formats.kind(folder.sample[folder.own_names[name]])  # the parser learns each column as it reads
+        for column in folder.sample.select(pl.col(pl.String)):
+            if column.alias("").str.contains(_MAY_HAVE_DECIMAL_COMMA).any():
+                formats.kind(column)  # the parser learns a column's decimal mark as it reads it
         has_commas = any(choice == "," for *_, choice in formats.parser.readings())
         return cls("," if has_commas else ".", [*config.rules, *config.named_columns])
 

@@ -43,6 +43,8 @@ class Queue:
     """Holds for one set of runs. `rows` has a line for each flagged row, worst first."""
 
     def __init__(self, runs: Runs) -> None:
+        if not runs.summaries:
+            raise DataError(" ".join([f"No run of these rules is left in {runs}.", *runs.problems]))
         self.runs, self.run_ids = runs, list(runs.summaries)
         self.names = run_names(runs)
         self.config = load_config(runs.summaries[self.run_ids[-1]]["rules"])  # of the newest run

@@ -85,9 +85,9 @@ async function catchUp() {
 }
 
 async function poll() {
-  const answer = await get("/version").catch(() => null);
-  $("stopped").hidden = Boolean(answer);
-  if (answer && answer.version !== state.overview.version && !isStepping) enqueue(catchUp);
+  const { version, message } = await get("/version").catch((error) => error);
+  Object.assign($("stopped"), { hidden: Boolean(version), textContent: message });
+  if (version && version !== state.overview.version && !isStepping) enqueue(catchUp);
   setTimeout(poll, POLL_MILLISECONDS);
 }
 
