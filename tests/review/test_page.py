@@ -189,7 +189,7 @@ def test_a_run_and_a_ledger_of_version_1_open(tmp_path):
     assert [page.rows(status=status) for status in ("corrected", "rejected", "approved")] == [[3], [10], [17]]
     assert page.groups() and page.detail(3).json["cells"][0]["corrected"] == "51.25"
     assert page.get("/overview").json["earlier_decisions"] == 0
-    assert page.decide("approve", [25]).json["message"].startswith("Approved id 1025.")
+    assert page.decide("approve", [40]).json["message"].startswith("Approved id 1040.")
 
 
 def test_a_selection_covers_every_page_of_a_filter_and_no_other_row(tmp_path):
