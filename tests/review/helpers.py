@@ -9,10 +9,15 @@ import polars as pl
 import yaml
 
 import outlier_checks as oc
-from outlier_checks.review import open_run
+from outlier_checks.cli import app
+from outlier_checks.review import open_run, open_runs
+from tests.support import OPEN_GATE
+from typer.testing import CliRunner
+from datetime import date, timedelta
 
 COMMAND = [sys.executable, "-m", "outlier_checks"]
 AMOUNT = {"amount": {"method": "iqr", "threshold": 4}}
+FIXED = {"amount": {"method": "range", "min": 0, "max": 500}}
 ODD = {5: 9000.5, 17: -500.25, 40: 1200.0}
 
 
@@ -74,3 +79,39 @@ def serving(folder):
             yield server.stdout.readline().split()[-1]
         finally:
             server.terminate()
+
+
+def night(number, rows=40, odd=(5, 17)):
+    """One day's orders, with ids of their own. The rows `odd` break the rule FIXED."""
+    amount = np.random.default_rng(number).uniform(80, 120, rows).round(2)
+    amount[list(odd)] = [9000.5 + number + row for row in odd]
+    return pl.DataFrame(
+        {
+            "id": np.arange(rows) + 1000 * number,
+            "day": date(2024, 1, 1) + timedelta(number),
+            "product": np.resize(["milk", "berries", "tea"], rows),
+            "amount": amount,
+        }
+    )
+
+
+class Nights(Project):
+    """A project whose runs go into the folder `runs`."""
+
+    def __init__(self, folder, rules=FIXED, **settings):
+        super().__init__(folder, rules, **{"key": "id", **OPEN_GATE, **settings})
+        self.runs = folder / "runs"
+
+    def write(self, name, data, **options):
+        self.check(data).write(self.runs / str(name), report=False, **options)
+        return open_run(self.runs / str(name))
+
+    def release(self, name):
+        return open_runs(self.runs).release(self.folder / name)
+
+
+def cli(*arguments):
+    """Run a command in this process, and return what it prints."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output

@@ -1,16 +1,22 @@
-"""The ledger file."""
+"""The ledger, as a SQLite file and in PostgreSQL."""
 
 import hashlib
+import os
+import shutil
+import traceback
+from urllib.parse import urlsplit
+from tests.servers import execute
+from tests.support import ROOT
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.review import open_run
-from tests.review.helpers import Project, orders
+from outlier_checks.review import open_run, open_runs
+from tests.review.helpers import Nights, Project, cli, edited, night, orders
 
 
 def query(path, statement):
@@ -105,3 +111,98 @@ def test_a_moved_project_does_not_start_a_ledger_at_its_old_place(tmp_path):
         with pytest.raises(oc.ConfigError, match="was moved"):
             act(open_run(new / "run"))
     assert open_run(new / "run", new / "state/kept.db").release().rows == 1
+
+
+def test_a_ledger_whose_folder_is_absent_is_an_error(tmp_path):
+    project = Project(tmp_path, ledger="not_mounted/orders.db")
+    with pytest.raises(oc.ConfigError, match="mount it"):
+        project.check(orders())
+    assert not (tmp_path / "not_mounted").exists()
+
+
+def test_a_run_whose_rules_have_moved_starts_no_ledger_at_their_old_place(tmp_path):
+    (tmp_path / "old").mkdir()
+    Project(tmp_path / "old").check(orders()).write(tmp_path / "run", report=False)
+    (tmp_path / "old").rename(tmp_path / "new")
+    with pytest.raises(oc.ConfigError, match="was moved"):
+        open_run(tmp_path / "run").decide("approve", 5)
+
+
+@pytest.fixture
+def version_1(tmp_path):
+    return shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1")
+
+
+def test_format_1_is_migrated_with_its_entries_unchanged(version_1):
+    path = version_1 / "orders.decisions.db"
+    before = query(path, "SELECT * FROM entries")
+    released = open_runs(version_1 / "run", path).release(version_1 / "a.csv")
+    assert pl.read_csv(released.path)["id", "amount"].rows() == [(1003, 51.25), (1017, 480.5)]
+    assert query(path, "PRAGMA user_version") == [(2,)]
+    assert [row[:15] for row in query(path, "SELECT * FROM entries")[:5]] == before
+
+
+def test_a_correction_of_format_1_follows_its_key_until_the_row_is_outside_where(version_1):
+    checks, data = oc.load(version_1 / "orders.yaml"), pl.read_csv(version_1 / "batch.csv")
+    assert checks.run(data.with_columns(added=1)).clean["amount"][3] == 51.25
+    assert checks.run(edited(data, 3, status="refund")).clean["amount"][3] == 5125
+
+
+def test_a_read_only_ledger_of_format_1_applies_and_is_left_alone(version_1, monkeypatch):
+    path = version_1 / "orders.decisions.db"
+    before, access = path.read_bytes(), os.access
+    monkeypatch.setattr(os, "access", lambda place, mode: mode != os.W_OK and access(place, mode))  # also for root
+    assert oc.load(version_1 / "orders.yaml").run(version_1 / "batch.csv").rows["dropped"] == 1
+    assert path.read_bytes() == before
+
+
+def test_a_small_batch_finds_its_decisions_among_many(tmp_path):
+    project = Nights(tmp_path)
+    data = night(1, 12_000, odd=range(0, 12_000))
+    run = project.write(1, data)
+    run.decide("reject", range(0, 12_000, 2))
+    run.decide("approve", range(1, 12_000, 4))
+    run.undo(104)
+    assert project.check(data[100:108]).findings["decision"].to_list() == [
+        *("rejected", "approved", "rejected", None),
+        *(None, "approved", "rejected", None),
+    ]
+    assert Nights(tmp_path, {"amount": {"method": "range", "min": 0}}).check(data).rows["dropped"] == 5999
+
+
+def test_reviewers_and_releases_share_postgresql(tmp_path, postgresql_url, monkeypatch):
+    password = urlsplit(postgresql_url).password
+    project = Nights(tmp_path, ledger=postgresql_url)
+    data = night(1, odd=range(8)).with_columns(id=pl.format("{}\0%s?{{x}}" + "x" * 3000, "id"))
+    project.write(1, data)
+    monkeypatch.setenv("PGPASSWORD", password)
+
+    def work(row):
+        open_run(project.runs / "1").decide("approve", row, note="100% \0 {real}?")
+        with suppress(oc.DataError):  # another release took the rows
+            project.release(f"release-{row}.parquet")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    project.release("release-last.parquet")
+    released = pl.concat(map(pl.read_parquet, tmp_path.glob("release-*")))
+    assert released.sort("id").equals(data[:4])
+    cli("allow", project.rules, "--rule", "amount", "--where", "product = 'berries'")
+    assert project.write(1, data).folder.summary["rows"] == {"input": 40, "clean": 34, "quarantined": 2, "dropped": 4}
+    assert not any(password.encode() in path.read_bytes() for path in (project.runs / "1").iterdir())
+    assert password not in str(execute(postgresql_url, "SELECT body FROM outlier_checks_records"))
+    with pytest.raises(Exception, match="append-only"):
+        execute(postgresql_url, "DELETE FROM outlier_checks_entries")
+
+
+@pytest.mark.parametrize("password", ["wrong-secret", "sec@ret/wrong", "wrong%zzsecret"])
+def test_a_refused_login_is_an_error_without_the_password(tmp_path, postgresql_url, password):
+    url = postgresql_url.replace(urlsplit(postgresql_url).password, password)
+    with pytest.raises(oc.DataError, match="password authentication failed") as error:
+        Project(tmp_path, ledger=url).check(orders())
+    assert "wrong" not in "".join(traceback.format_exception(error.value)[-1:]) and error.value.__cause__ is None
+
+
+def test_a_url_that_is_no_database_is_refused(tmp_path):
+    with pytest.raises(oc.ConfigError, match="neither a local file nor a postgresql"):
+        Project(tmp_path, ledger="memory://bucket/orders.db").check(orders())

@@ -8,9 +8,8 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from tests.review.helpers import AMOUNT, Project, edited, orders
+from tests.review.helpers import AMOUNT, FIXED, Nights, night, Project, edited, orders
 
-FIXED = {"amount": {"method": "range", "min": 0, "max": 500}}
 
 
 def dated():
@@ -143,3 +142,91 @@ def test_random_decisions_on_colliding_rows_come_back_on_the_same_rows(tmp_path,
     expected = [{"approve": "approved", "reject": "rejected"}.get(each) for each in chosen]
     assert project.check(data).findings["decision"].to_list() == expected
     assert run.decisions["row"].to_list() == flagged[chosen != "leave"].tolist()
+
+
+def test_a_key_on_a_row_of_mostly_other_cells_names_another_row(tmp_path):
+    project = Nights(tmp_path)
+    monday = night(1).with_columns(id=pl.int_range(40), shop=pl.lit("Paris"))
+    tuesday = monday.with_columns(day=date(2024, 1, 3), shop=pl.lit("Tokyo"))
+    first = project.write(1, monday)
+    first.decide("correct", 5, values={"amount": 90})
+    assert project.held(tuesday) == [5, 17]
+    assert project.held(edited(monday, 5, shop="Lyon").with_columns(added=1)) == [17]
+    project.write(2, tuesday).decide("reject", 5)
+    assert project.check(monday).clean["amount"][5] == 90  # not overruled by the other row's decision
+
+
+@pytest.mark.parametrize(
+    ("setting", "derive"),
+    [({"where": "product <> 'refund'"}, {}), ({"by": "product"}, {}), ({"by": "kind"}, {"kind": "upper(product)"})],
+)
+@pytest.mark.parametrize("decision", ["correct", "reject", "approve"])
+def test_the_inputs_of_where_and_by_are_part_of_what_was_decided(tmp_path, setting, derive, decision):
+    project = Nights(tmp_path, {"amount": FIXED["amount"] | setting}, derive=derive)
+    values = {"amount": 20} if decision == "correct" else None
+    project.write(1, night(1)).decide(decision, 5, values=values)
+    assert project.check(edited(night(1), 5, day=date(2020, 1, 1))).findings["decision"].count() == 1
+    assert project.check(edited(night(1), 5, product="refund")).findings["decision"].count() == 0
+
+
+@pytest.mark.parametrize(
+    ("then", "now"), [("12A", "12B"), ("$5", "€5"), ("1.10", "1.1"), ("1.1", "1.10"), ("5 kg", "5"), ("007", "7")]
+)
+def test_text_that_no_rule_judges_is_compared_as_text(tmp_path, then, now):
+    def batch(*cells):
+        return pl.DataFrame({"code": cells, "amount": 900})
+
+    project = Nights(tmp_path, key=[])
+    project.write(1, batch(then)).decide("reject", 0)
+    assert project.held(batch(now)) == [0]
+    assert project.check(batch(now, then)).dropped["code"].to_list() == [then]
+
+
+def test_trailing_zeros_and_units_are_no_difference_from_a_typed_number(tmp_path):
+    project = Nights(tmp_path, key=[])
+    project.write(1, pl.DataFrame({"price": ["12.50"], "amount": ["$900"]})).decide("reject", 0)
+    assert project.held(pl.DataFrame({"price": [12.5], "amount": [900]})) == []
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_a_judged_value_in_another_unit_is_another_value(tmp_path, key):
+    project = Nights(tmp_path, key=key)
+    project.write(1, pl.DataFrame({"id": [1], "amount": ["$900"]})).decide("approve", 0)
+    assert project.held(pl.DataFrame({"id": [1], "amount": ["€900"]})) == [0]
+
+
+def test_decisions_on_words_hold_after_a_refit_has_learnt_the_word(tmp_path):
+    project, data = Nights(tmp_path, {"product": "category"}), night(1, 600)
+    checks, typos = oc.load(project.rules), edited(data, [5, 8], product="berrys")
+    run = project.review(typos, checks.fit(data))
+    assert "passed: product is a usual word" in run.explain(4) and "berrys" in run.explain(5)
+    run.decide("correct", 5, values={"product": "berries"})
+    run.decide("reject", 8)
+    learnt = checks.fit(edited(data, range(100, 200), product="berrys"))
+    result = project.check(typos, learnt)
+    assert result.clean.equals(edited(data, 5, product="berries").filter(pl.col("id") != 1008))
+
+
+@pytest.mark.parametrize("given", [{}, {"given": ["net", "tax"]}])
+def test_a_decision_on_a_relation_rests_on_all_its_columns(tmp_path, given):
+    random = np.random.default_rng(0)
+    data = pl.DataFrame({"id": range(600), "net": random.uniform(10, 90, 600), "tax": random.uniform(1, 9, 600)})
+    data = data.with_columns(pl.col("net", "tax").round(2)).with_columns(total=pl.col("net") + pl.col("tax"))
+    project = Nights(tmp_path, {"total": {"method": "relation", **given}})
+    baseline, wrong = oc.load(project.rules).fit(data), edited(data, 7, tax=700.0)
+    run = project.review(wrong, baseline)
+    assert "passed: total" in run.explain(8)
+    assert run.decide("correct", 7, values={"tax": data["tax"][7]}).notes == []
+    assert project.check(wrong, baseline).clean.equals(data)
+    assert project.held(edited(wrong, 7, net=11.0), baseline) == [7]
+
+
+def test_a_fit_leaves_out_rejected_rows_and_takes_corrections(tmp_path):
+    project = Nights(tmp_path, {"amount": "zscore"})
+    run = project.write(1, night(1, 400))
+    run.decide("reject", 5)
+    run.decide("correct", 17, values={"amount": 100})
+    history = project.csv(pl.concat([night(0, 400, odd=[]), night(1, 400)]))
+    reviewed = pl.concat([night(0, 400, odd=[]), edited(night(1, 400), 17, amount=100.0).filter(pl.col("id") != 1005)])
+    fits = [checks.fit(data).fits["amount"].columns["amount"].groups for checks, data in [(oc.load(project.rules), history), (oc.load({"rules": {"amount": "zscore"}}), reviewed)]]
+    assert fits[0].row(0) == pytest.approx(fits[1].row(0))
