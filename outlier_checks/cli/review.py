@@ -194,7 +194,7 @@ def release(
     ledger: LedgerOption = None,
     rules: RulesOption = None,
 ) -> None:
-    """Write the approved and corrected rows: of one run to released.EXT in its folder, or with --new of all."""
+    """Write one run's approved and corrected rows to released.EXT, or with --new those of all runs."""
     if new != bool(out):
         raise ConfigError("--new and --out go together: release RUNS --new --out FILE.")
     runs = open_runs(folder, ledger, rules)

@@ -249,7 +249,7 @@ class Decisions:
     def _no_longer_flagged(
         self, chunk: ChunkResult, matches: Matches, left_out: pl.DataFrame, findings: pl.DataFrame
     ) -> pl.DataFrame:
-        """A finding, and so a reason, for each rejected, corrected or released row that the rules let pass."""
+        """A finding with a reason for each rejected, corrected or released row that the rules let pass."""
         still_flagged = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
         wanted = pl.concat(
             each.select("row", "name", "decision", "findings")

@@ -49,7 +49,7 @@ def match(
 
 
 def same_rows(identified: IdentifiedRows, entries: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """`row`, `id` and `is_identical` for each entry that has all the row's cells, or its key and enough cells.
+    """`row`, `id` and `is_identical` for each entry with all of a row's cells, or its key and enough cells.
 
     Also returns `row`, `id` and `own` for the cells that are now in another notation, such as another unit.
     """
@@ -79,7 +79,7 @@ def same_rows(identified: IdentifiedRows, entries: pl.DataFrame) -> tuple[pl.Dat
 
 
 def names_one_row(entries: pl.DataFrame, config: Config) -> pl.Series:
-    """Whether a row of any batch that is identical to the entry's must be that row: it has a key or a time."""
+    """Whether an identical row in any batch must be the entry's own, since it has a key or a time."""
     return entries["key"].is_not_null() | bool(config.batches.time)
 
 

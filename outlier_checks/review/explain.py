@@ -209,7 +209,7 @@ def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> 
         known = [name for name, each in details.items() if each["score"] is not None]
         if not known:
             return "skipped: the cell is blank, or new words are common in its column"
-        return f"passed: {' and '.join(known)} {'is a usual word' if len(known) == 1 else 'are usual words'}{compared}"
+        return f"passed: {'; '.join(f'{name} is a usual word' for name in known)}{compared}"
     units = {name: Unit.of(batch.values[name].clear()) for name in rule.columns}
     missing = [name for name, each in details.items() if each["value"] is None]
     if len(missing) == len(details) or (missing and not rule.method.has_bounds):
@@ -224,7 +224,8 @@ def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> 
             )
         values = ", ".join(f"{name} {shown(units[name], each['value'])}" for name, each in details.items())
         score, cutoff = (shown(Unit(), first[name]) for name in ("score", "cutoff"))
-        return f"passed: {values}: {rule.method.method} {getattr(rule.method, 'score_name', 'score')} {score} is not above {cutoff}{compared}"
+        name = f"{rule.method.method} {getattr(rule.method, 'score_name', 'score')}"
+        return f"passed: {values}: {name} {score} is not above {cutoff}{compared}"
     clauses = "; ".join(_against_bounds(name, units[name], each) for name, each in details.items())
     votes = f". It takes {rule.votes} columns outside to flag a row" * (rule.votes > 1)
     return f"passed: {clauses}{compared}{votes}"

@@ -71,14 +71,14 @@ def is_reversed() -> pl.Expr:
 
 
 def releasable(folder: RunFolder, status: Status) -> pl.DataFrame:
-    """The decisions on the approved and corrected rows that were set aside, in the order of a released file."""
+    """The approvals and corrections of rows that were set aside, in the order of a released file."""
     passing = status.settled.filter(pl.col("decision") != "rejected")
     parts = (folder.outcomes.quarantined_rows, folder.outcomes.dropped_rows)
     return pl.concat(passing.filter(np.isin(passing["row"].to_numpy(), rows)) for rows in parts)
 
 
 def own_releases(folder: RunFolder, status: Status, runs_of_batch: Iterable[str] = ()) -> pl.DataFrame:
-    """The release entries that delivered this run's very rows, rather than rows of another batch like them."""
+    """The release entries that delivered this run's own rows, rather than equal rows of another batch."""
     releases = status.releases
     is_of_batch = releases["run_id"].is_in([folder.run_id, *runs_of_batch])
     is_of_batch |= (releases["input"] == (folder.summary["input"]["sha256"] or "")).fill_null(False)
@@ -98,7 +98,7 @@ def release_entries(folder: RunFolder, status: Status, chosen: pl.DataFrame, rel
 
 
 def release_in_folder(folder: RunFolder, status: Status, ledger: Ledger | None, by: str | None) -> Released:
-    """Replace released.EXT in the run folder. It has every such row that `release --new` has not delivered."""
+    """Replace released.EXT in the run folder. It leaves out what `release --new` has delivered."""
     folder.run.check_current()
     if not folder.summary["passed"]:
         raise ChecksFailed(

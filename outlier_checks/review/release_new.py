@@ -55,7 +55,6 @@ class RunSet(Protocol):
 
     @property
     def statuses(self) -> pl.DataFrame: ...
-    def read_ledger(self) -> bool: ...
     def review(self, run_id: str) -> Review: ...
     def refresh(self) -> bool: ...
 
@@ -69,7 +68,7 @@ def release_new(runs: RunSet, ledger: Ledger, out: Location, by: str | None) -> 
             run.location.resolve() if isinstance(run.location, Path) else run.location
         ):
             raise ConfigError(
-                f"{signing['note']} is inside the run folder {run}, which a rerun replaces. Write it elsewhere."
+                f"{signing['note']} is in the run folder {run}, which a rerun replaces. Write it elsewhere."
             )
     _ = runs.statuses  # slow, so it is done before other writers have to wait
     with ledger.writing():
@@ -166,7 +165,7 @@ class _NewRelease:
         entries = self._ledger.read(columns=columns)
         if len(retracted := self._reversed(entries)):
             files["retractions"] = self._retract(retracted)
-        runs.read_ledger()
+            runs.refresh()
         released = in_force(entries, RELEASES).join(retracted, on="id", how="anti")
         passing = runs.statuses.filter(
             pl.col("decision").is_in(["approved", "corrected"]), pl.col("outcome") != "clean"
@@ -229,7 +228,7 @@ class _NewRelease:
     def _in_clean_files(self, folder: RunFolder, entries: pl.DataFrame, batch: list[str]) -> list[int]:
         """The ids of the entries whose rows another run's clean file has.
 
-        In a run of the same batch, any row with the key counts. In any other, it must be flagged and identical.
+        In a run of the same batch, any row with the key counts. In another, it must be flagged and identical.
         """
         runs, found = self._runs, set[int]()
         ours = folder.findings.join(entries, on="row", how="semi")
@@ -294,7 +293,7 @@ class _NewRelease:
             is_foreign = summary.rstrip().endswith(b"}") and RUN_FORMAT.encode() not in summary
             if not is_foreign and any(file.startswith("clean.") for file in files):
                 raise DataError(
-                    f"Nothing was released, since the clean file in {name} may already have some of the rows. "
+                    f"Nothing was released, since the clean file in {name} may have some of the rows. "
                     f"{problem} Or move that folder away, if its rows were never loaded."
                 )
 
@@ -364,7 +363,8 @@ class _NewRelease:
 def _extension(out: Location) -> str:
     if not family_of(name := str(out).lower()):
         raise ConfigError(
-            f"Cannot tell the format of {without_credentials(out)}. End its name in .csv, .jsonl, .parquet or .xlsx."
+            f"Cannot tell the format of {without_credentials(out)}. "
+            "End its name in .csv, .jsonl, .parquet or .xlsx."
         )
     return plain_extension(name) + ".gz" * name.endswith(".gz")
 

@@ -1,8 +1,7 @@
-"""A folder of run folders: what is decided in all of them, without opening each one."""
+"""The Python API for a folder of run folders: explain, decide and release across all of them."""
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,14 @@ from outlier_checks.common.rounding import counted
 from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
 from outlier_checks.decisions.allowances import Allowance
-from outlier_checks.decisions.entries import DECISIONS, SCHEMA, comparable, in_force, watch_list
-from outlier_checks.engine.outcomes import HOLDING_ACTIONS
+from outlier_checks.decisions.entries import in_force
 from outlier_checks.io.remote import StoreError, concurrently
 from outlier_checks.review import allowances
 from outlier_checks.review.lookup import KeyNotFound, typed_keys
 from outlier_checks.review.release import Released
 from outlier_checks.review.release_new import release_new
 from outlier_checks.review.session import PAST_TENSE, Decided, Decision, Review, record
+from outlier_checks.review.status_index import StatusIndex
 from outlier_checks.store.ledger import Ledger, required
 from outlier_checks.store.manifest import shown_keys
 from outlier_checks.store.run_folder import RunList, RunReplaced, StoredRun, list_runs
@@ -30,15 +29,11 @@ from outlier_checks.store.run_reader import (
     FINDINGS_SCHEMA,
     ledger_of,
     read_findings,
-    read_kept_rows,
     same_rules,
 )
 
 Place = str | os.PathLike[str]
 RowsByRun = Mapping[str, Iterable[int]]
-_ROW = ["run_id", "row"]
-_SAME_ROW = ["content", "copy"]
-_ENTRY_COLUMNS = ["id", "decision", "undoes", *_ROW, *_SAME_ROW, "key", "name", "note", "time"]
 _MOST_EXPLAINED = 20
 
 
@@ -72,8 +67,7 @@ class Runs:
         self.ledger = Ledger(ledger) if ledger else None
         self._findings: dict[str, pl.DataFrame] = {}
         self._reviews: dict[str, Review] = {}
-        self._identities: dict[str, pl.DataFrame] = {}
-        self._entries, self._last_record = SCHEMA.to_frame().select(_ENTRY_COLUMNS), 0
+        self._index, self._last_record = StatusIndex(self.ledger, self.review), 0
         self._take(listed)
         if not self.stored:
             raise DataError(" ".join([f"No run of these rules can be read in {self}.", *self.problems]))
@@ -103,7 +97,7 @@ class Runs:
         }
         self.summaries = {run_id: run.summary for run_id, run in self.stored.items()}
         self.paths = {run_id: run.location for run_id, run in self.stored.items()}
-        for cache in (self._findings, self._reviews, self._identities):
+        for cache in (self._findings, self._reviews):
             for run_id in cache.keys() - self.stored.keys():
                 del cache[run_id]
         parts = [self._findings[run_id] for run_id in self.stored]
@@ -111,7 +105,7 @@ class Runs:
         self.findings = pl.concat(
             [FINDINGS_SCHEMA.to_frame(), *parts], how="diagonal", rechunk=True
         ).with_columns(run_id=run_ids.gather(np.repeat(np.arange(len(parts)), [len(part) for part in parts])))
-        self._statuses: pl.DataFrame | None = None
+        self._index.take(self.stored, self.findings)
 
     def _is_ours(self, summary: Mapping[str, Any]) -> bool:
         return same_rules(summary["rules"], self.rules) and _same_ledger(
@@ -144,33 +138,16 @@ class Runs:
         if is_changed := listed != self._listed:
             self._take(listed)
         last_record, self._last_record = self._last_record, self.ledger.last_record() if self.ledger else 0
-        return self.read_ledger() or is_changed or last_record != self._last_record
-
-    def read_ledger(self) -> bool:
-        """Take in new entries. Returns whether there were any."""
-        if self.ledger is None:
-            return False
-        before = self._entries
-        new = self.ledger.read(len(before) - 1, _ENTRY_COLUMNS)  # ids count from 1, with no gaps
-        if new.head(1).equals(before.tail(1)):
-            if len(new) < 2:
-                return False
-            self._entries = pl.concat([before, new.slice(1)])
-        else:  # the first time, or another ledger has taken this one's place
-            self._entries = self.ledger.read(0, _ENTRY_COLUMNS) if len(before) else new
-        self._statuses = None
-        return True
+        return self._index.read_ledger() or is_changed or last_record != self._last_record
 
     @property
     def version(self) -> int:
-        """The id of the ledger's last entry, as of `statuses`."""
-        _ = self.statuses
-        return self._entries["id"][-1] if len(self._entries) else 0
+        """The id of the ledger's last entry, as of the last `refresh`."""
+        return len(self._index.entries)
 
     @property
     def decision_count(self) -> int:
-        _ = self.statuses
-        return len(in_force(self._entries))
+        return len(in_force(self._index.entries))
 
     @property
     def accepted(self) -> dict[str, str]:
@@ -182,126 +159,16 @@ class Runs:
     def statuses(self) -> pl.DataFrame:
         """One line for each flagged row: `run_id`, `row`, `outcome`, `decision`, `by`, `note` and `id`.
 
-        `decision` is approved, corrected, rejected or allowed, or null while the row waits. `id` is that of the
-        row's last decision or undo.
+        `decision` is approved, corrected, rejected or allowed, or null while the row waits. `id` is that of
+        the row's last decision or undo. Call `refresh` to see later decisions.
         """
-        if self._statuses is None:
-            self.read_ledger()
-            self._statuses = self._all_statuses()
-        return self._statuses
+        return self._index.statuses
 
     @property
     def undecided(self) -> dict[str, int]:
         """How many quarantined rows of each run wait for a decision."""
         waiting = self.statuses.filter(pl.col("decision").is_null(), outcome="quarantined")
         return dict.fromkeys(self.stored, 0) | dict(waiting["run_id"].value_counts().iter_rows())
-
-    def _all_statuses(self) -> pl.DataFrame:
-        """Rows are joined with the entries that have all their cells. `Status` does the rare rest."""
-        action, decision = pl.col("action"), pl.col("decision")
-        rows = self.findings.group_by(_ROW, maintain_order=True).agg(
-            is_held=action.is_in(HOLDING_ACTIONS).any(),
-            is_dropped=(action == "drop").any(),
-            is_open=(decision.is_null() & (action != "warn")).any(),
-            is_allowed=(decision == "allowed").any(),
-        )
-        entries, decisions = self._entries, in_force(self._entries)
-        identities = self._row_identities()
-        about = identities.join(entries.drop("row", "key").rename({"run_id": "made_on"}), on=_SAME_ROW)
-        undos = about.select(*_ROW, undoes="id").join(entries.select("id", "undoes", "decision"), on="undoes")
-        history = pl.concat([about, undos], how="diagonal")
-        latest = (
-            about.filter(pl.col("id").is_in(decisions["id"].implode())).sort("id").unique(_ROW, keep="last")
-        )
-        # An earlier decision that the run did not apply to a row does not settle it now either.
-        run_time = pl.col("run_id").replace_strict(
-            {id: each["time"] for id, each in self.summaries.items()}, default=""
-        )
-        applies = ~pl.col("is_open") | (decision == "rejected") | (pl.col("made_on") == pl.col("run_id"))
-        latest = latest.join(rows, on=_ROW).filter(applies | (pl.col("time") >= run_time))
-        found = _summarised(latest, history)
-
-        by_key = identities.join(decisions.select("key", "content"), on="key")
-        for run_id in by_key.filter(pl.col("content") != pl.col("content_right"))["run_id"].unique():
-            with suppress(RunReplaced):
-                (status := self.review(run_id).status).refresh()
-                exact = (
-                    each.with_columns(run_id=pl.lit(run_id)) for each in (status.settled, status.history())
-                )
-                found = pl.concat([found.filter(pl.col("run_id") != run_id), _summarised(*exact)])
-        return rows.join(found, on=_ROW, how="left", maintain_order="left").select(
-            *_ROW,
-            pl.when("is_held")
-            .then(pl.lit("quarantined"))
-            .when("is_dropped")
-            .then(pl.lit("dropped"))
-            .otherwise(pl.lit("clean"))
-            .alias("outcome"),
-            pl.coalesce(decision, pl.when(pl.col("is_allowed") & ~pl.col("is_open")).then(pl.lit("allowed"))),
-            "by",
-            "note",
-            "id",
-        )
-
-    def _row_identities(self) -> pl.DataFrame:
-        """`content`, `copy` and `key` of the flagged rows that may have entries.
-
-        A row that was decided in its own run has them in its entry. The others are identified only if they
-        have a value that was decided on.
-        """
-        columns = [*_ROW, *_SAME_ROW, "key"]
-        own = self._entries.filter(pl.col("run_id").is_in(list(self.stored)), pl.col("content").is_not_null())
-        own = own.select(columns).unique(_ROW)
-        if self.ledger is None or self._entries.is_empty():
-            return own
-        others = self.findings.filter(~pl.col("run_id").is_in(list(self._identities)))
-        others = others.select(*_ROW, "column", "value").join(own, on=_ROW, how="anti")
-        wanted = set()
-        with self.ledger.reading():
-            for (column,), part in others.group_by("column"):
-                values = comparable(part["value"])
-                watched = self.ledger.watched(watch_list("flagged", column), values)
-                wanted |= set(
-                    part.filter(values.is_in(watched.implode()) | ~values.is_finite().fill_null(False))[
-                        "run_id"
-                    ].unique()
-                )
-        self._identify(sorted(wanted))
-        return pl.concat([own, *(each.select(columns) for each in self._identities.values())]).unique(
-            _ROW, keep="first"
-        )
-
-    def _identify(self, run_ids: list[str]) -> None:
-        """Runs with the same columns are identified together, since each call has a fixed cost."""
-        alike: dict[str, dict[str, tuple[pl.Series, pl.DataFrame]]] = {}
-        for run_id in run_ids:
-            summary = self.summaries[run_id]
-            with suppress(DataError):  # a damaged run shows its error when it is opened
-                if "review" in summary:
-                    kept, cells = read_kept_rows(self.stored[run_id])
-                    rows = self._findings[run_id]["row"].unique(maintain_order=True)
-                    cells = cells[np.searchsorted(kept, rows.to_numpy())]
-                else:
-                    folder = self.review(run_id).folder
-                    rows, cells = pl.Series(folder.flagged), folder.cells(folder.flagged)
-                settings = (
-                    [summary["rules"].get(name) for name in ("key", "read")],
-                    list(summary["rules"]["rules"]),
-                )
-                layout = repr((cells.schema, settings, summary.get("review", {}).get("decimal_hint")))
-                alike.setdefault(layout, {})[run_id] = rows, cells
-        for runs in alike.values():
-            with suppress(DataError):
-                identifier = self.review(next(iter(runs))).folder.identifier
-                rows, cells = (pl.concat(parts, rechunk=True) for parts in zip(*runs.values(), strict=True))
-                owners = np.repeat(np.arange(len(runs)), [len(each) for each, _ in runs.values()])
-                found = identifier.identify(rows, cells).rows.with_columns(
-                    run_id=pl.Series(list(runs)).gather(owners)
-                )
-                found = found.with_columns(copy=pl.int_range(pl.len()).over("run_id", "exact"))
-                self._identities |= {
-                    run_id: part for (run_id,), part in found.partition_by("run_id", as_dict=True).items()
-                }
 
     def decide(
         self,
@@ -321,7 +188,7 @@ class Runs:
             )
             for run_id, each in rows.items()
         ]
-        return self._recorded(record(drafts, PAST_TENSE.get(decision, decision), by, note, seen))
+        return record(drafts, PAST_TENSE.get(decision, decision), by, note, seen)
 
     def undo(
         self,
@@ -333,15 +200,11 @@ class Runs:
         seen: int | None = None,
     ) -> Decided:
         drafts = [self.review(run_id).draft_undo(each, last) for run_id, each in rows.items()]
-        return self._recorded(record(drafts, "undone", by, note, seen))
+        return record(drafts, "undone", by, note, seen)
 
     def add_note(self, rows: RowsByRun, note: str, *, by: str | None = None) -> Decided:
         drafts = [self.review(run_id).draft_note(each, note) for run_id, each in rows.items()]
-        return self._recorded(record(drafts, "noted", by, note, None))
-
-    def _recorded(self, decided: Decided) -> Decided:
-        self._statuses = None
-        return decided
+        return record(drafts, "noted", by, note, None)
 
     def allow(self, rule: str, where: str, **options: Any) -> Allowance:
         """As `Checks.allow`. It holds for later runs."""
@@ -359,12 +222,12 @@ class Runs:
         if self.other_runs and not self._arguments[2]:
             raise ConfigError(
                 f"{self} holds runs of several rules, such as {list(self.stored.values())[-1]} and "
-                f"{self.other_runs[-1]}, and one file cannot hold the rows of both. Choose with --rules RULES."
+                f"{self.other_runs[-1]}, which cannot share a release. Choose with --rules RULES."
             )
         return release_new(self, required(self.ledger), location(out), by)
 
     def explain(self, *, key: Any) -> str:
-        """Explain the rows with this key in the runs that flagged it, or else in the newest run that has it."""
+        """Explain a row in the runs that flagged it, or else in the newest run that has its key."""
         names = self.config.key
         texts = []
         for parts in typed_keys(names, key).iter_rows():
@@ -395,11 +258,6 @@ def rule_sets(place: Place, ledger: Place | None = None) -> list[Runs]:
         sets.append(Runs(place, ledger, listed=listed))
         listed = RunList(sets[-1].other_runs, {})
     return sets
-
-
-def undecided_counts(place: Place) -> dict[str, int]:
-    """By `run_id`, how many quarantined rows wait for a decision."""
-    return {run_id: count for runs in rule_sets(place) for run_id, count in runs.undecided.items()}
 
 
 def _listed(place: Location) -> RunList:
@@ -437,24 +295,3 @@ def _same_ledger(one: str | None, other: str | None) -> bool:
     if all(path.parent.is_dir() for path in paths):
         return paths[0].resolve() == paths[1].resolve()
     return paths[0].name == paths[1].name
-
-
-def _summarised(latest: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
-    """The columns of `statuses` that come from the ledger, given the rows' decisions and all their entries."""
-    last = history.filter(pl.col("decision").is_in([*DECISIONS, "undone"])).group_by(_ROW).agg(pl.max("id"))
-    notes = (
-        history.filter(decision="noted")
-        .sort("id")
-        .unique(_ROW, keep="last")
-        .select(*_ROW, added="note", added_id="id")
-    )
-    decided = latest.select(*_ROW, "decision", "note", by="name", decision_id="id")
-    rows = last.join(notes, on=_ROW, how="full", coalesce=True).join(decided, on=_ROW, how="left")
-    is_older = (pl.col("added_id") < pl.col("decision_id")) & pl.col("note").is_not_null()
-    return rows.select(
-        *_ROW,
-        "decision",
-        "by",
-        "id",
-        note=pl.when(is_older).then("note").otherwise(pl.coalesce("added", "note")),
-    )

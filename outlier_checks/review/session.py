@@ -152,7 +152,7 @@ class Review:
         note: str | None = None,
         seen: int | None = None,
     ) -> Decided:
-        """Make rows undecided again. With `last`, undo only the last decision, so that the one before holds."""
+        """Make rows undecided again. With `last`, only the last decision goes, and the one before holds."""
         return record([self.draft_undo(self._flagged(row, key), last)], "undone", by, note, seen)
 
     def add_note(self, row: Rows, note: str, *, by: str | None = None) -> Decided:

@@ -154,8 +154,8 @@ class Ledger:
         folder = Path(os.path.realpath(self.location)).parent
         if not (os.path.isdir(folder) and os.access(folder, os.X_OK)):  # noqa: PTH112
             raise ConfigError(
-                f"The folder of the ledger {self} does not exist or cannot be entered, so its decisions would "
-                "be ignored. If it was moved, say where the ledger is now ('ledger:' in the rules, or "
+                f"The folder of the ledger {self} does not exist or cannot be entered, so its decisions "
+                "would be ignored. If it was moved, say where the ledger is now ('ledger:' in the rules, or "
                 "--ledger). If it is not mounted, mount it. For a new ledger, create the folder."
             )
         return False

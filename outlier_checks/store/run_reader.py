@@ -40,7 +40,7 @@ def ledger_of(summary: Mapping[str, Any]) -> str | None:
 
 
 def same_rules(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two mappings are versions of one rules file: by their names, or else by a rule that both have."""
+    """Whether two mappings are versions of one rules file: by name, or else by a rule that both have."""
     if one.get("name") and other.get("name"):
         return one["name"] == other["name"]
     return bool(one["rules"].keys() & other["rules"].keys())

@@ -3,17 +3,17 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import yaml
+from typer.testing import CliRunner
 
 import outlier_checks as oc
 from outlier_checks.cli import app
 from outlier_checks.review import open_run, open_runs
 from tests.support import OPEN_GATE
-from typer.testing import CliRunner
-from datetime import date, timedelta
 
 COMMAND = [sys.executable, "-m", "outlier_checks"]
 AMOUNT = {"amount": {"method": "iqr", "threshold": 4}}

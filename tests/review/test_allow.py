@@ -25,7 +25,18 @@ def allowed(project, where="product = 'berries'", rule="amount", **options):
 @pytest.mark.parametrize("as_file", [False, True])
 def test_matching_rows_pass_every_night_and_their_findings_say_why(tmp_path, as_file):
     project = Nights(tmp_path)
-    cli("allow", project.rules, "--rule", "amount", "--where", "product = 'berries'", "--by", "Ann", "--note", "Frost")
+    cli(
+        "allow",
+        project.rules,
+        "--rule",
+        "amount",
+        "--where",
+        "product = 'berries'",
+        "--by",
+        "Ann",
+        "--note",
+        "Frost",
+    )
     for number in (1, 2):
         data = night(number, odd=ODD)
         findings = project.check(project.csv(data) if as_file else data).findings
@@ -60,7 +71,9 @@ def test_until_goes_by_the_rows_date_where_the_rules_have_one(tmp_path):
     project = Nights(tmp_path)
     allowed(project, until="2024-01-03")
     assert project.held(night(2, odd=ODD)) == list(ODD)  # that day has long passed
-    project = Nights(tmp_path, batches={**oc.load(project.rules).config.as_mapping()["batches"], "time": "day"})
+    project = Nights(
+        tmp_path, batches={**oc.load(project.rules).config.as_mapping()["batches"], "time": "day"}
+    )
     assert project.held(night(2, odd=ODD)) == [3]
     assert project.held(night(3, odd=ODD)) == list(ODD)
 

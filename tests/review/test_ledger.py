@@ -3,13 +3,11 @@
 import hashlib
 import os
 import shutil
-import traceback
-from urllib.parse import urlsplit
-from tests.servers import execute
-from tests.support import ROOT
 import sqlite3
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from urllib.parse import urlsplit
 
 import polars as pl
 import pytest
@@ -17,6 +15,8 @@ import pytest
 import outlier_checks as oc
 from outlier_checks.review import open_run, open_runs
 from tests.review.helpers import Nights, Project, cli, edited, night, orders
+from tests.servers import execute
+from tests.support import ROOT
 
 
 def query(path, statement):
@@ -151,7 +151,9 @@ def test_a_correction_of_format_1_follows_its_key_until_the_row_is_outside_where
 def test_a_read_only_ledger_of_format_1_applies_and_is_left_alone(version_1, monkeypatch):
     path = version_1 / "orders.decisions.db"
     before, access = path.read_bytes(), os.access
-    monkeypatch.setattr(os, "access", lambda place, mode: mode != os.W_OK and access(place, mode))  # also for root
+    monkeypatch.setattr(
+        os, "access", lambda place, mode: mode != os.W_OK and access(place, mode)
+    )  # also for root
     assert oc.load(version_1 / "orders.yaml").run(version_1 / "batch.csv").rows["dropped"] == 1
     assert path.read_bytes() == before
 
@@ -188,7 +190,12 @@ def test_reviewers_and_releases_share_postgresql(tmp_path, postgresql_url, monke
     released = pl.concat(map(pl.read_parquet, tmp_path.glob("release-*")))
     assert released.sort("id").equals(data[:4])
     cli("allow", project.rules, "--rule", "amount", "--where", "product = 'berries'")
-    assert project.write(1, data).folder.summary["rows"] == {"input": 40, "clean": 34, "quarantined": 2, "dropped": 4}
+    assert project.write(1, data).folder.summary["rows"] == {
+        "input": 40,
+        "clean": 34,
+        "quarantined": 2,
+        "dropped": 4,
+    }
     assert not any(password.encode() in path.read_bytes() for path in (project.runs / "1").iterdir())
     assert password not in str(execute(postgresql_url, "SELECT body FROM outlier_checks_records"))
     with pytest.raises(Exception, match="append-only"):
@@ -200,7 +207,9 @@ def test_a_refused_login_is_an_error_without_the_password(tmp_path, postgresql_u
     url = postgresql_url.replace(urlsplit(postgresql_url).password, password)
     with pytest.raises(oc.DataError, match="password authentication failed") as error:
         Project(tmp_path, ledger=url).check(orders())
-    assert "wrong" not in "".join(traceback.format_exception(error.value)[-1:]) and error.value.__cause__ is None
+    assert (
+        "wrong" not in "".join(traceback.format_exception(error.value)[-1:]) and error.value.__cause__ is None
+    )
 
 
 def test_a_url_that_is_no_database_is_refused(tmp_path):

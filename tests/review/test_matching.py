@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from tests.review.helpers import AMOUNT, FIXED, Nights, night, Project, edited, orders
-
+from tests.review.helpers import AMOUNT, FIXED, Nights, Project, edited, night, orders
 
 
 def dated():
@@ -158,7 +157,11 @@ def test_a_key_on_a_row_of_mostly_other_cells_names_another_row(tmp_path):
 
 @pytest.mark.parametrize(
     ("setting", "derive"),
-    [({"where": "product <> 'refund'"}, {}), ({"by": "product"}, {}), ({"by": "kind"}, {"kind": "upper(product)"})],
+    [
+        ({"where": "product <> 'refund'"}, {}),
+        ({"by": "product"}, {}),
+        ({"by": "kind"}, {"kind": "upper(product)"}),
+    ],
 )
 @pytest.mark.parametrize("decision", ["correct", "reject", "approve"])
 def test_the_inputs_of_where_and_by_are_part_of_what_was_decided(tmp_path, setting, derive, decision):
@@ -170,7 +173,8 @@ def test_the_inputs_of_where_and_by_are_part_of_what_was_decided(tmp_path, setti
 
 
 @pytest.mark.parametrize(
-    ("then", "now"), [("12A", "12B"), ("$5", "€5"), ("1.10", "1.1"), ("1.1", "1.10"), ("5 kg", "5"), ("007", "7")]
+    ("then", "now"),
+    [("12A", "12B"), ("$5", "€5"), ("1.10", "1.1"), ("1.1", "1.10"), ("5 kg", "5"), ("007", "7")],
 )
 def test_text_that_no_rule_judges_is_compared_as_text(tmp_path, then, now):
     def batch(*cells):
@@ -210,7 +214,9 @@ def test_decisions_on_words_hold_after_a_refit_has_learnt_the_word(tmp_path):
 @pytest.mark.parametrize("given", [{}, {"given": ["net", "tax"]}])
 def test_a_decision_on_a_relation_rests_on_all_its_columns(tmp_path, given):
     random = np.random.default_rng(0)
-    data = pl.DataFrame({"id": range(600), "net": random.uniform(10, 90, 600), "tax": random.uniform(1, 9, 600)})
+    data = pl.DataFrame(
+        {"id": range(600), "net": random.uniform(10, 90, 600), "tax": random.uniform(1, 9, 600)}
+    )
     data = data.with_columns(pl.col("net", "tax").round(2)).with_columns(total=pl.col("net") + pl.col("tax"))
     project = Nights(tmp_path, {"total": {"method": "relation", **given}})
     baseline, wrong = oc.load(project.rules).fit(data), edited(data, 7, tax=700.0)
@@ -227,6 +233,14 @@ def test_a_fit_leaves_out_rejected_rows_and_takes_corrections(tmp_path):
     run.decide("reject", 5)
     run.decide("correct", 17, values={"amount": 100})
     history = project.csv(pl.concat([night(0, 400, odd=[]), night(1, 400)]))
-    reviewed = pl.concat([night(0, 400, odd=[]), edited(night(1, 400), 17, amount=100.0).filter(pl.col("id") != 1005)])
-    fits = [checks.fit(data).fits["amount"].columns["amount"].groups for checks, data in [(oc.load(project.rules), history), (oc.load({"rules": {"amount": "zscore"}}), reviewed)]]
+    reviewed = pl.concat(
+        [night(0, 400, odd=[]), edited(night(1, 400), 17, amount=100.0).filter(pl.col("id") != 1005)]
+    )
+    fits = [
+        checks.fit(data).fits["amount"].columns["amount"].groups
+        for checks, data in [
+            (oc.load(project.rules), history),
+            (oc.load({"rules": {"amount": "zscore"}}), reviewed),
+        ]
+    ]
     assert fits[0].row(0) == pytest.approx(fits[1].row(0))

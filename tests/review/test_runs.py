@@ -15,7 +15,9 @@ from tests.review.helpers import FIXED, Nights, cli, edited, night
 
 def decisions(runs):
     names = {run_id: path.name for run_id, path in runs.paths.items()}
-    return {(names[run_id], row): each for run_id, row, each in runs.statuses["run_id", "row", "decision"].rows()}
+    return {
+        (names[run_id], row): each for run_id, row, each in runs.statuses["run_id", "row", "decision"].rows()
+    }
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -67,7 +69,10 @@ def test_each_row_can_take_its_own_correction(tmp_path):
     project = Nights(tmp_path)
     run = project.write(1, night(1))
     run.decide("correct", [5, 17], row_values={5: {"amount": 90.5}, 17: {"amount": None, "product": "jam"}})
-    assert project.check(night(1)).clean[[5, 17], ["product", "amount"]].rows() == [("tea", 90.5), ("jam", None)]
+    assert project.check(night(1)).clean[[5, 17], ["product", "amount"]].rows() == [
+        ("tea", 90.5),
+        ("jam", None),
+    ]
     with pytest.raises(oc.ConfigError, match="needs new values"):
         run.decide("correct", [5, 17], row_values={5: {"amount": 1}})
 
@@ -84,7 +89,7 @@ def test_explain_finds_a_key_in_whichever_run_has_it_and_names_bad_folders(tmp_p
     text = cli("explain", project.runs, "--key", 1005, "--key", 3400)
     assert "runs/1\nRow 5 (id 1005): quarantined" in text and "runs/2\nRow 1400 (id 3400): clean" in text
     assert "missing or damaged" in text and "newer outlier-checks" in text and "not written by" in text
-    with pytest.raises(oc.DataError, match="No run in .* has a row with the key '9'"):
+    with pytest.raises(oc.DataError, match=r"No run in .* has a row with the key '9'"):
         open_runs(project.runs).explain(key=9)
 
 
@@ -129,7 +134,9 @@ def test_a_run_in_the_layout_of_spark_is_explained_decided_and_released(tmp_path
     project.write(1, data)
     as_spark_writes_it(project.runs / "1")
     run = open_run(project.runs / "1")
-    assert "quarantined" in run.explain(key=1005) and f"amount {data['amount'][30]} is within" in run.explain(key=1030)
+    assert "quarantined" in run.explain(key=1005) and f"amount {data['amount'][30]} is within" in run.explain(
+        key=1030
+    )
     assert "flagged (warn)" in run.explain(39)
     run.decide("correct", key=1017, values={"amount": 90})
     run.decide("approve", 1)

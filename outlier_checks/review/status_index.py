@@ -1,0 +1,164 @@
+"""The status of every flagged row in many runs, found with a few joins instead of by opening each run."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from outlier_checks.common.errors import DataError
+from outlier_checks.decisions.entries import DECISIONS, SCHEMA, comparable, in_force, watch_list
+from outlier_checks.engine.outcomes import HOLDING_ACTIONS
+from outlier_checks.io.remote import concurrently
+from outlier_checks.review.session import Review
+from outlier_checks.store.ledger import Ledger
+from outlier_checks.store.run_folder import StoredRun
+from outlier_checks.store.run_reader import read_kept_rows
+
+_ROW = ["run_id", "row"]
+_SAME_CELLS = ["content", "copy"]
+_IDENTITY = [*_ROW, *_SAME_CELLS, "key"]
+_ENTRY_COLUMNS = ["id", "decision", "undoes", *_IDENTITY, "name", "note", "time"]
+
+
+class StatusIndex:
+    """Joins rows with the entries that have all their cells. A run's `Status` decides the rare other cases."""
+
+    def __init__(self, ledger: Ledger | None, review: Callable[[str], Review]) -> None:
+        self._ledger, self._review = ledger, review
+        self._entries: pl.DataFrame | None = None
+        self._identified = SCHEMA.to_frame().select(_IDENTITY)
+
+    def take(self, runs: Mapping[str, StoredRun], findings: pl.DataFrame) -> None:
+        """The runs by `run_id`, and the findings of them all."""
+        self._runs, self._findings = runs, findings
+        self._identified = self._identified.filter(pl.col("run_id").is_in(list(runs)))
+        self._statuses: pl.DataFrame | None = None
+
+    @property
+    def entries(self) -> pl.DataFrame:
+        """The whole ledger, without the columns that are slow to read. Ids count from 1, with no gaps."""
+        if self._entries is None:
+            self._entries = self._read(0)
+        return self._entries
+
+    def read_ledger(self) -> bool:
+        """Take in new entries. Returns whether there were any."""
+        before = self.entries
+        new = self._read(len(before) - 1)
+        if new.equals(before.tail(1)):
+            return False
+        is_same_ledger = new.head(1).equals(before.tail(1))
+        self._entries = pl.concat([before, new.slice(1)]) if is_same_ledger else None
+        self._statuses = None
+        return True
+
+    def _read(self, after: int) -> pl.DataFrame:
+        return self._ledger.read(after, _ENTRY_COLUMNS) if self._ledger else SCHEMA.to_frame()[_ENTRY_COLUMNS]
+
+    @property
+    def statuses(self) -> pl.DataFrame:
+        if self._statuses is None:
+            action, decision = pl.col("action"), pl.col("decision")
+            flags = self._findings.select(
+                *_ROW,
+                is_held=action.is_in(HOLDING_ACTIONS),
+                is_dropped=action == "drop",
+                is_open=decision.is_null() & (action != "warn"),
+                is_allowed=decision.eq_missing("allowed"),
+            )
+            rows = flags.group_by(_ROW, maintain_order=True).agg(pl.all().any())
+            outcome = pl.when("is_held").then(pl.lit("quarantined")).when("is_dropped").then(pl.lit("dropped"))
+            allowed = pl.when(pl.col("is_allowed") & ~pl.col("is_open")).then(pl.lit("allowed"))
+            rows = rows.join(self._from_ledger(rows), on=_ROW, how="left", maintain_order="left")
+            rows = rows.with_columns(pl.coalesce(decision, allowed), outcome=outcome.otherwise(pl.lit("clean")))
+            self._statuses = rows.select(*_ROW, "outcome", "decision", "by", "note", "id")
+        return self._statuses
+
+    def _from_ledger(self, rows: pl.DataFrame) -> pl.DataFrame:
+        entries, decisions, identities = self.entries, in_force(self.entries), self._identities()
+        about = identities.join(entries.drop("row", "key").rename({"run_id": "made_on"}), on=_SAME_CELLS)
+        undos = about.select(*_ROW, undoes="id").join(entries.select("id", "undoes", "decision"), on="undoes")
+        latest = _last_of_each_row(about.filter(pl.col("id").is_in(decisions["id"].implode())))
+        # An earlier decision that the run did not apply to a row does not settle it now either.
+        times = {run_id: run.summary["time"] for run_id, run in self._runs.items()}
+        latest = latest.join(rows, on=_ROW).filter(
+            ~pl.col("is_open")
+            | (pl.col("decision") == "rejected")
+            | (pl.col("made_on") == pl.col("run_id"))
+            | (pl.col("time") >= pl.col("run_id").replace_strict(times, default=""))
+        )
+        found = _summarised(latest, pl.concat([about, undos], how="diagonal"))
+
+        by_key = identities.join(decisions.select("key", "content"), on="key")
+        for run_id in by_key.filter(pl.col("content") != pl.col("content_right"))["run_id"].unique():
+            with suppress(DataError):  # a damaged run shows its error when it is opened
+                (status := self._review(run_id).status).refresh()
+                exact = (each.with_columns(run_id=pl.lit(run_id)) for each in (status.settled, status.history()))
+                found = pl.concat([found.filter(pl.col("run_id") != run_id), _summarised(*exact)])
+        return found
+
+    def _identities(self) -> pl.DataFrame:
+        """The identity of each flagged row that may have entries.
+
+        A row that was decided in its own run has it in its entry. Other rows are identified only if they have
+        a value that was decided on.
+        """
+        own = self.entries.filter(pl.col("run_id").is_in(list(self._runs)), pl.col("content").is_not_null())
+        own = own.select(_IDENTITY).unique(_ROW)
+        if self._ledger is None or self.entries.is_empty():
+            return own
+        others = self._findings.select(*_ROW, "column", "value").join(own, on=_ROW, how="anti")
+        wanted = set[str]()
+        with self._ledger.reading():
+            for (column,), part in others.join(self._identified, on="run_id", how="anti").group_by("column"):
+                values = comparable(part["value"])
+                watched = self._ledger.watched(watch_list("flagged", column), values)
+                has_value = values.is_finite().fill_null(False)
+                wanted.update(part.filter(values.is_in(watched.implode()) | ~has_value)["run_id"].unique())
+        self._identify(sorted(wanted))
+        return pl.concat([own, self._identified.join(own, on=_ROW, how="anti")])
+
+    def _identify(self, run_ids: list[str]) -> None:
+        """Runs with the same columns and settings are identified together, since each call has a fixed cost."""
+        flagged = dict(self._findings.group_by("run_id").agg(pl.col("row").unique().sort()).iter_rows()) if run_ids else {}
+
+        def read(run_id: str) -> tuple[np.ndarray, pl.DataFrame] | None:
+            with suppress(DataError):
+                if "review" not in self._runs[run_id].summary:  # Spark wrote it
+                    folder = self._review(run_id).folder
+                    return folder.flagged, folder.cells(folder.flagged)
+                (kept, cells), rows = read_kept_rows(self._runs[run_id]), np.array(flagged[run_id])
+                return rows, cells[np.searchsorted(kept, rows)]
+            return None
+
+        alike: dict[str, list[tuple[str, np.ndarray, pl.DataFrame]]] = {}
+        for run_id, found in zip(run_ids, concurrently(read, run_ids), strict=True):
+            if found:
+                rules, manifest = (self._runs[run_id].summary.get(name, {}) for name in ("rules", "review"))
+                settings = rules.get("key"), rules.get("read"), list(rules["rules"]), manifest.get("decimal_hint")
+                alike.setdefault(repr((found[1].schema, settings)), []).append((run_id, *found))
+        for runs in alike.values():
+            owners, rows, cells = zip(*runs, strict=True)
+            with suppress(DataError):
+                identifier = self._review(owners[0]).folder.identifier
+                identified = identifier.identify(pl.Series(np.concatenate(rows)), pl.concat(cells, rechunk=True))
+                owner = pl.Series(owners).gather(np.repeat(np.arange(len(runs)), [len(each) for each in rows]))
+                copies = pl.int_range(pl.len()).over("run_id", "exact")
+                new = identified.rows.with_columns(run_id=owner).with_columns(copy=copies)
+                self._identified = pl.concat([self._identified, new.select(_IDENTITY)])
+
+
+def _last_of_each_row(entries: pl.DataFrame) -> pl.DataFrame:
+    return entries.filter(pl.col("id") == pl.col("id").max().over(_ROW))
+
+
+def _summarised(latest: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
+    """`decision`, `by`, `note` and `id` of each row, given the decisions that count and all its entries."""
+    last = history.filter(pl.col("decision").is_in([*DECISIONS, "undone"])).group_by(_ROW).agg(pl.max("id"))
+    notes = _last_of_each_row(history.filter(decision="noted")).select(*_ROW, added="note", added_id="id")
+    decided = latest.select(*_ROW, "decision", "note", by="name", decision_id="id")
+    rows = last.join(notes, on=_ROW, how="full", coalesce=True).join(decided, on=_ROW, how="left")
+    is_older = (pl.col("added_id") < pl.col("decision_id")) & pl.col("note").is_not_null()
+    note = pl.when(is_older).then("note").otherwise(pl.coalesce("added", "note"))
+    return rows.select(*_ROW, "decision", "by", "id", note=note)
