@@ -1,5 +1,6 @@
 """Corrected values: validated on entry, stored as plain text, and written in their column's format."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime, timedelta
@@ -18,7 +19,7 @@ from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.engine.repairs import Repair
 from outlier_checks.expressions.evaluate import kind_of
-from outlier_checks.io.cell_types import text_of
+from outlier_checks.io.cell_types import EXACT_IN_FLOAT, text_of
 from outlier_checks.io.text_files import unwritable
 from outlier_checks.parsing.parser import TextParser
 
@@ -38,12 +39,14 @@ class Change(NamedTuple):
 
 
 def read_change(cells: pl.Series, entered: Any, formats: CellFormats, zone: str | None) -> Change:
-    """What `entered` means in the column of `cells`. Raises DataError unless the column can hold it."""
+    """What `entered` means in the column of `cells`. `in_column` tells whether the column can hold it."""
     name, kind = cells.name, formats.kind(cells)
     if hasattr(entered, "item"):  # NumPy's scalars
         entered = entered.item()
     if entered is None or entered != entered or not str(entered).strip():
         return Change(name, kind or "text", None)
+    if kind == "number" and type(entered) in (int, float) and abs(entered) < EXACT_IN_FLOAT:
+        return Change(name, kind, str(entered).removesuffix(".0"))
     if len(text := text_of(entered) or "") > _LONGEST:
         raise DataError(f"The value for {name!r} is over {_LONGEST:,} characters long. Shorten it.")
     change = Change(name, "text", text.encode(errors="replace").decode())
@@ -59,7 +62,6 @@ def read_change(cells: pl.Series, entered: Any, formats: CellFormats, zone: str 
                 f"Write one such as {_EXAMPLES[kind]}."
             )
         change = Change(name, kind, _plain_text(_on_clock(values, cells, formats, zone)))
-    in_column(change, cells, formats)
     return change
 
 
@@ -105,31 +107,75 @@ def correction_repairs(
     changes = (
         latest.filter(decision="corrected").select("row", "changes").explode("changes").unnest("changes")
     )
-    by_column: dict[str, list[tuple[pl.Series, pl.Series]]] = {}
-    refused: dict[int, str] = {}
-    for parts, group in changes.group_by("column", "kind", "value", maintain_order=True):
-        change = Change(*parts)
+    repairs, refused = [], {}
+    for (name,), edits in changes.group_by("column", maintain_order=True):
+        rows = edits["row"].to_numpy()
         try:
-            if (own := identifier.own_name(change.column)) is None:
-                raise DataError(f"The data has no column {change.column!r} to correct.")
-            check_writable(change, codec)
-            value = in_column(change, cells[own], identifier.formats)
-            if table is not None:  # it may refuse too, as pandas does for an index level
-                table.take(group["row"].head(1).to_numpy()).replace(own, np.zeros(1, np.intp), value)
-            by_column.setdefault(own, []).append((group["row"], value.new_from_index(0, len(group))))
+            if (own := identifier.own_name(name)) is None:
+                raise DataError(f"The data has no column {name!r} to correct.")
+            each = [Change(*parts) for parts in edits.drop("row").iter_rows()]
+            values = all_in_column(each, cells[own], identifier.formats, codec)
+            refused |= {
+                row: value for row, value in zip(rows.tolist(), values, strict=True) if isinstance(value, str)
+            }
+            fitting = [value for value in values if not isinstance(value, str)]
+            if fitting:
+                rows = rows[[not isinstance(value, str) for value in values]]
+                new = pl.concat([value.to_frame("value") for value in fitting], how="vertical_relaxed")[
+                    "value"
+                ]
+                order = np.argsort(rows)
+                repair = Repair(None, own, rows[order], new.rechunk().gather(order))
+                if table is not None:  # it may refuse too, as pandas does for an index level
+                    table.take(repair.rows).replace(own, np.arange(len(rows)), repair.values)
+                repairs.append(repair)
         except DataError as error:
-            refused |= dict.fromkeys(group["row"], str(error))
-    repairs = []
-    for name, edits in by_column.items():
-        edited = pl.concat(
-            [pl.DataFrame({"row": rows, "value": new}) for rows, new in edits], how="vertical_relaxed"
-        )
-        edited = edited.filter(~pl.col("row").is_in(list(refused))).sort("row")
-        repairs.append(Repair(None, name, edited["row"].to_numpy(), edited["value"]))
-    return repairs, refused
+            refused |= dict.fromkeys(rows.tolist(), str(error))
+    kept = [~np.isin(repair.rows, list(refused)) for repair in repairs]
+    return [
+        repair._replace(rows=repair.rows[is_kept], values=repair.values.filter(is_kept))
+        for repair, is_kept in zip(repairs, kept, strict=True)
+    ], refused
 
 
-def check_writable(change: Change, codec: str) -> None:
+def all_in_column(
+    changes: Sequence[Change], cells: pl.Series, formats: CellFormats, codec: str
+) -> list[pl.Series | str]:
+    """`in_column` for many changes of one column. Where a value does not fit, it gives the reason instead."""
+    distinct = list(dict.fromkeys(changes))
+    found: dict[Change, pl.Series | str] = {**_numbers_as_text(distinct, cells, formats)}
+    for change in (change for change in distinct if change not in found):
+        try:
+            _check_writable(change, codec)
+            found[change] = in_column(change, cells, formats)
+        except DataError as error:
+            found[change] = str(error)
+    return [found[change] for change in changes]
+
+
+def _numbers_as_text(
+    changes: Sequence[Change], cells: pl.Series, formats: CellFormats
+) -> dict[Change, pl.Series]:
+    """The usual case of `in_column`, for many at once: numbers that the format of a text column can hold."""
+    numbers = [
+        each for each in changes if each.kind == "number" and abs(float(each.value or "inf")) < EXACT_IN_FLOAT
+    ]
+    if len(numbers) < 2 or cells.dtype != pl.String or formats.kind(cells) != "number":
+        return {}
+    values = pl.Series(cells.name, [float(each.value or 0) for each in numbers])
+    texts = formats.parser.format(values).alias("")
+    try:
+        is_exact = deepcopy(formats.parser).parse(texts.alias(cells.name), "number").values.eq_missing(values)
+    except DataError:
+        return {}
+    if formats.has_decimal_commas:
+        is_exact &= ~texts.str.contains(r"^[^,]*\.[^,]*$")
+    return {numbers[at]: texts.slice(at, 1) for at in is_exact.arg_true()}
+
+
+def _check_writable(change: Change, codec: str) -> None:
+    if change.kind != "text":
+        return
     if signs := unwritable(pl.DataFrame({"": [change.value]}), codec):
         raise DataError(
             f"{''.join(signs)!r:.80} cannot be written in {codec}, the encoding of the data. "

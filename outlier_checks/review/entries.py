@@ -10,7 +10,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import ConfigError, DataError, missing_columns
-from outlier_checks.decisions.corrections import Change, check_writable, correction_repairs, read_change
+from outlier_checks.decisions.corrections import Change, all_in_column, correction_repairs, read_change
 from outlier_checks.decisions.entries import SCHEMA
 from outlier_checks.decisions.identity import SEPARATOR
 from outlier_checks.engine.prepare.columns import is_text
@@ -60,11 +60,8 @@ def read_changes(
 
     def change(name: str, entered: Any) -> Change:
         if (name, repr(entered)) not in known:
-            new = read_change(
-                cells[_column_to_correct(folder, name)], entered, folder.formats, folder.config.timezone
-            )
-            check_writable(new, folder.codec)
-            known[name, repr(entered)] = new
+            column = cells[_column_to_correct(folder, name)]
+            known[name, repr(entered)] = read_change(column, entered, folder.formats, folder.config.timezone)
         return known[name, repr(entered)]
 
     shared = [(0, *change(str(name), entered)) for name, entered in values.items()]
@@ -73,6 +70,11 @@ def read_changes(
         for row in (rows.tolist() if row_values else [])
         for name, entered in row_values.get(row, {}).items()
     ]
+    for name in {each.column for each in known.values()}:
+        ours = [each for each in known.values() if each.column == name]
+        for value in all_in_column(ours, cells[name], folder.formats, folder.codec):
+            if isinstance(value, str):
+                raise DataError(value)
     changes = pl.concat(
         [
             _chosen(rows).join(pl.DataFrame(shared, _CHANGES, orient="row").drop("row"), how="cross"),

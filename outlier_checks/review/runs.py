@@ -20,7 +20,7 @@ from outlier_checks.review import allowances
 from outlier_checks.review.lookup import KeyNotFound, typed_keys
 from outlier_checks.review.release import Released
 from outlier_checks.review.release_new import release_new
-from outlier_checks.review.session import PAST_TENSE, Decided, Decision, Review, record
+from outlier_checks.review.session import PAST_TENSE, Decided, Decision, Draft, Review, record
 from outlier_checks.review.status_index import StatusIndex
 from outlier_checks.store.ledger import Ledger, required
 from outlier_checks.store.manifest import shown_keys
@@ -138,7 +138,11 @@ class Runs:
         if is_changed := listed != self._listed:
             self._take(listed)
         last_record, self._last_record = self._last_record, self.ledger.last_record() if self.ledger else 0
-        return self._index.read_ledger() or is_changed or last_record != self._last_record
+        return self.read_ledger() or is_changed or last_record != self._last_record
+
+    def read_ledger(self) -> bool:
+        """Take in new entries of the ledger only. Returns whether there were any."""
+        return self._index.read_ledger()
 
     @property
     def version(self) -> int:
@@ -160,7 +164,7 @@ class Runs:
         """One line for each flagged row: `run_id`, `row`, `outcome`, `decision`, `by`, `note` and `id`.
 
         `decision` is approved, corrected, rejected or allowed, or null while the row waits. `id` is that of
-        the row's last decision or undo. Call `refresh` to see later decisions.
+        the row's last decision or undo. Call `refresh` to see other people's later decisions.
         """
         return self._index.statuses
 
@@ -188,7 +192,7 @@ class Runs:
             )
             for run_id, each in rows.items()
         ]
-        return record(drafts, PAST_TENSE.get(decision, decision), by, note, seen)
+        return self._record(drafts, PAST_TENSE.get(decision, decision), by, note, seen)
 
     def undo(
         self,
@@ -200,11 +204,18 @@ class Runs:
         seen: int | None = None,
     ) -> Decided:
         drafts = [self.review(run_id).draft_undo(each, last) for run_id, each in rows.items()]
-        return record(drafts, "undone", by, note, seen)
+        return self._record(drafts, "undone", by, note, seen)
 
     def add_note(self, rows: RowsByRun, note: str, *, by: str | None = None) -> Decided:
         drafts = [self.review(run_id).draft_note(each, note) for run_id, each in rows.items()]
-        return record(drafts, "noted", by, note, None)
+        return self._record(drafts, "noted", by, note, None)
+
+    def _record(
+        self, drafts: list[Draft], decision: str, by: str | None, note: str | None, seen: int | None
+    ) -> Decided:
+        decided = record(drafts, decision, by, note, seen)
+        self.read_ledger()
+        return decided
 
     def allow(self, rule: str, where: str, **options: Any) -> Allowance:
         """As `Checks.allow`. It holds for later runs."""

@@ -44,7 +44,8 @@ class StatusIndex:
 
     def read_ledger(self) -> bool:
         """Take in new entries. Returns whether there were any."""
-        before = self.entries
+        if (before := self._entries) is None:
+            return len(self.entries) > 0
         new = self._read(len(before) - 1)
         if new.equals(before.tail(1)):
             return False
