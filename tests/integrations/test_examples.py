@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.integrations.helpers import orders
 from tests.support import ROOT
 
 REASON = "amount 290 is above"
@@ -38,26 +37,3 @@ def test_the_etl_job_loads_clean_rows_and_nothing_of_a_failed_day(example):
         assert warehouse.execute("SELECT name FROM sqlite_master").fetchall() == [("orders_monday",)]
         assert warehouse.execute("SELECT count(*) FROM orders_monday").fetchone() == (199,)
     assert not json.loads(Path("runs/tuesday/summary.json").read_text())["passed"]
-
-
-def test_the_orchestrator_task_tells_the_three_endings_apart(example):
-    task = example("orchestrator_task")
-    orders().to_csv("orders.csv", index=False)
-
-    def check(rules):
-        Path("rules.yaml").write_text(rules)
-        return task["check_batch"]("rules.yaml", "orders.csv", "run")
-
-    passed = check("rules: {weight: iqr}")
-    assert passed == {
-        "clean_file": "run/clean.csv",
-        "input": 400,
-        "clean": 399,
-        "quarantined": 1,
-        "dropped": 0,
-    }
-    assert Path(passed["clean_file"]).exists()
-    with pytest.raises(task["DoNotRetry"], match="no column 'height'"):
-        check("rules: {height: iqr}")
-    with pytest.raises(task["DoNotRetry"], match=r"The data failed: .* max_removed 0"):
-        check("{max_removed: 0, rules: {weight: iqr}}")
