@@ -1,7 +1,8 @@
 """What earlier runs left behind: their summaries are the history that the batch checks follow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from outlier_checks.common.locations import Location
 from outlier_checks.config.config import Config
@@ -9,12 +10,11 @@ from outlier_checks.engine.batch_checks.incidents import Past, Summary
 from outlier_checks.store.run_folder import list_runs
 
 
-def is_of(summary: Summary, config: Config) -> bool:
-    """Whether a run was made with these rules: by their name, or where one has none, by the rules' names."""
-    then = summary["rules"]
-    if config.name and then.get("name"):
-        return then["name"] == config.name
-    return then["rules"].keys() == config.rules.keys()
+def same_rules(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two mappings are versions of one rules file: by their names, or else by a rule that both have."""
+    if one.get("name") and other.get("name"):
+        return one["name"] == other["name"]
+    return bool(one["rules"].keys() & other["rules"].keys())
 
 
 def read_past(config: Config, acceptances: Sequence[Summary], own_folder: Location | None = None) -> Past:
@@ -23,13 +23,14 @@ def read_past(config: Config, acceptances: Sequence[Summary], own_folder: Locati
     if not (history := config.batches.history):
         return Past(acceptances=acceptances)
     accepted = {each["run_id"] for each in acceptances}
+    own_rules = {"name": config.name, "rules": config.rules}
     runs, problems = list_runs(history)
     by_period: dict[str, Summary] = {}
     failed: dict[str, Summary] = {}
     folders: dict[str, list[str]] = {}
     for run in sorted(runs, key=lambda run: run.summary["time"]):
         folder, summary = run.location, run.summary
-        if "batch" not in summary or not is_of(summary, config):
+        if "batch" not in summary or not same_rules(summary["rules"], own_rules):
             continue
         if period := summary["batch"]["period"]:
             (by_period if summary["passed"] or summary["run_id"] in accepted else failed)[period] = summary

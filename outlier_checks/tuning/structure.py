@@ -28,7 +28,7 @@ _SOURCE_WORDS = {
     "till",
 }
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
-_DRIFTS = 0.5  # the usual move of a group's median, in interquartile ranges
+_DRIFTS = 0.8  # the usual move of a group's median, in interquartile ranges
 _MOST_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 

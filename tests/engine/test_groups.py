@@ -40,6 +40,13 @@ def test_a_missing_key_is_a_group():
     assert run(BY_G, data).findings.select("row", "group").rows() == [(9, "g=(missing)")]
 
 
+def test_letter_case_and_spaces_keep_a_row_in_its_group_unless_the_history_has_both():
+    rules = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
+    history = {"g": ["FUEL OIL"] * 4 + ["Ab"] * 4 + ["AB"] * 4, "x": [1, 2, 3, 4] * 2 + [51, 52, 53, 54]}
+    found = run(rules, {"g": [" Fuel  oil", "AB", "ab"], "x": [999] * 3}, history).findings
+    assert found["group"].to_list() == ["g=FUEL OIL", "g=AB", "all rows"]
+
+
 def test_small_and_unseen_groups_fall_back_one_column_at_a_time():
     history = {"g": list("aaaaaabbbb"), "h": list("xxxxyyxxxx"), "x": [1, 2, 3, 4, 5, 6, 11, 12, 13, 14]}
     batch = {"g": list("aaac"), "h": list("xyzx"), "x": [99, 99, 99, 99]}

@@ -37,7 +37,7 @@ def test_equals_fitting_once_and_running_every_night(history):
         (night.rows["quarantined"], night.passed) for night in nights
     ]
     assert backtest.rules["flagged"].to_list() == sum(night.coverage["flagged"] for night in nights).to_list()
-    assert "2024-02-15: 24 of 24 rows removed" in repr(backtest)
+    assert "24 of 24 rows (100%) were removed" in repr(backtest)
 
 
 def test_planted_errors_show_what_a_rule_would_miss(history):

@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -31,16 +33,17 @@ def orders():
     )
 
 
-def test_proposes_key_groups_and_joint_rule_and_leaves_out_codes(orders, tmp_path):
+def test_proposes_key_groups_and_relations_and_leaves_out_codes(orders, tmp_path):
     checks = suggested(orders, tmp_path)
     assert checks.config.key == ("order_id",)
-    assert [(rule.columns, rule.by, rule.method.method) for rule in checks.rules.values()] == [
+    assert [(rule.columns, rule.by, rule.method.method) for rule in checks.rules.values()][:5] == [
+        (("product",), (), "category"),
         (("price",), ("product",), "auto"),
         (("quantity",), (), "auto"),
         (("weight",), (), "auto"),
         (("volume",), (), "auto"),
-        (("weight", "volume"), (), "knn"),
     ]
+    assert {"weight", "volume"} in [{*rule.columns, *rule.inputs} for rule in checks.rules.values()]
 
 
 def test_the_noted_counts_are_what_the_rules_flag(orders, tmp_path):
@@ -104,3 +107,62 @@ def test_names_and_shapes_that_mislead(tmp_path):
         parcel=rng.permutation(np.arange(300) * 1234 + 5_000_000), date=2000 + rng.random(300)
     )
     assert list(suggested(frame, tmp_path).rules) == ["price_index", "humid"]
+
+
+def test_a_row_counter_is_no_key_and_a_date_with_a_time_is(tmp_path):
+    lines = [f"{row},01/{13 + row // 24}/2025,{row % 24 + 1:02}:00,{row * 7 % 53 / 10}" for row in range(240)]
+    (tmp_path / "station.csv").write_text("\n".join([",Date,Time,Reading", *lines]))
+    checks = suggested(tmp_path / "station.csv", tmp_path)
+    assert (set(checks.config.key), list(checks.rules)) == ({"Date", "Time"}, ["Reading"])
+    assert checks.config.batches.time == "Date"
+
+
+def test_bearings_small_counts_trends_and_placeholders(tmp_path):
+    rng, days = np.random.default_rng(3), pl.date_range(date(2023, 1, 1), date(2024, 12, 31), eager=True)
+    frame = pl.DataFrame(
+        {
+            "day": days,
+            "wind_dir": (rng.normal(340, 9, len(days)) % 360).round(),
+            "adults": rng.integers(1, 4, len(days)),
+            "odometer": rng.uniform(1, 9, len(days)).cumsum(),
+            "depth": np.where(rng.random(len(days)) < 0.2, -7999, rng.normal(15, 2, len(days)).round(1)),
+        }
+    )
+    checks = suggested(frame, tmp_path)
+    assert {name: rule.method.method for name, rule in checks.rules.items()} == {
+        "wind_dir": "range",
+        "adults": "auto",
+        "depth": "auto",
+    }
+    assert checks.rules["depth"].missing == ("-7999",)
+    assert checks.run(frame).rows["clean"] == len(frame)
+    assert (tmp_path / "rules.yaml").read_text().endswith("outlier-checks review runs\n")
+
+
+def test_flags_that_crowd_into_one_category_bring_a_by(tmp_path):
+    rng = np.random.default_rng(4)
+    department = rng.choice(["grocery", "produce", "meat", "fuel"], 8000, p=[0.6, 0.2, 0.192, 0.008])
+    quantity = np.where(
+        department == "fuel", rng.normal(11_000, 2500, 8000).round(), rng.geometric(0.7, 8000)
+    )
+    frame = pl.DataFrame({"department": department, "quantity": quantity})
+    checks = suggested(frame, tmp_path)
+    assert checks.rules["quantity"].by == ("department",)
+    assert checks.run(frame).rows["quarantined"] <= 4
+
+
+def test_a_sensor_gets_series_for_each_site(tmp_path):
+    hours = pl.datetime_range(date(2024, 1, 1), date(2024, 2, 1), "1h", eager=True)
+    level = np.random.default_rng(5).normal(0, 0.05, (2, len(hours))).cumsum(axis=1) + 7
+    frame = pl.concat(
+        pl.DataFrame({"at": hours, "site": site, "ph": each.round(3)})
+        for site, each in zip("AB", level, strict=True)
+    )
+    checks = suggested(frame, tmp_path)
+    rule = checks.rules["ph"]
+    assert (rule.method.method, rule.order, rule.by, checks.config.segments) == (
+        "series",
+        "at",
+        ("site",),
+        ("site",),
+    )

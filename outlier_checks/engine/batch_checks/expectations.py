@@ -1,5 +1,6 @@
 """What one batch is compared with: its period, the batches before it, and the baseline."""
 
+import math
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
@@ -99,7 +100,8 @@ class Expectations:
         if fitted is None and len(recent) < 10:
             return None
         # One accepted batch must not raise the top, so the highest is left out.
-        return max(fitted or 0.0, float(np.quantile(sorted(recent)[:-1] or [0.0], HIGH_QUANTILE)))
+        lower = sorted(recent)[:-1]
+        return max(fitted or 0.0, lower[int(HIGH_QUANTILE * (len(lower) - 1))] if lower else 0.0)
 
     def show(self, column: str, value: float, exactly: bool = False) -> str:
         return Unit(self.stats.kinds[column]).show(np.array([value if exactly else float(f"{value:.4g}")]))[0]
@@ -115,8 +117,8 @@ def _to_learn_from(run: Summary) -> Metrics:
 
 def share_limit(usual: float, rows: int, floor: float) -> float:
     """A share counts when it is both beyond chance, and `floor` of the way from the usual one to all rows."""
-    chance = _SURE * np.sqrt((usual * (1 - usual) + 1 / rows) / rows)
-    return min(1.0, usual + max(floor * (1 - usual), float(chance)))
+    chance = _SURE * math.sqrt((usual * (1 - usual) + 1 / rows) / rows)
+    return min(1.0, usual + max(floor * (1 - usual), chance))
 
 
 def is_outside(ordered: Floats, band: Band, share: float = 0.5, errors: float = 1) -> bool:

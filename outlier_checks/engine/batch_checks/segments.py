@@ -72,6 +72,8 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
             band = _band_of_others(expected, segments, label, name)
         if band and is_outside(values, band, errors=min(3, np.sqrt(len(values)) - 0.5)):
             has_moved, factor = True, factor_of(median(values), band.usual)
+            if _others_moved_too(expected, segments, name, median(values), band.usual):
+                continue
             change = f"{times_text(factor)} its usual level" if factor else "far from its usual level"
             reason = (
                 f"{label}: {name} is {change} in its {counted(rows, 'row')} "
@@ -83,6 +85,28 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
     if is_mostly_removed and not has_moved:
         reason = f"{label}: {removed:,} of its {counted(rows, 'row')} are flagged"
         yield Checked(Reading("segment", None, label, removed / rows, None, 0.5), reason)
+
+
+def _others_moved_too(
+    expected: Expectations, segments: SegmentStats, column: str, now: float, usual: float
+) -> bool:
+    """Whether the typical segment has gone a good part of the same way, as when the whole feed changes unit."""
+    last = expected.earlier[-1]["segment_level"] if expected.earlier else {}
+    shares = []
+    for label in segments.rows if now != usual and len(segments.rows) > 2 else ():
+        values, fitted = (
+            expected.stats.segment_values[label].get(column),
+            expected.feed.get("segments", {}).get(label, {}),
+        )
+        before = last.get(label, {}).get(column, fitted[column][2] if column in fitted else None)
+        if values is not None and before is not None:
+            is_ratio = min(now, usual, before, median(values)) > 0
+            shares.append(
+                np.log(median(values) / before) / np.log(now / usual)
+                if is_ratio
+                else (median(values) - before) / (now - usual)
+            )
+    return bool(shares) and np.median(shares) > 0.4
 
 
 def _level_band(expected: Expectations, label: str, column: str, now: float) -> Band | None:

@@ -17,7 +17,7 @@ from outlier_checks.engine.batch_checks.expectations import (
     share_limit,
     times_text,
 )
-from outlier_checks.engine.batch_checks.forecast import Tolerance
+from outlier_checks.engine.batch_checks.forecast import Band, Tolerance
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import period_starts
 from outlier_checks.engine.batch_checks.samples import repeated_share
@@ -28,7 +28,7 @@ LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall towa
 TAIL = Tolerance(below=4.5, above=4, factor=1.7)
 FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
 _NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.5
-_FEW_ROWS = 5  # more or less never count
+_FEW_ROWS = 5  # more or fewer than usual never count
 _FEWEST_DISTINCT = 12  # rows, to call it no accident that each comes twice
 _FEWEST_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
@@ -85,9 +85,14 @@ def missing(expected: Expectations) -> Iterator[Checked]:
 def constant(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.constant.max is not None
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
-        usual, (value, share) = expected.usual_top("constant", name), most_common(values)
+        usual, share = expected.usual_top("constant", name), stats.metrics["constant"][name]
         upper, reason = _upper(expected, "constant", usual, len(values)), None
+        if (
+            upper is not None and usual is not None and not is_fixed
+        ):  # where values hardly repeat, less will do
+            upper = min(upper, share_limit(min(4 * usual, 1), len(values), 2 * _NEW_VALUE_FLOOR))
         if upper is not None and share > upper:
+            value = most_common(values)[0]
             against = f"{_share_of(share, stats.present[name])}, {_against(usual, upper, is_fixed)}"
             reason = f"{name} is {expected.show(name, value, exactly=True)} in {against}"
         elif usual is not None and not is_fixed and name in expected.feed.get("common", {}):
@@ -112,17 +117,24 @@ def level(expected: Expectations) -> Iterator[Checked]:
         lower = fixed.min if fixed.min is not None else band.lower if band else None
         upper = fixed.max if fixed.max is not None else band.upper if band else None
         reading = Reading("level", name, None, median, lower, upper)
-        start = f"the median of {name} is {expected.show(name, median)}"
+        problem = factor = None
         if fixed.min is not None and median < fixed.min:
-            yield Checked(reading, f"{start}, below the minimum of {fixed.min:,}")
+            problem = f"below the minimum of {fixed.min:,}"
         elif fixed.max is not None and median > fixed.max:
-            yield Checked(reading, f"{start}, above the maximum of {fixed.max:,}")
-        elif band and is_outside(values, band._replace(lower=lower, upper=upper)):  # type: ignore[arg-type]
+            problem = f"above the maximum of {fixed.max:,}"
+        elif band and not lower <= median <= upper and is_outside(values, Band(lower, band.usual, upper)):  # type: ignore[operator, arg-type]
             factor = factor_of(median, band.usual)
-            change = times_text(factor) if factor else "far from"
-            yield Checked(reading, f"{start}, {change} the usual {expected.show(name, band.usual)}", factor)
+            problem = (
+                f"{times_text(factor) if factor else 'far from'} the usual {expected.show(name, band.usual)}"
+            )
+        if problem:
+            yield Checked(
+                reading, f"the median of {name} is {expected.show(name, median)}, {problem}", factor
+            )
         else:
-            yield Checked(reading, None if is_fixed else _stretched_tail(expected, name))
+            yield Checked(
+                reading, _stretched_tail(expected, name) if expected.earlier and not is_fixed else None
+            )
 
 
 def _level_in(name: str, position: int, metrics: Metrics) -> float | None:
@@ -143,7 +155,8 @@ def _stretched_tail(expected: Expectations, name: str) -> str | None:
             and abs(now) > abs(band.usual)
             and is_outside(expected.stats.values[name], band, LEVEL_SHARES[position])
         ):
-            return f"the {words.format(name)} {expected.show(name, now)}, not the usual {expected.show(name, band.usual)}"
+            shown, usual = expected.show(name, now), expected.show(name, band.usual)
+            return f"the {words.format(name)} {shown}, not the usual {usual}"
     return None
 
 

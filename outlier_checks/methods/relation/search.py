@@ -98,7 +98,7 @@ class _Regression:
 
     def identity(self, step: float) -> Formula | None:
         """A formula with round coefficients that holds, to within rounding, in nearly all rows."""
-        tolerance = (step / np.exp(self.y) if self.goal.is_log else step) + 1e-9 * (1 + np.abs(self.y))
+        tolerance = (step / np.exp(self.y) + 1e-4 if self.goal.is_log else step) + 1e-9 * (1 + np.abs(self.y))
 
         def holds_in(residuals: Floats) -> float:
             return float(np.mean(np.abs(residuals) <= tolerance))
