@@ -1,7 +1,8 @@
 """Applies the ledger's allowances, decisions and releases to a run, chunk by chunk and before the gate."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from outlier_checks.decisions.entries import (
     RELEASED,
     RELEASED_KEYS,
     EntryLookup,
-    comparable,
+    is_watched,
     shares_identity,
     watch_list,
 )
@@ -48,6 +49,7 @@ class BatchAccess:
     codec: Callable[[], str] = lambda: "utf-8"  # the encoding that corrections are written in
     digest: Callable[[], str | None] = lambda: None
     keys: Callable[[], Iterable[pl.DataFrame]] | None = None  # the key columns; by default one chunk's
+    copies: Counter[str] = field(default_factory=Counter)  # the identical rows so far; see RowIdentifier
 
 
 class Decisions:
@@ -81,8 +83,12 @@ class Decisions:
         if self._identifier is None:
             sample = cells_at(table, sample_rows(len(table)))
             names = own_names(table, self._config)
-            self._identifier = RowIdentifier(self._config, self._batch.parser, sample, names)
-        if not len(rows := self._candidates(chunk)):
+            self._identifier = RowIdentifier(
+                self._config, self._batch.parser, sample, names, self._batch.copies
+            )
+        with self._lookup.reading():
+            rows = self._candidates(chunk)
+        if not len(rows):
             return None
         cells = cells_at(table, rows)
         identified = self._identifier.identify(pl.Series(rows), cells)
@@ -127,8 +133,7 @@ class Decisions:
     def _candidates(self, chunk: ChunkResult) -> Ints:
         """The rows that may have an entry. Identifying a row is slow, so their values are looked up first."""
         findings, size = chunk.outcomes.findings, len(chunk.table)
-        found, flagged = np.zeros(size, bool), np.zeros(size, bool)
-        flagged[findings["row"].to_numpy()] = True
+        found, flagged = np.zeros(size, bool), findings["row"].unique().to_numpy()
         # These have no value to look up, or one that can change while the input cells stay the same.
         has_value = pl.col("value").is_finite().fill_null(False)
         found[findings.filter(~has_value | pl.col("column").is_in([*self._config.derive]))["row"]] = True
@@ -140,12 +145,14 @@ class Decisions:
                 values = np.full(size, np.nan)
                 if column in chunk.batch.values:
                     values = chunk.batch.measure(column, 0).values[chunk.offset : chunk.offset + size]
-                among_rows = {"flagged": flagged, "all": ~flagged, "words": np.isnan(values)}[among]
-                if len(rows := np.flatnonzero(among_rows & ~found)):
-                    wanted = pl.Series(values[rows])
-                    if among == "words":
-                        wanted = literal_text(chunk.table.select([column]).to_series().alias("").gather(rows))
-                    found[rows] = self._is_watched(watch_list(among, column), wanted)
+                name = watch_list(among, column)
+                if among == "flagged":
+                    found[flagged] |= self._is_watched(name, pl.Series(values[flagged]))
+                elif among == "all":
+                    found |= self._is_watched(name, pl.Series(values))
+                elif len(rows := np.flatnonzero(np.isnan(values))):
+                    cells = chunk.table.select([column]).to_series().alias("").gather(rows)
+                    found[rows] |= self._is_watched(name, literal_text(cells))
         if self._config.key and RELEASED_KEYS in self._lists:
             assert self._identifier
             keys = self._identifier.keys(self._key_cells(chunk.table.select(self._config.key)))
@@ -156,8 +163,7 @@ class Decisions:
         assert self._lookup
         if name not in self._lists:
             return np.zeros(len(values), bool)
-        values = comparable(values)
-        return values.is_in(self._lookup.watched(name, values).implode()).fill_null(False).to_numpy()
+        return is_watched(self._lookup, name, values).to_numpy()
 
     @cached_property
     def _lists(self) -> set[str]:

@@ -1,5 +1,6 @@
 """The ledger's entries about rows, and the values that a run looks up to find the rows that have any."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import polars as pl
@@ -60,11 +61,11 @@ def watch_list(among: str, column: str) -> str:
     return f"{among}: {column}"
 
 
-def comparable(values: pl.Series) -> pl.Series:
+def _comparable(values: pl.Series) -> pl.Series:
     """Values as the watch lists hold them. The last digits of a float differ between file formats."""
     if values.dtype == pl.String:
         return values.str.head(_LONGEST_WATCHED).str.replace_all("\0", "", literal=True)
-    return values.cast(pl.Float32).cast(pl.Float64).fill_nan(None)
+    return values.cast(pl.Float32)
 
 
 def values_to_watch(entries: pl.DataFrame) -> dict[str, pl.Series]:
@@ -82,11 +83,14 @@ def values_to_watch(entries: pl.DataFrame) -> dict[str, pl.Series]:
     for among, values in {"flagged": findings, "all": errors, "words": words}.items():
         for (column,), part in values.select("column", "value").drop_nulls().group_by("column"):
             lists[watch_list(among, column)] = part["value"]
-    return {name: comparable(each).drop_nulls().unique() for name, each in lists.items() if each.count()}
+    return {name: _comparable(each).drop_nulls().unique() for name, each in lists.items() if each.count()}
 
 
 class EntryLookup(Protocol):
     """What a run needs from a ledger."""
+
+    def reading(self) -> AbstractContextManager[None]:
+        """The look-ups inside may share a connection."""
 
     def watch_lists(self) -> set[str]:
         """The names of the lists that hold any value."""
@@ -104,6 +108,9 @@ class EntriesInMemory:
     def __init__(self, entries: pl.DataFrame) -> None:
         self._entries, self._lists = entries, values_to_watch(entries)
 
+    def reading(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def watch_lists(self) -> set[str]:
         return set(self._lists)
 
@@ -112,6 +119,12 @@ class EntriesInMemory:
 
     def entries_about(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._entries.filter(shares_identity(rows) | pl.col("undoes").is_not_null())
+
+
+def is_watched(lookup: EntryLookup, name: str, values: pl.Series) -> pl.Series:
+    """Which of the values are in this watch list."""
+    values = _comparable(values)
+    return values.is_in(lookup.watched(name, values).implode()).fill_null(False)
 
 
 def shares_identity(others: pl.DataFrame) -> pl.Expr:

@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -89,13 +90,19 @@ class RowIdentifier:
     """Identifies the rows of one batch, in order. `own_names` maps the rules' column names to the batch's."""
 
     def __init__(
-        self, config: Config, parser: TextParser, sample: pl.DataFrame, own_names: Mapping[str, str]
+        self,
+        config: Config,
+        parser: TextParser,
+        sample: pl.DataFrame,
+        own_names: Mapping[str, str],
+        copies: Counter[str] | None = None,
     ) -> None:
+        """`copies` counts the identical rows before these, by their `exact` digest."""
         self.config, self._own_names, self._names = config, own_names, sample.columns
         rules = (rule for rule in config.rules.values() if not rule.method.judges_words)
         judged = config.inputs_of(name for rule in rules for name in rule.columns)
         self.formats = CellFormats(parser, sample, (own_names[name] for name in judged))
-        self._earlier = pl.DataFrame(schema={"exact": pl.String, "len": pl.Int64})
+        self._earlier = Counter[str]() if copies is None else copies
 
     def own_name(self, name: str) -> str | None:
         return self._own_names.get(name) or find_column(name, self._names)
@@ -136,7 +143,7 @@ class RowIdentifier:
             }
         )
         marks = (pl.lit(each).fill_null("-") for each in notations.values())
-        before = pl.col("exact").replace_strict(self._earlier["exact"], self._earlier["len"], default=0)
+        before = pl.col("exact").replace_strict(dict(self._earlier), default=0, return_dtype=pl.Int64)
         found = found.with_columns(exact=pl.concat_str("content", *marks, separator=" "))
         found = found.with_columns(copy=pl.int_range(pl.len()).over("exact") + before)
         parts = (found.select("row", column=pl.lit(name), value=each) for name, each in notations.items())
@@ -144,8 +151,7 @@ class RowIdentifier:
 
     def count_copies(self, rows: pl.DataFrame) -> None:
         """Identical rows in later chunks are numbered after these."""
-        counts = pl.concat([self._earlier, rows.select("exact", len=pl.lit(1, pl.Int64))])
-        self._earlier = counts.group_by("exact").sum()
+        self._earlier.update(rows["exact"])
 
 
 @dataclass(frozen=True)

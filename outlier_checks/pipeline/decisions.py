@@ -1,6 +1,6 @@
 """How a run, a fit and the gate read the ledger. With no ledger, each function here costs next to nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.apply import BatchAccess, Decisions
-from outlier_checks.decisions.entries import EntriesInMemory
+from outlier_checks.decisions.entries import EntriesInMemory, EntryLookup
 from outlier_checks.decisions.identity import find_column
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
@@ -57,9 +57,9 @@ class PortableDecisions:
     entries: EntriesInMemory | None
     allowances: list[Allowance]
 
-    def adjustment(self, parser: TextParser, notes: list[str]) -> Callable[[ChunkResult], RowOutcomes]:
-        """For the chunks of one part. It adds to `notes`."""
-        return Decisions(self.config, BatchAccess(parser, notes), self.entries, self.allowances).apply
+    def adjustment(self, access: BatchAccess) -> Callable[[ChunkResult], RowOutcomes]:
+        """For the chunks of one part."""
+        return Decisions(self.config, access, self.entries, self.allowances).apply
 
 
 def portable_decisions(config: Config) -> PortableDecisions | None:
@@ -75,15 +75,27 @@ def portable_decisions(config: Config) -> PortableDecisions | None:
 
 def reviewed_chunks(engine: Engine, source: Source) -> Iterator[Table]:
     """The source's chunks for a fit: rejected rows are left out, and corrections are applied."""
-    config, ledger = engine.config, _ledger(engine.config)
-    if not ledger or not any(name.startswith(("all", "words")) for name in ledger.watch_lists()):
-        yield from source.chunks(to_judge=True)
-        return
-    if not all(find_column(name, source.names()) for name in config.key):  # a history needs no key
+    tables, ledger = source.chunks(to_judge=True), _ledger(engine.config)
+    if ledger is None or not changes_history(ledger):
+        return tables
+    return reviewed_tables(engine, tables, source.names(), _access(engine.config, source), ledger)
+
+
+def changes_history(lookup: EntryLookup | None) -> bool:
+    """Whether any row may be rejected or corrected."""
+    return lookup is not None and any(name.startswith(("all", "words")) for name in lookup.watch_lists())
+
+
+def reviewed_tables(
+    engine: Engine, tables: Iterable[Table], names: Sequence[str], access: BatchAccess, lookup: EntryLookup
+) -> Iterator[Table]:
+    """`reviewed_chunks` for consecutive tables with the columns `names`."""
+    config = engine.config
+    if not all(find_column(name, names) for name in config.key):  # a history needs no key
         config = config.model_copy(update={"key": ()}).with_rules(config.rules.values())
-    decisions, first_row = Decisions(config, _access(config, source), ledger, ()), 0
-    parser = TextParser(source.parser.options, decimal_hint=source.parser.decimal_hint)
-    for table in source.chunks(to_judge=True):
+    decisions, first_row = Decisions(config, access, lookup, ()), 0
+    parser = TextParser(access.parser.options, decimal_hint=access.parser.decimal_hint)
+    for table in tables:
         batch = engine.prepare(table.select(config.rule_inputs), parser, is_part=first_row > 0)
         unjudged = RowOutcomes(len(table), SCHEMA.to_frame(), ())
         found = decisions.find(ChunkResult(first_row, table, unjudged, batch, {}))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.errors import DataError
-from outlier_checks.decisions.entries import DECISIONS, SCHEMA, comparable, in_force, watch_list
+from outlier_checks.decisions.entries import DECISIONS, SCHEMA, in_force, is_watched, watch_list
 from outlier_checks.engine.outcomes import HOLDING_ACTIONS
 from outlier_checks.io.remote import concurrently
 from outlier_checks.review.session import Review
@@ -113,10 +113,9 @@ class StatusIndex:
         wanted = set[str]()
         with self._ledger.reading():
             for (column,), part in others.join(self._identified, on="run_id", how="anti").group_by("column"):
-                values = comparable(part["value"])
-                watched = self._ledger.watched(watch_list("flagged", column), values)
-                has_value = values.is_finite().fill_null(False)
-                wanted.update(part.filter(values.is_in(watched.implode()) | ~has_value)["run_id"].unique())
+                is_decided = is_watched(self._ledger, watch_list("flagged", column), part["value"])
+                has_value = part["value"].is_finite().fill_null(False)
+                wanted.update(part.filter(is_decided | ~has_value)["run_id"].unique())
         self._identify(sorted(wanted))
         return pl.concat([own, self._identified.join(own, on=_ROW, how="anti")])
 

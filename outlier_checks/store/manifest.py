@@ -10,7 +10,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import union
 from outlier_checks.common.errors import ConfigError
-from outlier_checks.common.locations import Location, is_url, without_credentials
+from outlier_checks.common.locations import is_url, without_credentials
 from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.common.table import Table
 from outlier_checks.config.config import Config
@@ -93,7 +93,7 @@ def check_outside(ledger: Path, folder: Path) -> None:
 class Manifest:
     """Gathers the `review` entry of summary.json, and the rows of review.parquet, from a run's chunks."""
 
-    def __init__(self, config: Config, source: Source, destination: Location | None = None) -> None:
+    def __init__(self, config: Config, source: Source) -> None:
         self._config, self._source = config, source
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}

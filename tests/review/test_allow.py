@@ -7,19 +7,19 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
+from outlier_checks.decisions.apply import BatchAccess
 from outlier_checks.engine.engine import Engine
 from outlier_checks.io.frames import as_frame
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.decisions import portable_decisions
 from outlier_checks.pipeline.run import check_chunks
-from outlier_checks.review.allowances import allow
 from tests.review.helpers import FIXED, Nights, cli, edited, night
 
 ODD = (3, 4, 7)  # milk, berries and berries
 
 
 def allowed(project, where="product = 'berries'", rule="amount", **options):
-    return allow(oc.load(project.rules).config, rule, where, **options)
+    return oc.load(project.rules).allow(rule, where, **options)
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -120,5 +120,7 @@ def test_a_pickled_copy_applies_allowances_and_decisions_with_no_ledger(tmp_path
     copy = pickle.loads(pickle.dumps(portable_decisions(oc.load(project.rules).config)))
     project.ledger.unlink()
     parser = TextParser(copy.config.read, decimal_hint=".")
-    [chunk] = check_chunks(Engine(copy.config), [as_frame(data)], parser, [copy.adjustment(parser, [])])
+    [chunk] = check_chunks(
+        Engine(copy.config), [as_frame(data)], parser, [copy.adjustment(BatchAccess(parser, []))]
+    )
     assert chunk.findings()["decision"].to_list() == ["rejected", "allowed", "allowed", None]
