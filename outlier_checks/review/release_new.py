@@ -37,9 +37,10 @@ from outlier_checks.review.release import (
     write_rows,
 )
 from outlier_checks.review.session import Review
+from outlier_checks.store.history import same_rules
 from outlier_checks.store.ledger import Ledger
 from outlier_checks.store.run_folder import RUN_FORMAT, SUMMARY, StoredRun
-from outlier_checks.store.run_reader import RunFolder, read_kept_rows, same_rules
+from outlier_checks.store.run_reader import RunFolder, read_kept_rows
 
 Record = dict[str, Any]
 _ROW = ["run_id", "row"]

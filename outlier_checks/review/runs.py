@@ -22,6 +22,7 @@ from outlier_checks.review.release import Released
 from outlier_checks.review.release_new import release_new
 from outlier_checks.review.session import PAST_TENSE, Decided, Decision, Draft, Review, record
 from outlier_checks.review.status_index import StatusIndex
+from outlier_checks.store.history import same_rules
 from outlier_checks.store.ledger import Ledger, required
 from outlier_checks.store.manifest import shown_keys
 from outlier_checks.store.run_folder import RunList, RunReplaced, StoredRun, list_runs
@@ -29,7 +30,6 @@ from outlier_checks.store.run_reader import (
     FINDINGS_SCHEMA,
     ledger_of,
     read_findings,
-    same_rules,
 )
 
 Place = str | os.PathLike[str]

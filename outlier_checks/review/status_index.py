@@ -109,26 +109,30 @@ class StatusIndex:
         own = own.select(_IDENTITY).unique(_ROW)
         if self._ledger is None or self.entries.is_empty():
             return own
-        others = self._findings.select(*_ROW, "column", "value").join(own, on=_ROW, how="anti")
-        wanted = set[str]()
+        findings, known = self._findings.select(*_ROW, "column", "value"), pl.concat([own, self._identified])
+        wanted = []
         with self._ledger.reading():
-            for (column,), part in others.join(self._identified, on="run_id", how="anti").group_by("column"):
+            for (column,), part in findings.join(known, on=_ROW, how="anti").group_by("column"):
                 is_decided = is_watched(self._ledger, watch_list("flagged", column), part["value"])
-                has_value = part["value"].is_finite().fill_null(False)
-                wanted.update(part.filter(is_decided | ~has_value)["run_id"].unique())
-        self._identify(sorted(wanted))
-        return pl.concat([own, self._identified.join(own, on=_ROW, how="anti")])
+                wanted.append(part.filter(is_decided | ~part["value"].is_finite().fill_null(False)))
+        if any(map(len, wanted)):
+            # With the run's other rows of the same value, since identical rows are numbered together.
+            same = ["run_id", "column", "value"]
+            self._identify(findings.join(pl.concat(wanted), on=same, how="semi", nulls_equal=True))
+        return pl.concat([own, self._identified]).unique(_ROW, keep="first")
 
-    def _identify(self, run_ids: list[str]) -> None:
-        """Runs with the same columns and settings are identified together, since each call has a fixed cost."""
-        flagged = dict(self._findings.group_by("run_id").agg(pl.col("row").unique().sort()).iter_rows()) if run_ids else {}
+    def _identify(self, wanted: pl.DataFrame) -> None:
+        """Runs with the same columns and settings are identified together: each call has a fixed cost."""
+        rows_of = dict(wanted.group_by("run_id").agg(pl.col("row").unique().sort()).iter_rows())
+        run_ids = list(rows_of)
 
         def read(run_id: str) -> tuple[np.ndarray, pl.DataFrame] | None:
             with suppress(DataError):
                 if "review" not in self._runs[run_id].summary:  # Spark wrote it
                     folder = self._review(run_id).folder
-                    return folder.flagged, folder.cells(folder.flagged)
-                (kept, cells), rows = read_kept_rows(self._runs[run_id]), np.array(flagged[run_id])
+                    rows = np.intersect1d(rows_of[run_id], folder.flagged)
+                    return rows, folder.cells(rows)
+                (kept, cells), rows = read_kept_rows(self._runs[run_id]), np.array(rows_of[run_id])
                 return rows, cells[np.searchsorted(kept, rows)]
             return None
 

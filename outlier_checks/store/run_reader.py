@@ -39,13 +39,6 @@ def ledger_of(summary: Mapping[str, Any]) -> str | None:
     return place and re.sub(r":\*\*\*(?=@)|(?<=[?&])[\w-]+=\*\*\*&?", "", place).rstrip("?&")
 
 
-def same_rules(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two mappings are versions of one rules file: by name, or else by a rule that both have."""
-    if one.get("name") and other.get("name"):
-        return one["name"] == other["name"]
-    return bool(one["rules"].keys() & other["rules"].keys())
-
-
 def read_findings(run: StoredRun) -> pl.DataFrame:
     """With today's columns, whichever version or engine wrote them."""
     with _reading(run, FINDINGS):
