@@ -10,7 +10,12 @@ import pytest
 import outlier_checks as oc
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README_TABLES = """
+import runpy
+example = runpy.run_path("examples/weather.py")
+history, tonight = (example["weather"][rows] for rows in (example["day"] < "2013-02", example["day"] == "2013-02-01"))
+"""
 
 
 def blocks(page, language):
@@ -33,6 +38,15 @@ def run_script(path, folder):
     return done.stdout
 
 
+def run_commands(commands, folder):
+    installed = f'outlier-checks() {{ "{sys.executable}" -m outlier_checks "$@"; }}'
+    done = subprocess.run(
+        ["bash", "-ec", f"{installed}\n{commands}"], cwd=folder, capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pages_with("yaml")
 def test_rules_load(page, tmp_path):
     for block in blocks(page, "yaml"):
@@ -43,19 +57,25 @@ def test_rules_load(page, tmp_path):
 
 @pages_with("python")
 def test_python_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    given = [README_TABLES] * (page.name == "README.md")
+    (tmp_path / "page.py").write_text("\n".join(given + blocks(page, "python")), encoding="utf-8")
     run_script("page.py", tmp_path)
 
 
-def test_the_quick_start_and_the_commands_after_it_run_as_the_readme_shows(tmp_path):
+def test_the_quick_start_prints_what_the_readme_shows(tmp_path):
     printed = run_script("examples/weather.py", tmp_path)
     assert blocks(ROOT / "README.md", "text")[0] in printed
+    assert blocks(ROOT / "README.md", "yaml")[0] in (ROOT / "configs/quickstart.yaml").read_text()
     assert (tmp_path / "runs/weather/report.html").exists()
 
-    commands = blocks(ROOT / "README.md", "sh")[-1].replace("source .venv/bin/activate", "")
-    installed = f'outlier-checks() {{ "{sys.executable}" -m outlier_checks "$@"; }}'
-    subprocess.run(["bash", "-ec", f"{installed}\n{commands}"], cwd=tmp_path, check=True, capture_output=True)
-    assert ",10.48" in (tmp_path / "runs/today/released.csv").read_text()
+
+def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
+    page = ROOT / "docs/tutorial.md"
+    subprocess.run([sys.executable, "-c", blocks(page, "python")[0]], cwd=tmp_path, check=True)
+    (tmp_path / "weather.yaml").write_text(blocks(page, "yaml")[0])
+    printed = run_commands("".join(blocks(page, "sh")), tmp_path)
+    assert [text for text in blocks(page, "text") if text.strip() not in printed] == []
+    assert ",10.48" in (tmp_path / "week-07.csv").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

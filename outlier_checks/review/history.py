@@ -26,9 +26,9 @@ _TABLE = {
 }
 
 
-def history(runs: Place) -> "History":
-    """The batches of a folder of run folders."""
-    return History(rule_sets(runs), without_credentials(runs))
+def history(runs: Place, ledger: Place | None = None) -> "History":
+    """The batches of a folder of run folders. `ledger` replaces the one that their rules name."""
+    return History(rule_sets(runs, ledger), without_credentials(runs))
 
 
 class History:
@@ -36,8 +36,8 @@ class History:
 
     def __init__(self, sets: list[Runs], title: str) -> None:
         self._title = title
-        self._batches = [sorted(_batches(runs), key=lambda each: each["period"]) for runs in sets]
         self.notes = list(dict.fromkeys(problem for runs in sets for problem in runs.unreadable.values()))
+        self._batches = [sorted(_batches(runs, self.notes), key=lambda each: each["period"]) for runs in sets]
         rows = [each | {"incidents": _incident_names(each)} for batches in self._batches for each in batches]
         self.table = pl.DataFrame([[each[name] for name in _TABLE] for each in rows], _TABLE, orient="row")
 
@@ -69,7 +69,10 @@ class History:
             rows = [
                 [
                     *(each["period"], each["verdict"], _incident_names(each) or "-", f"{each['rows']:,}"),
-                    *(percent_text(each["flagged_share"], 2), f"{each['undecided']:,}"),
+                    *(
+                        percent_text(each["flagged_share"], 2),
+                        "-" if each["undecided"] is None else f"{each['undecided']:,}",
+                    ),
                 ]
                 for each in batches
             ]
@@ -82,10 +85,14 @@ class History:
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
-def _batches(runs: Runs) -> Iterator[dict[str, Any]]:
+def _batches(runs: Runs, notes: list[str]) -> Iterator[dict[str, Any]]:
     """A run with no period, such as one of format 1, goes by the time at which it was made."""
-    undecided, accepted = runs.undecided, runs.accepted
-    flagged = dict(runs.statuses["run_id"].value_counts().iter_rows())
+    try:
+        undecided, accepted = runs.undecided, runs.accepted
+    except ConfigError as error:  # the ledger is out of reach, and the rest is still worth showing
+        undecided, accepted = {}, {}
+        notes.append(f"Decisions are not shown. {error}")
+    flagged = dict(runs.findings.group_by("run_id").agg(pl.col("row").n_unique()).iter_rows())
     for run_id, run in runs.stored.items():
         summary, rows = run.summary, run.summary["rows"]["input"]
         period = summary.get("batch", {}).get("period") or summary["time"][:19].replace("T", " ")
@@ -97,7 +104,7 @@ def _batches(runs: Runs) -> Iterator[dict[str, Any]]:
             "rows": rows,
             "flagged": flagged.get(run_id, 0),
             "flagged_share": flagged.get(run_id, 0) / max(rows, 1),
-            "undecided": undecided[run_id],
+            "undecided": undecided.get(run_id),
             "run": str(run),
             "report": run.location / REPORT
             if REPORT in summary["files"] and isinstance(run.location, Path)

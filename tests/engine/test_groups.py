@@ -52,12 +52,8 @@ def test_small_and_unseen_groups_fall_back_one_column_at_a_time():
     batch = {"g": list("aaac"), "h": list("xyzx"), "x": [99, 99, 99, 99]}
     result = run({"x": {"method": "iqr", "by": ["g", "h"], "min_rows": 4}}, batch, history)
     assert result.findings["group"].to_list() == ["g=a, h=x", "g=a", "g=a", "all rows"]
-    assert ["its own group has too few" in reason for reason in result.findings["reason"]] == [
-        False,
-        True,
-        True,
-        True,
-    ]
+    remarks = result.findings["reason"].str.extract(r"its own group (.*)\)").to_list()
+    assert remarks == [None, "has too few", "was never seen", "was never seen"]
     assert result.coverage["fell_back"].to_list() == [3]
 
 

@@ -57,6 +57,12 @@ def test_a_run_folder_is_explained_decided_and_released():
     assert released.select("id", "amount").rows() == [(1003, 51.25), (1017, 480.5), (1025, 333.0)]
 
 
+def test_a_run_folder_has_its_line_in_the_history():
+    table = oc.history("run", ledger="orders.decisions.db").table
+    assert table.select("verdict", "rows", "flagged", "undecided").rows() == [("passed", 60, 5, 2)]
+    assert oc.history("run").table["rows"].to_list() == [60]
+
+
 def test_a_run_folder_is_replaced_by_a_rerun():
     oc.load("orders.yaml").run("batch.csv").write("run", report=False)
     assert json.loads(Path("run/summary.json").read_text())["rows"] == EXPECTED["orders"]["rows"]

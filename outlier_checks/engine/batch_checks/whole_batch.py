@@ -26,6 +26,7 @@ from outlier_checks.engine.batch_checks.samples import repeated_share
 ROWS = Tolerance(below=2.6, above=6.5, factor=1.7)
 LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall toward zero looks large
 TAIL = Tolerance(below=4.5, above=4, factor=1.7)
+TOWARD_ZERO = Tolerance(below=6, above=6, factor=5)
 FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
 _NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.5
 _FEW_ROWS = 5  # more or fewer than usual never count
@@ -133,7 +134,7 @@ def level(expected: Expectations) -> Iterator[Checked]:
             )
         else:
             yield Checked(
-                reading, _stretched_tail(expected, name) if expected.earlier and not is_fixed else None
+                reading, _moved_tail(expected, name) if expected.earlier and not is_fixed else None
             )
 
 
@@ -141,22 +142,18 @@ def _level_in(name: str, position: int, metrics: Metrics) -> float | None:
     return metrics["level"][name][position] if name in metrics["level"] else None
 
 
-def _stretched_tail(expected: Expectations, name: str) -> str | None:
+def _moved_tail(expected: Expectations, name: str) -> str | None:
     """A change of unit shows first far from zero, where values often vary less than at the median."""
-    for position, sign, words in (
-        (2, 1, "highest tenth of {} is above"),
-        (0, -1, "lowest tenth of {} is below"),
-    ):
-        now = expected.stats.metrics["level"][name][position]
-        band = expected.band(partial(_level_in, name, position), TAIL) if sign * now > 0 else None
-        if (
-            band
-            and sign * band.usual > 0
-            and abs(now) > abs(band.usual)
-            and is_outside(expected.stats.values[name], band, LEVEL_SHARES[position])
-        ):
-            shown, usual = expected.show(name, now), expected.show(name, band.usual)
-            return f"the {words.format(name)} {shown}, not the usual {usual}"
+    low, _, high = expected.stats.metrics["level"][name]
+    tails = [(0, -1, TAIL if low < 0 else TOWARD_ZERO), *[(2, 1, TAIL)] * (high > 0)]
+    for position, direction, tolerance in tails:
+        now = (low, high)[position > 0]
+        band = expected.band(partial(_level_in, name, position), tolerance)
+        if not band or direction * (now - band.usual) <= 0 or (now < 0) != (band.usual < 0):
+            continue
+        if is_outside(expected.stats.values[name], band, LEVEL_SHARES[position]):
+            words = f"highest tenth of {name} is above" if position else f"lowest tenth of {name} is below"
+            return f"the {words} {expected.show(name, now)}, not the usual {expected.show(name, band.usual)}"
     return None
 
 
