@@ -71,9 +71,6 @@ class FileSource:
     def _open(self, family: Family, found: list[InputPath]) -> Sequence[InputFile]:
         settings = self._wanted, self._options, self.notes
         parts: Sequence[InputFile]
-        if family in ("parquet", "xlsx"):  # text files are checked as they are opened
-            for path in self.paths[1:]:
-                require_family(path, family, self.paths[0])
         if family == "parquet":
             from outlier_checks.io.parquet.reader import open_parquet
 
@@ -81,6 +78,8 @@ class FileSource:
         elif family == "xlsx":
             from outlier_checks.io.excel.reader import open_workbooks
 
+            for path in self.paths[1:]:
+                require_family(path, family, self.paths[0])
             parts = open_workbooks(self.paths, *settings)
         elif family == "jsonl":
             from outlier_checks.io.jsonl.reader import open_json_lines
@@ -145,8 +144,8 @@ class FileSource:
     def _read_each(self, only_wanted: bool) -> Iterator[tuple[FileChunk, float]]:
         """An `InputFile` may stand for the paths after its own too, up to the next one's."""
         total, done = sum(size for size, _ in self._stamps), 0
-        index = {path: at for at, path in enumerate(self.paths)}
-        spans = starmap(slice, pairwise([*(index[file.path] for file in self.files), None]))
+        index = {str(path): at for at, path in enumerate(self.paths)}
+        spans = starmap(slice, pairwise([*(index[str(file.path)] for file in self.files), None]))
         with _reading():
             for file, span in zip(self.files, spans, strict=True):
                 size = sum(size for size, _ in self._stamps[span])

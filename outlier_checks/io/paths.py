@@ -5,17 +5,18 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from outlier_checks.common.errors import DataError, did_you_mean
 from outlier_checks.common.locations import local_path
-from outlier_checks.io.formats import family_of
+from outlier_checks.io.formats import Family, family_of
 from outlier_checks.io.header import fold
 
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a partition value that is stored as a number; not `007`
+_DIGITS = re.compile(r"\d+")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # What the root folder of each table format holds.
 _TABLE_MARKERS = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json*", "a Hudi": ".hoodie"}
@@ -48,12 +49,13 @@ def find_files(given: Sequence[str | Path], notes: list[str]) -> list[InputPath]
     paths = [local_path(path, "A file to read") for path in given]
     # A shell expands patterns before we see them, so loose files share a root too.
     shared_root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-    files: dict[tuple[Path, str], InputPath] = {}
-    resolved = cache(Path.resolve)  # by folder, since resolving each of thousands of files is slow
+    # Folders are handled as text, and resolved once each: pathlib is slow on thousands of files.
+    files: dict[tuple[str, str], InputPath] = {}
+    resolved = cache(os.path.realpath)
     for path in paths:
         for found in [InputPath(path, shared_root)] if path.is_file() else _expand(path, notes):
-            file = found.path.resolve() if found.path.is_symlink() else found.path
-            if files.setdefault((resolved(file.parent), file.name), found) is not found:
+            folder, name = os.path.split(found.path.resolve() if found.path.is_symlink() else found.path)
+            if files.setdefault((resolved(folder), name), found) is not found:
                 notes.append(f"{found.path} was named more than once and is read once.")
     _refuse_table_files([found.path for found in files.values()])
     return list(files.values())
@@ -61,8 +63,8 @@ def find_files(given: Sequence[str | Path], notes: list[str]) -> list[InputPath]
 
 def _refuse_table_files(files: list[Path]) -> None:
     """Only the log of a Delta, Iceberg or Hudi table tells which of its Parquet files and rows are live."""
-    folders = {file.parent for file in files if not file.suffix or family_of(file.name) == "parquet"}
-    for root in sorted({above for folder in folders for above in (folder.resolve() / "_").parents}):
+    folders = {folder for folder, name in map(os.path.split, files) if _family(name) == "parquet"}
+    for root in sorted({above for folder in folders for above in (Path(folder).resolve() / "_").parents}):
         for table, marker in _TABLE_MARKERS.items():
             if glob.glob(marker, root_dir=root):  # noqa: PTH207 - passes over folders that cannot be listed
                 fix = f"Give the table's own folder, {root}, to check its current snapshot"
@@ -99,16 +101,23 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    files: list[Path] = []
+    tables: list[Path] = []
+    others: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if not _is_ignored(name)]
-        files += map(Path(parent).joinpath, (name for name in names if not _is_ignored(name)))
-    tables = [file for file in files if family_of(file.name) or not file.suffix]
+        here = Path(parent)
+        for name in filterfalse(_is_ignored, names):
+            (tables if _family(name) else others).append(here / name)
     if not tables:
         raise DataError(f"{folder} holds no CSV, Parquet, JSON Lines or Excel file. Check the path.")
-    if others := sorted(set(files) - set(tables)):
-        notes.append(f"Passed over {len(others):,} other file(s) in {folder}, such as {others[0].name}.")
+    if others:
+        notes.append(f"Passed over {len(others):,} other file(s) in {folder}, such as {min(others).name}.")
     return _by_name(tables)
+
+
+def _family(name: str) -> Family | None:
+    """Hive and Trino write Parquet files with no extension."""
+    return family_of(name) or (None if "." in name.strip(".") else "parquet")
 
 
 def _is_ignored(name: str) -> bool:
@@ -117,4 +126,4 @@ def _is_ignored(name: str) -> bool:
 
 
 def _by_name(paths: list[Path]) -> list[Path]:
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    return sorted(paths, key=lambda path: _DIGITS.sub(lambda digits: digits[0].zfill(20), str(path)))

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from outlier_checks import DataError
+from outlier_checks.io import concat
 from tests.files.helpers import OURS, cells, lines, opened, save, setting, split, write
 from tests.support import run
 
@@ -249,3 +251,22 @@ def test_a_cut_file(tmp_path):
     path = stored(tmp_path / "in.parquet", TYPED)
     with pytest.raises(DataError, match="cut short"):
         cells(save(path, path.read_bytes()[:-20]))
+
+
+@pytest.mark.parametrize("odd_index", [False, True])
+def test_small_files_keep_their_rows_folders_and_index_among_unlike_ones(tmp_path, odd_index):
+    frames = {}
+    for day in range(12):
+        frame = pd.DataFrame({"amount": np.arange(day % 5) + day * (1.5 if day == 7 else 1)})
+        frame["kind"] = pd.Categorical([f"kind {day}"] * len(frame))
+        frame.index += 100 * (odd_index and day == 3)
+        (tmp_path / f"day={day}").mkdir()
+        frame.to_parquet(path := tmp_path / f"day={day}" / "part.parquet")
+        frames[str(path)] = frame.assign(day=day)
+    expected, source = pd.concat(frames.values()), opened(tmp_path)
+    found = concat(source.chunks())
+    for name in ("amount", "kind", "day"):
+        assert found[name].to_list() == expected[name].tolist()
+    assert not odd_index or found["__index_level_0__"].to_list() == expected.index.tolist()
+    files = [file for chunk in source.chunks() for file in chunk.locate(np.arange(len(chunk)))["file"]]
+    assert files == [path for path, frame in frames.items() for _ in range(len(frame))]

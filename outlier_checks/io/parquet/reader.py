@@ -2,10 +2,12 @@
 
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,12 +23,15 @@ from outlier_checks.io.arrow_columns import (
     with_cells,
     without_views,
 )
-from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts
+from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts, printable
+from outlier_checks.io.formats import require_family
 from outlier_checks.io.header import Columns, fold
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
 
 CHUNK_BYTES = 32 << 20
 _SAMPLE_ROWS = 1024
+_SMALL_BYTES = 1 << 16  # a file of up to this size and _SAMPLE_ROWS rows is joined with its neighbours
+_COLUMN_OVERHEAD_BYTES = 1024  # of an Arrow column, beside its values
 SPARK_SCHEMA = (
     b"org.apache.spark.sql.parquet.row.metadata"  # the footer key that Spark reads its columns from
 )
@@ -57,6 +62,8 @@ class ParquetChunk(FileChunk):
 
 
 class ParquetFile:
+    """An `InputFile`. A small one also stands for the files after it that `add` accepted."""
+
     decimal_hint: Literal[".", ","] | None = None
 
     def __init__(self, found: InputPath, wanted: Sequence[str]) -> None:
@@ -76,10 +83,17 @@ class ParquetFile:
         self.compression = metadata.row_group(0).column(0).compression if has_data else "SNAPPY"
         # Some writers leave the footer's own count at 0.
         self._rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        is_small = 0 < self._rows <= _SAMPLE_ROWS and not int96  # each file has its own unit for INT96
+        self._physical_schema = metadata.schema if is_small else None
         self.range_index = RangeIndex.of(self.stored, self._rows)
         self._index_field: str | None = None
         stored = set(map(fold, self.stored.names))
-        self.partition = {key: at for key, at in found.partition(wanted).items() if fold(key) not in stored}
+        folders = found.partition(wanted)
+        self.partition = {
+            key: [at] for key, at in folders.items() if fold(key) not in stored
+        }  # for each file
+        self._folder_keys = list(folders)
+        self._added: dict[Path, pa.Table] = {}
         self.columns: Columns
         self.schema: pa.Schema  # of the whole batch
         self.sources: list[int | None]  # for each of its fields, the position in this file
@@ -121,11 +135,36 @@ class ParquetFile:
         declared = pa.ipc.read_schema(pa.py_buffer(b64decode(text))) if (text := self._arrow_schema) else None
         return has_nanoseconds or (not has_far_years and "timestamp[ns" in str(declared and declared.types))
 
+    def add(self, found: InputPath) -> int:
+        """Read the next file now if it is small and like this one. Returns its size in memory, or else 0."""
+        partition = found.partition(self._wanted)
+        if self._physical_schema is None or list(partition) != self._folder_keys:
+            return 0
+        table = _small_table(found.path, self._physical_schema)
+        if table is None or not self._is_like(table):
+            return 0
+        self._added[found.path] = table
+        for key, values in self.partition.items():
+            values.append(partition[key])
+        return table.get_total_buffer_size() + _COLUMN_OVERHEAD_BYTES * table.num_columns
+
+    def _is_like(self, table: pa.Table) -> bool:
+        schema, index = table.schema, RangeIndex.of(table.schema, len(table))
+        return (
+            schema.remove_metadata().equals(self.stored.remove_metadata(), check_metadata=True)
+            and _spark_schema(schema) == _spark_schema(self.stored)
+            and (index is None) == (self.range_index is None)
+            and all(each.is_default for each in (index, self.range_index) if each)
+        )
+
     def add_index_column(self, index: RangeIndex) -> None:
         self.stored = index.added_to(self.stored)
         self._index_field = self.stored.names[-1]
 
     def read(self, only_wanted: bool) -> Iterator[tuple[ParquetChunk, float]]:
+        if self._added:
+            yield self._read_together(), 1.0
+            return
         columns, names = self.columns, self.columns.names
         positions, stored_names, schema = list(range(len(names))), None, self.schema
         if only_wanted and len(set(self.stored.names)) == len(self.stored.names):
@@ -147,7 +186,7 @@ class ParquetFile:
                 if self._index_field and (index := self.range_index):
                     batch = batch.append_column(self._index_field, index.array(done, done + batch.num_rows))
                 done += batch.num_rows
-                arrays = [self._array(batch, at, by_name=stored_names is not None) for at in positions]
+                arrays = [self._array(batch, at, [len(batch)], stored_names is not None) for at in positions]
                 table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
                 yield (
                     ParquetChunk(path=self.path, columns=columns, lines=None, table=table),
@@ -156,19 +195,62 @@ class ParquetFile:
         if not done:
             yield ParquetChunk(path=self.path, columns=columns, lines=None, table=schema.empty_table()), 1.0
 
-    def _array(self, batch: pa.RecordBatch, position: int, by_name: bool) -> pa.Array:
+    def _read_together(self) -> ParquetChunk:
+        with self._opened() as file:
+            tables = [file.read(use_threads=False), *self._added.values()]
+        table, counts = pa.concat_tables(tables), list(map(len, tables))
+        if "dictionary" not in str(table.schema.types):  # joined dictionaries may outgrow their index type
+            table = table.combine_chunks()
+        if self._index_field:
+            table = table.append_column(
+                self._index_field, pl.Series(np.concatenate([np.arange(n) for n in counts])).to_arrow()
+            )
+        arrays = [self._array(table, at, counts, by_name=False) for at in range(len(self.schema))]
+        paths = pl.Series(map(printable, [self.path, *self._added]))
+        return ParquetChunk(
+            path=self.path,
+            columns=self.columns,
+            lines=None,
+            files=_repeated(paths, counts),
+            table=pa.Table.from_arrays(arrays, schema=self.schema),
+        )
+
+    def _array(
+        self, batch: pa.RecordBatch | pa.Table, position: int, counts: list[int], by_name: bool
+    ) -> pa.Array:
+        """A column of the whole batch's schema. `counts` are the rows from each file."""
         field, source = self.schema.field(position), self.sources[position]
         if source is None:
             return pa.nulls(batch.num_rows, field.type)
         if source < len(self.stored):
             array = batch.column(self.stored.names[source] if by_name else source)
         else:
-            value = list(self.partition.values())[source - len(self.stored)]
-            array = pa.repeat(pa.scalar(value, pa.string()), batch.num_rows)
+            values = list(self.partition.values())[source - len(self.stored)]
+            array = _repeated(pl.Series(values, dtype=pl.String), counts).to_arrow()
         try:
             return array if array.type == field.type else array.cast(field.type)
         except pa.ArrowException as error:
             raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
+
+
+def _repeated(values: pl.Series, counts: list[int]) -> pl.Series:
+    return values.gather(np.repeat(np.arange(len(counts)), counts))
+
+
+def _small_table(path: Path, schema: pq.ParquetSchema) -> pa.Table | None:
+    """A small file with these columns. A damaged one gets its error later, when it is opened alone."""
+    with path.open("rb", buffering=0) as stream:
+        data = stream.read(_SMALL_BYTES)
+    with suppress(pa.ArrowException, OSError):
+        if len(data) < _SMALL_BYTES:
+            file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+            if 0 < file.metadata.num_rows <= _SAMPLE_ROWS and file.schema.equals(schema):
+                return file.read(use_threads=False)
+    return None
+
+
+def _spark_schema(schema: pa.Schema) -> bytes | None:
+    return (schema.metadata or {}).get(SPARK_SCHEMA)
 
 
 def _chunk_rows(file: pq.ParquetFile, rows: int, names: list[str] | None) -> int:
@@ -187,7 +269,13 @@ def _has_meaningful_index(file: ParquetFile) -> bool:
 def open_parquet(
     found: Sequence[InputPath], wanted: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> list[ParquetFile]:
-    files = [ParquetFile(file, wanted) for file in found]
+    files, room = [ParquetFile(found[0], wanted)], CHUNK_BYTES  # for the small files, which stay in memory
+    for each in found[1:]:
+        if room > 0 and (size := files[-1].add(each)):
+            room -= size
+        else:
+            require_family(each.path, "parquet", found[0].path)
+            files.append(ParquetFile(each, wanted))
     keeps_index = any(map(_has_meaningful_index, files))
     for file in files:
         if keeps_index and file.range_index:
@@ -198,7 +286,7 @@ def open_parquet(
     # pyarrow cannot write view types inside lists or structs.
     fields = [one.with_type(without_views(one.type)) if one.type.num_fields else one for one in fields]
     metadata = dict(files[0].stored.metadata or {})
-    if len({(file.stored.metadata or {}).get(SPARK_SCHEMA) for file in files}) > 1:
+    if len({_spark_schema(file.stored) for file in files}) > 1:
         metadata.pop(SPARK_SCHEMA, None)  # the first file's types may not be those of the batch
     schema = pa.schema(fields, metadata or None)
     for file in files:
@@ -216,7 +304,9 @@ def _shared_field(files: list[ParquetFile], name: str, notes: list[str]) -> pa.F
     if len(places) < len(files):
         notes.append(f"Not every file has the column {name!r}. It is blank in the rows of the others.")
     if not fields:
-        values = [list(file.partition.values())[at - len(file.stored)] for file, at in places]
+        values = [
+            value for file, at in places for value in list(file.partition.values())[at - len(file.stored)]
+        ]
         whole = all(value is None or WHOLE_NUMBER.fullmatch(value) for value in values)
         return pa.field(written, pa.int64() if whole else pa.string())  # `007` stays text
     shared = fields[0]
