@@ -1,20 +1,24 @@
-"""Fits a baseline: reads a history, leaves out what is known to be bad, and learns from the rest."""
+"""Fits a baseline: reads a history, leaves out what is known to be bad, and learns from the rest.
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+Spark reads and fits in its own way, and shares `config_for_fit`, `RowFilter` and `finished_baseline`.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Mask
+from outlier_checks.common.arrays import Ints, Mask
 from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.rounding import counted
 from outlier_checks.config.batches import parse_period
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.merge import with_groups
 from outlier_checks.engine.baseline.state import BaselineState
-from outlier_checks.engine.batch_checks.feed import columns_to_hash, cut_history, feed_of
+from outlier_checks.engine.batch_checks.feed import HistoryStats, columns_to_hash, learn_feed, periods_of
 from outlier_checks.engine.batch_checks.incidents import Past
 from outlier_checks.engine.batch_checks.periods import DateLike, parse_date, period_of
 from outlier_checks.engine.batch_checks.samples import HashSample
@@ -47,6 +51,14 @@ def fit_baseline(
     progress: Progress = no_progress,
 ) -> Fitted:
     """With `only`, the groups that meet that condition are refitted, and the rest come from `previous`."""
+    config = config_for_fit(config, since, last, only, previous)
+    return fit_source(config, source_of(data, config.rule_inputs, config), since, last, previous, progress)
+
+
+def config_for_fit(
+    config: Config, since: DateLike | None, last: str | None, only: str | None, previous: BaselineState | None
+) -> Config:
+    """Checks a fit's arguments, and returns the rules with `only` as their condition."""
     if (since or last) and not config.batches.time:
         raise ConfigError("since and last need the column that dates a batch. Add batches: {time: COLUMN}.")
     if since and last:
@@ -54,7 +66,7 @@ def fit_baseline(
     if only:
         _check_only(config, only, previous)
         config = config.with_rules(config.rules.values(), conditions=(only,))
-    return fit_source(config, source_of(data, config.rule_inputs, config), since, last, previous, progress)
+    return config
 
 
 def fit_source(
@@ -69,13 +81,28 @@ def fit_source(
     batch, hashes = _read(engine, source, hashed, progress)
     notes = [*source.notes, *_unreadable_cells(batch)]
     if config.batches.time:
-        keep = _usable_periods(config, batch, past_of(config), since, last, notes)
-        batch, hashes = batch.filter(keep), hashes.filter(keep)
-    state = replace(engine.fit(batch), batches=feed_of(config, batch, hashed, hashes))
-    for only in config.conditions:
+        rows = RowFilter.of(config, past := past_of(config))
+        if chosen := rows.choose(rows.count(batch), past, since, last, notes):
+            keep = chosen.keep(batch)
+            batch, hashes = batch.filter(keep), hashes.filter(keep)
+    state, history = engine.fit(batch), HistoryStats.of(config, batch, hashes)
+    return Fitted(finished_baseline(config, state, history, hashed, previous, notes), batch.rows, notes)
+
+
+def finished_baseline(
+    config: Config,
+    state: BaselineState,
+    history: HistoryStats,
+    hashed: Sequence[str],
+    previous: BaselineState | None,
+    notes: list[str],
+) -> Baseline:
+    """Adds what the batches look like to the rules' fits and, under `only`, the groups that are kept."""
+    state = replace(state, batches=learn_feed(config, history, hashed))
+    if config.conditions:
         assert previous
-        state = _only_matching(config, batch, batch.selections[only].to_numpy(), previous, state, notes)
-    return Fitted(Baseline.of(state), batch.rows, notes)
+        state = _only_matching(config, history, previous, state, notes)
+    return Baseline.of(state)
 
 
 def _check_only(config: Config, only: str, previous: BaselineState | None) -> None:
@@ -109,37 +136,71 @@ def _unreadable_cells(batch: Batch) -> Iterator[str]:
             yield f"Left out {counted(len(cells), 'unreadable cell')} of {name!r}, such as {cells[0]!r:.60}."
 
 
-def _usable_periods(
-    config: Config, batch: Batch, past: Past, since: DateLike | None, last: str | None, notes: list[str]
-) -> Mask:
-    """The rows of the chosen period, but for batches that failed and segments that were held."""
-    names, codes = cut_history(config, batch, 0, batch.rows)
-    first = _first_period(config, names, since, last)
-    failed = [name for name in names if name >= first and name in past.failed_periods]
-    # The last entry is for the rows that have no time.
-    keep = np.array([*(name >= first and name not in failed for name in names), not first])[codes]
-    if failed:
-        listed = ", ".join(failed[:_MOST_NAMED]) + ", ..." * (len(failed) > _MOST_NAMED)
-        notes.append(
-            f"Left out {counted(len(failed), 'period')} whose run failed and was not accepted: {listed}."
-        )
-    accepted, before = {each["run_id"] for each in past.acceptances}, np.count_nonzero(keep)
-    for run in (
-        run for run in past.runs if run["run_id"] not in accepted and run["batch"]["period"] in names
-    ):
-        held = [each["segment"] for each in run["incidents"] if each["action"] == "quarantine"]
-        for level in (batch.levels((name,))[0] for name in config.segments if held):
-            keep &= ~(
-                level.labels.is_in(held).to_numpy()[level.codes]
-                & (codes == names.index(run["batch"]["period"]))
+@dataclass(frozen=True)
+class RowFilter:
+    """The rows of a dated history to fit on: the chosen periods, without failed batches and held segments."""
+
+    config: Config
+    held: dict[str, list[str]]  # segments, by period
+    periods: frozenset[str] = frozenset()  # to keep; "" stands for the rows that have no time
+
+    @classmethod
+    def of(cls, config: Config, past: Past) -> Self:
+        accepted = {each["run_id"] for each in past.acceptances}
+        held = {
+            run["batch"]["period"]: [
+                each["segment"] for each in run["incidents"] if each["action"] == "quarantine"
+            ]
+            for run in past.runs
+            if run["run_id"] not in accepted
+        }
+        return cls(config, held)
+
+    def count(self, batch: Batch) -> Counter[tuple[str, bool]]:
+        """The rows by period, and by whether their segment was held."""
+        names, codes, is_held = self._classify(batch)
+        counts = np.bincount(2 * codes + is_held).tolist()
+        return Counter({(names[at // 2], bool(at % 2)): rows for at, rows in enumerate(counts) if rows})
+
+    def choose(
+        self,
+        counts: Counter[tuple[str, bool]],
+        past: Past,
+        since: DateLike | None,
+        last: str | None,
+        notes: list[str],
+    ) -> Self | None:
+        """The filter for a history with these `counts`, or None if all its rows are to be kept."""
+        names = sorted({name for name, _ in counts} - {""})
+        first = _first_period(self.config, names, since, last)
+        if failed := [name for name in names if name >= first and name in past.failed_periods]:
+            listed = ", ".join(failed[:_MOST_NAMED]) + ", ..." * (len(failed) > _MOST_NAMED)
+            notes.append(
+                f"Left out {counted(len(failed), 'period')} whose run failed and was not accepted: {listed}."
             )
-    if rows := int(before - np.count_nonzero(keep)):
-        notes.append(f"Left out {counted(rows, 'row')} of segments that were held.")
-    notes += past.notes
-    if batch.rows and not keep.any():
-        span = f"Its batches run from {names[0]} to {names[-1]}." if names else "No row has a time."
-        raise DataError(f"No row of the history is left to fit on. {span} Choose another period.")
-    return keep
+        periods = frozenset(name for name in ["", *names] if name >= first and name not in failed)
+        if rows := sum(counts[name, True] for name in periods):
+            notes.append(f"Left out {counted(rows, 'row')} of segments that were held.")
+        notes += past.notes
+        if (kept := sum(counts[name, False] for name in periods)) == counts.total():
+            return None
+        if not kept:
+            span = f"Its batches run from {names[0]} to {names[-1]}." if names else "No row has a time."
+            raise DataError(f"No row of the history is left to fit on. {span} Choose another period.")
+        return replace(self, periods=periods)
+
+    def keep(self, batch: Batch) -> Mask:
+        names, codes, is_held = self._classify(batch)
+        return np.array([name in self.periods for name in names])[codes] & ~is_held
+
+    def _classify(self, batch: Batch) -> tuple[list[str], Ints, Mask]:
+        """The periods, each row's position among them, and whether its segment was held then."""
+        names, codes = periods_of(self.config, batch)
+        is_held = np.zeros(batch.rows, bool)
+        for at, period in enumerate(names):
+            for level in (batch.levels((name,))[0] for name in self.config.segments if self.held.get(period)):
+                is_held |= level.labels.is_in(self.held[period]).to_numpy()[level.codes] & (codes == at)
+        return ["", *names], codes + 1, is_held
 
 
 def _first_period(config: Config, names: list[str], since: DateLike | None, last: str | None) -> str:
@@ -158,18 +219,9 @@ def _first_period(config: Config, names: list[str], since: DateLike | None, last
 
 
 def _only_matching(
-    config: Config, batch: Batch, matches: Mask, old: BaselineState, new: BaselineState, notes: list[str]
+    config: Config, history: HistoryStats, old: BaselineState, new: BaselineState, notes: list[str]
 ) -> BaselineState:
-    def wholly_matching(by: tuple[str, ...]) -> set[str]:
-        return {
-            label
-            for level in batch.levels(by)
-            for label in level.labels.filter(
-                np.bincount(level.codes, matches, len(level.labels)) == level.counts
-            )
-        }
-
-    matching = {name: wholly_matching(config.rules[name].by) for name in new.fits}
+    matching = {name: history.wholly_matching(config.rules[name].by) for name in new.fits}
     groups = {name: labels & set(new.fits[name].group_labels()) for name, labels in matching.items()}
     if not (refitted := set().union(*groups.values())):
         raise DataError(
@@ -179,5 +231,5 @@ def _only_matching(
     notes.append(f"Refitted {counted(len(refitted), 'group')}, and kept the rest of the baseline.")
     if small := sorted(set().union(*matching.values()) - refitted):
         notes.append(f"Kept as they were, with too few rows to refit: {', '.join(small[:_MOST_NAMED])}.")
-    segments = set().union(*(wholly_matching((name,)) for name in config.segments))
+    segments = set().union(*(history.wholly_matching((name,)) for name in config.segments))
     return with_groups(old, new, groups, segments)

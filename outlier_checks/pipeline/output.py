@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,12 +43,19 @@ class WrittenRun(NamedTuple):
 
 
 def write_run(
-    config: Config, path: Location, inputs: Sequence[str | Path], write_tables: Callable[[Path], WrittenRun]
+    config: Config,
+    path: Location,
+    inputs: Sequence[str | Path],
+    write_tables: Callable[[Path], WrittenRun],
+    staging: AbstractContextManager[Path] | None = None,
 ) -> Verdict:
-    """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder."""
+    """Replace the run folder `path`. `write_tables` puts the rows and findings into the new, empty folder.
+
+    `staging` yields that folder and then publishes it, for a caller that uploads tables itself.
+    """
     if isinstance(config.ledger, Path) and isinstance(path, Path):
         check_outside(config.ledger, path)
-    with replacing_folder(path, inputs) as folder:
+    with staging or replacing_folder(path, inputs) as folder:
         verdict, report_data, origin, digest, entries = write_tables(folder)
         summary = summarise(verdict, origin, digest) | entries
         if verdict.baseline:  # a copy, since the declared file may be refitted before a row is explained

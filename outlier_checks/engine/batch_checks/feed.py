@@ -1,16 +1,17 @@
 """What `fit` learns about the batches of a feed. It is plain data, stored in the baseline as `batches`."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, order_of
 from outlier_checks.config.config import Config
-from outlier_checks.engine.batch_checks.batch_stats import BatchStats, quantiles, wall_clock
+from outlier_checks.engine.batch_checks.batch_stats import BatchStats, add_by_key, quantiles, wall_clock
 from outlier_checks.engine.batch_checks.forecast import GROSS_SHARES, MOST_BATCHES
-from outlier_checks.engine.batch_checks.periods import period_starts, period_text
+from outlier_checks.engine.batch_checks.periods import period_starts, period_text, seconds_of
 from outlier_checks.engine.batch_checks.samples import HashSample, repeated_share
 from outlier_checks.engine.prepare.batch import Batch
 
@@ -38,40 +39,101 @@ def columns_to_hash(config: Config, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*config.rule_inputs, *names]))[:_MOST_HASHED_COLUMNS]
 
 
-def cut_history(config: Config, batch: Batch, first_row: int, total_rows: int) -> tuple[list[str], Ints]:
-    """The names of the batches in a part of a history, and each row's batch; -1 for a row with no time.
-
-    With no time column, equal slices of the rows stand in, and show how gaps and repeats bunch together.
-    """
-    if not config.batches.time:
-        slices = max(1, min(_SLICES, total_rows // _FEWEST_IN_SLICE))
-        return [f"{at:03}" for at in range(slices)], (
-            np.arange(batch.rows) + first_row
-        ) * slices // total_rows
+def periods_of(config: Config, batch: Batch) -> tuple[list[str], Ints]:
+    """The periods of these rows, and each row's position among them; -1 for a row with no time."""
     starts = period_starts(wall_clock(config, batch), config.batches.every)
     periods = starts.drop_nulls().unique().sort()
     codes = np.searchsorted(periods.to_numpy(), starts.to_numpy())
     return period_text(periods), np.where(codes < len(periods), codes, -1)
 
 
-def stats_by_batch(
-    config: Config, batch: Batch, names: list[str], codes: Ints
-) -> Iterator[tuple[str, BatchStats]]:
-    """For the last batches that `cut_history` found."""
-    members = np.split(order_of(codes + 1), np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))[:-1])
-    for name, rows in list(zip(names, members[1:], strict=True))[-_MOST_KEPT:]:
-        if len(rows):
-            yield name, BatchStats.of(config, batch, 0, rows)
+def _slices_of(rows: int, first_row: int, total_rows: int) -> tuple[list[str], Ints, dict[str, int]]:
+    """With no time column, equal slices of the rows stand in, and show how gaps and repeats bunch together.
+
+    Returns their names, each row's slice, and how many rows of each slice come before `first_row`.
+    """
+    slices = max(1, min(_SLICES, total_rows // _FEWEST_IN_SLICE))
+    earlier = {f"{at:03}": max(first_row + -at * total_rows // slices, 0) for at in range(slices)}
+    return list(earlier), (np.arange(rows) + first_row) * slices // max(total_rows, 1), earlier
 
 
-def learn_feed(
-    config: Config,
-    whole: BatchStats,
-    batches: dict[str, BatchStats],
-    period: tuple[str, str] | None,
-    duplicates: dict[str, Any] | None,
-) -> Feed:
-    """`duplicates` has the hashed `columns`, and the `share` of distinct rows that repeat in a batch."""
+@dataclass(frozen=True)
+class HistoryStats:
+    """What a fit needs of a history besides the rules' fits. Those of its parts add up to the whole's."""
+
+    whole: BatchStats = field(default_factory=BatchStats)
+    batches: dict[str, BatchStats] = field(default_factory=dict)  # the last ones, by period or slice
+    periods: frozenset[str] = frozenset()
+    hashes: HashSample = field(default_factory=HashSample)  # its `numbers` tell the periods apart
+    # By grouping columns: each `label`, its `rows`, and how many are `matching` the condition of a refit.
+    groups: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        config: Config,
+        batch: Batch,
+        hashes: HashSample,
+        first_row: int = 0,
+        total_rows: int | None = None,
+        earlier: Mapping[str, int] = {},
+    ) -> Self:
+        """For a part of a history, `earlier` has the number of rows before it in each period."""
+        if config.batches.time:
+            names, codes = periods_of(config, batch)
+            starts = np.append(seconds_of(names), -1).astype(np.intp)[codes[hashes.numbers]]
+        else:
+            names, codes, earlier = _slices_of(batch.rows, first_row, total_rows or batch.rows)
+            starts = np.zeros_like(hashes.numbers)
+        ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
+        members = list(zip(names, np.split(order_of(codes + 1), ends)[1:], strict=False))[-_MOST_KEPT:]
+        return cls(
+            BatchStats.of(config, batch, first_row),
+            {
+                name: BatchStats.of(config, batch, earlier.get(name, 0), rows)
+                for name, rows in members
+                if len(rows)
+            },
+            frozenset(names if config.batches.time else ()),
+            replace(hashes, numbers=starts),
+            _group_sizes(config, batch),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        batches, groups = add_by_key(self.batches, other.batches), self.groups | other.groups
+        for by in self.groups.keys() & other.groups.keys():
+            groups[by] = pl.concat([self.groups[by], other.groups[by]]).group_by("label").sum()
+        return type(self)(
+            self.whole + other.whole,
+            {name: batches[name] for name in sorted(batches)[-_MOST_KEPT:]},
+            self.periods | other.periods,
+            self.hashes + other.hashes,
+            groups,
+        )
+
+    def wholly_matching(self, by: tuple[str, ...]) -> set[str]:
+        """The groups, wide or narrow, in which every row meets the condition of a refit."""
+        tables = (self.groups[by[: depth + 1]] for depth in range(len(by)))
+        return {label for each in tables for label in each.filter(rows=pl.col("matching"))["label"]}
+
+
+def _group_sizes(config: Config, batch: Batch) -> dict[tuple[str, ...], pl.DataFrame]:
+    matches = [batch.scope(only) for only in config.conditions]
+    groupings = {rule.by for rule in config.rules.values() if rule.is_fitted}
+    sizes = {}
+    for by in groupings | {(name,) for name in config.segments if matches}:
+        for depth, level in enumerate(batch.levels(by), 1):
+            matching = np.bincount(level.codes, matches[0], len(level.labels)) if matches else level.counts
+            sizes[by[:depth]] = pl.DataFrame(
+                {"label": level.labels, "rows": level.counts, "matching": matching}
+            )
+    return sizes
+
+
+def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> Feed:
+    """`hashed` are the columns behind the history's hashes."""
+    whole, batches, periods, hashes = history.whole, history.batches, history.periods, history.hashes
+    repeated = repeated_share(hashes.copies(hashes.numbers))
     metrics = [{"period": name, **batches[name].metrics} for name in sorted(batches)]
     is_daily_or_longer = all(len(each["period"]) == len("2024-01-31") for each in metrics)
 
@@ -85,44 +147,30 @@ def learn_feed(
     return {
         "settings": feed_settings(config),
         "rows": whole.rows,
-        "period": period and list(period),
+        "period": [min(periods), max(periods)] if periods else None,
         "quantiles": {name: quantiles(values, GROSS_SHARES) for name, values in whole.values.items()},
         "common": {name: _common(values) for name, values in whole.values.items()},
         "gaps": whole.metrics["missing"],
         "missing": high("missing"),
         "constant": high("constant"),
-        "duplicates": duplicates,
+        "duplicates": {"columns": list(hashed), "share": repeated} if hashed else None,
         "segments": {
             label: {name: quantiles(values, GROSS_SHARES) for name, values in columns.items()}
             for label, columns in sorted(whole.segment_values.items())
         },
         "recent": recent if config.batches.time else [],
+        "new_groups": _small_group_shares(config, history),
     }
 
 
-def small_group_shares(config: Config, batch: Batch) -> dict[str, float]:
+def _small_group_shares(config: Config, history: HistoryStats) -> dict[str, float]:
     """For each `by`, the share of rows in small groups. Where those are many, new groups are normal."""
     shares = {}
     for rule in config.rules.values():
         if rule.by and rule.is_fitted:
-            counts = batch.levels(rule.by)[-1].counts
-            shares[", ".join(rule.by)] = float(counts[counts < rule.min_rows].sum() / max(batch.rows, 1))
+            rows = history.groups[rule.by]["rows"].to_numpy()
+            shares[", ".join(rule.by)] = float(rows[rows < rule.min_rows].sum() / max(history.whole.rows, 1))
     return shares
-
-
-def feed_of(config: Config, batch: Batch, hashed: Sequence[str], hashes: HashSample) -> Feed:
-    """Of a history in memory. `hashes` are of its `hashed` columns."""
-    names, codes = cut_history(config, batch, 0, max(batch.rows, 1))
-    is_dated = bool(config.batches.time and names)
-    share = repeated_share(hashes.copies(codes[hashes.numbers] if is_dated else None))
-    feed = learn_feed(
-        config,
-        BatchStats.of(config, batch, 0),
-        dict(stats_by_batch(config, batch, names, codes)),
-        (names[0], names[-1]) if is_dated else None,
-        {"columns": list(hashed), "share": share} if hashed else None,
-    )
-    return feed | {"new_groups": small_group_shares(config, batch)}
 
 
 def _common(ordered: Floats) -> list[float]:

@@ -17,7 +17,7 @@ from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.category import Category, nearest
 
-_FEWEST_ROWS = 20
+FEWEST_WORDS = 20
 _MOST_SUGGESTED = 2_000  # distinct words in a chunk; with more, they are not slips of the finger
 _SCORE = 2.0  # of a rare word; one more for a word that was never seen
 
@@ -28,7 +28,7 @@ class CategoryEvaluator(RuleEvaluator):
         for name in self.rule.columns:
             words = batch.words_of(name)
             usable = both(words.present, batch.scope(self.rule.where))
-            for label, rows in groups_to_fit(self.rule, batch, usable, _FEWEST_ROWS):
+            for label, rows in groups_to_fit(self.rule, batch, usable, FEWEST_WORDS):
                 codes, counts = np.unique(words.codes[rows], return_counts=True)
                 by_word = dict(zip(words.text.gather(codes), counts.tolist(), strict=True))
                 groups.setdefault(label, {})[name] = cast(Category, self.rule.method).fit(by_word)
@@ -38,7 +38,7 @@ class CategoryEvaluator(RuleEvaluator):
         for name in self.rule.columns:
             if name not in fit.state["groups"].get(ALL_ROWS, {}):
                 return (
-                    f"category needs at least {_FEWEST_ROWS} words in {name!r} to fit. Give it more history."
+                    f"category needs at least {FEWEST_WORDS} words in {name!r} to fit. Give it more history."
                 )
         return None
 

@@ -24,7 +24,7 @@ from outlier_checks.methods.relation.formula import Categories, Formula, Rows
 from outlier_checks.methods.relation.method import Relation
 from outlier_checks.methods.relation.search import FEWEST_ROWS, find_formula
 
-_FITTED_ROWS = 8_000
+FITTED_ROWS = 8_000
 _MOST_CATEGORIES, _MOST_NUMBER_CATEGORIES = 500, 31
 _PREFER_TARGET = (
     0.5  # on the scale of `_misfit`: where two repairs do as well, the rule's own column is blamed
@@ -42,7 +42,7 @@ class RelationEvaluator(RuleEvaluator):
         numbers = [name for name in names if name in batch.values and name not in batch.words]
         timestamps = {name for name in [target, *numbers] if batch.measure(name).unit.kind == "timestamp"}
         for label, rows in groups_to_fit(rule, batch, both(batch.measure(target).finite, scope), FEWEST_ROWS):
-            rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _FITTED_ROWS)).astype(np.intp)]
+            rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), FITTED_ROWS)).astype(np.intp)]
             table = _candidates(
                 batch, target, names, numbers, timestamps, rows, is_free=not rule.method.inputs
             )
