@@ -16,6 +16,7 @@ from outlier_checks.store.run_folder import StoredRun
 from outlier_checks.store.run_reader import read_kept_rows
 
 _ROW = ["run_id", "row"]
+_ROWS_IN_A_RUN = 1 << 40
 _SAME_CELLS = ["content", "copy"]
 _IDENTITY = [*_ROW, *_SAME_CELLS, "key"]
 _ENTRY_COLUMNS = ["id", "decision", "undoes", *_IDENTITY, "name", "note", "time"]
@@ -31,9 +32,15 @@ class StatusIndex:
 
     def take(self, runs: Mapping[str, StoredRun], findings: pl.DataFrame) -> None:
         """The runs by `run_id`, and the findings of them all."""
-        self._runs, self._findings = runs, findings
+        self._runs = runs
+        self._findings = self._numbered(findings.select(*_ROW, "key", "column", "value", "action", "decision"))
         self._identified = self._identified.filter(pl.col("run_id").is_in(list(runs)))
         self._statuses: pl.DataFrame | None = None
+
+    def _numbered(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Adds `at`, one number for `run_id` and `row` that is quicker to join on. Null for other runs."""
+        run = pl.col("run_id").cast(pl.Enum(list(self._runs)), strict=False).to_physical().cast(pl.Int64)
+        return rows.with_columns(at=run * _ROWS_IN_A_RUN + pl.col("row"))
 
     @property
     def entries(self) -> pl.DataFrame:
@@ -61,65 +68,67 @@ class StatusIndex:
     def statuses(self) -> pl.DataFrame:
         if self._statuses is None:
             action, decision = pl.col("action"), pl.col("decision")
-            flags = self._findings.select(
-                *_ROW,
-                is_held=action.is_in(HOLDING_ACTIONS),
-                is_dropped=action == "drop",
-                is_open=decision.is_null() & (action != "warn"),
-                is_allowed=decision.eq_missing("allowed"),
+            rows = self._findings.group_by("at", maintain_order=True).agg(
+                pl.col(_ROW).first(),
+                is_held=action.is_in(HOLDING_ACTIONS).any(),
+                is_dropped=(action == "drop").any(),
+                is_open=(decision.is_null() & (action != "warn")).any(),
+                is_allowed=(decision == "allowed").any(),
             )
-            rows = flags.group_by(_ROW, maintain_order=True).agg(pl.all().any())
             outcome = pl.when("is_held").then(pl.lit("quarantined")).when("is_dropped").then(pl.lit("dropped"))
             allowed = pl.when(pl.col("is_allowed") & ~pl.col("is_open")).then(pl.lit("allowed"))
-            rows = rows.join(self._from_ledger(rows), on=_ROW, how="left", maintain_order="left")
+            rows = rows.join(self._from_ledger(rows), on="at", how="left", maintain_order="left")
             rows = rows.with_columns(pl.coalesce(decision, allowed), outcome=outcome.otherwise(pl.lit("clean")))
             self._statuses = rows.select(*_ROW, "outcome", "decision", "by", "note", "id")
         return self._statuses
 
     def _from_ledger(self, rows: pl.DataFrame) -> pl.DataFrame:
-        entries, decisions, identities = self.entries, in_force(self.entries), self._identities()
-        about = identities.join(entries.drop("row", "key").rename({"run_id": "made_on"}), on=_SAME_CELLS)
-        undos = about.select(*_ROW, undoes="id").join(entries.select("id", "undoes", "decision"), on="undoes")
+        entries = self._numbered(self.entries)
+        decisions, identities = in_force(entries), self._identities(entries)
+        about = identities.select("at", *_SAME_CELLS).join(entries.rename({"at": "made_at"}), on=_SAME_CELLS)
+        about = about.select("at", "made_at", "id", "decision", "name", "note", "time")
+        undos = about.select("at", undoes="id").join(entries.select("id", "undoes", "decision"), on="undoes")
         latest = _last_of_each_row(about.filter(pl.col("id").is_in(decisions["id"].implode())))
         # An earlier decision that the run did not apply to a row does not settle it now either.
-        times = {run_id: run.summary["time"] for run_id, run in self._runs.items()}
-        latest = latest.join(rows, on=_ROW).filter(
-            ~pl.col("is_open")
+        times = pl.Series([run.summary["time"] for run in self._runs.values()], dtype=pl.String)
+        latest = latest.filter(
+            pl.col("made_at").eq_missing(pl.col("at"))
             | (pl.col("decision") == "rejected")
-            | (pl.col("made_on") == pl.col("run_id"))
-            | (pl.col("time") >= pl.col("run_id").replace_strict(times, default=""))
+            | ~pl.col("at").is_in(rows.filter("is_open")["at"].implode())
+            | (pl.col("time") >= pl.lit(times).gather(pl.col("at") // _ROWS_IN_A_RUN))
         )
         found = _summarised(latest, pl.concat([about, undos], how="diagonal"))
 
-        by_key = identities.join(decisions.select("key", "content"), on="key")
-        for run_id in by_key.filter(pl.col("content") != pl.col("content_right"))["run_id"].unique():
+        by_key = identities.select("run_id", "key", now="content").join(decisions.select("key", "content"), on="key")
+        for run_id in by_key.filter(pl.col("content") != pl.col("now"))["run_id"].unique():
             with suppress(DataError):  # a damaged run shows its error when it is opened
                 (status := self._review(run_id).status).refresh()
-                exact = (each.with_columns(run_id=pl.lit(run_id)) for each in (status.settled, status.history()))
-                found = pl.concat([found.filter(pl.col("run_id") != run_id), _summarised(*exact)])
+                exact = (self._numbered(each.with_columns(run_id=pl.lit(run_id))) for each in (status.settled, status.history()))
+                found = found.join(rows.filter(run_id=run_id), on="at", how="anti")
+                found = pl.concat([found, _summarised(*exact)])
         return found
 
-    def _identities(self) -> pl.DataFrame:
+    def _identities(self, entries: pl.DataFrame) -> pl.DataFrame:
         """The identity of each flagged row that may have entries.
 
         A row that was decided in its own run has it in its entry. Other rows are identified only if they have
-        a value that was decided on.
+        a value, and perhaps a key, that was decided on.
         """
-        own = self.entries.filter(pl.col("run_id").is_in(list(self._runs)), pl.col("content").is_not_null())
-        own = own.select(_IDENTITY).unique(_ROW)
-        if self._ledger is None or self.entries.is_empty():
+        entries = entries.drop_nulls("content")
+        own = entries.drop_nulls("at").select(*_IDENTITY, "at")
+        if self._ledger is None or entries.is_empty():
             return own
-        findings, known = self._findings.select(*_ROW, "column", "value"), pl.concat([own, self._identified])
-        wanted = []
+        known = pl.concat([own["at"], self._numbered(self._identified)["at"]])
+        others, wanted = self._findings.filter(~pl.col("at").is_in(known.implode())), []
         with self._ledger.reading():
-            for (column,), part in findings.join(known, on=_ROW, how="anti").group_by("column"):
+            for (column,), part in others.filter(_may_have_key(others["key"], entries["key"])).group_by("column"):
                 is_decided = is_watched(self._ledger, watch_list("flagged", column), part["value"])
                 wanted.append(part.filter(is_decided | ~part["value"].is_finite().fill_null(False)))
         if any(map(len, wanted)):
             # With the run's other rows of the same value, since identical rows are numbered together.
             same = ["run_id", "column", "value"]
-            self._identify(findings.join(pl.concat(wanted), on=same, how="semi", nulls_equal=True))
-        return pl.concat([own, self._identified]).unique(_ROW, keep="first")
+            self._identify(self._findings.join(pl.concat(wanted), on=same, how="semi", nulls_equal=True))
+        return pl.concat([own, self._numbered(self._identified)]).filter(pl.col("at").is_first_distinct())
 
     def _identify(self, wanted: pl.DataFrame) -> None:
         """Runs with the same columns and settings are identified together: each call has a fixed cost."""
@@ -153,16 +162,28 @@ class StatusIndex:
                 self._identified = pl.concat([self._identified, new.select(_IDENTITY)])
 
 
+def _may_have_key(shown: pl.Series, decided: pl.Series) -> pl.Series:
+    """False for the keys, as findings show them, that cannot be among the keys of the entries.
+
+    Only a part that is a plain code tells, since times and quotes are written differently in the two.
+    """
+    code = shown.str.extract(r"(?:^|, )(\d+|[[:alpha:]][[:alnum:]_-]*)(?:$|, )")
+    if decided.has_nulls() or not code.count() or decided.str.contains(", ", literal=True).any():
+        return pl.repeat(True, len(shown), eager=True)
+    is_date = code.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d")  # such as 20240131
+    return (is_date | code.is_in(decided.str.split('"').explode().implode())).fill_null(True)
+
+
 def _last_of_each_row(entries: pl.DataFrame) -> pl.DataFrame:
-    return entries.filter(pl.col("id") == pl.col("id").max().over(_ROW))
+    return entries.filter(pl.col("id") == pl.col("id").max().over("at"))
 
 
 def _summarised(latest: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
     """`decision`, `by`, `note` and `id` of each row, given the decisions that count and all its entries."""
-    last = history.filter(pl.col("decision").is_in([*DECISIONS, "undone"])).group_by(_ROW).agg(pl.max("id"))
-    notes = _last_of_each_row(history.filter(decision="noted")).select(*_ROW, added="note", added_id="id")
-    decided = latest.select(*_ROW, "decision", "note", by="name", decision_id="id")
-    rows = last.join(notes, on=_ROW, how="full", coalesce=True).join(decided, on=_ROW, how="left")
+    last = history.filter(pl.col("decision").is_in([*DECISIONS, "undone"])).group_by("at").agg(pl.max("id"))
+    notes = _last_of_each_row(history.filter(decision="noted")).select("at", added="note", added_id="id")
+    decided = latest.select("at", "decision", "note", by="name", decision_id="id")
+    rows = last.join(notes, on="at", how="full", coalesce=True).join(decided, on="at", how="left")
     is_older = (pl.col("added_id") < pl.col("decision_id")) & pl.col("note").is_not_null()
     note = pl.when(is_older).then("note").otherwise(pl.coalesce("added", "note"))
-    return rows.select(*_ROW, "decision", "by", "id", note=note)
+    return rows.select("at", "decision", "by", "id", note=note)

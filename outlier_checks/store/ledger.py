@@ -13,6 +13,7 @@ import json
 import os
 import re
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -30,6 +31,7 @@ FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"OCdl")
 _WAIT_SECONDS = 60
 _PARAMETERS_AT_ONCE = 10_000
+_ENTRIES_AT_ONCE = 20_000
 _COLUMNS_OF_FORMAT_1 = 15
 _LISTS = [name for name, dtype in SCHEMA.items() if dtype.is_nested()]
 _TABLE = re.compile(r"\{(\w+)\}")  # statements put braces around the names of tables and indexes
@@ -49,12 +51,13 @@ def ledger_location(place: str | os.PathLike[str]) -> Location:
     return f"postgresql://{server[1]}"
 
 
-class _Connection:
+class _Connection(ABC):
     """One transaction. The subclasses hold all that differs between the two databases."""
 
     placeholder: str
     prefix: str  # of our tables' names
     key_index: str
+    json_array: str  # the aggregate function
     driver: Any  # the DB-API connection
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -69,21 +72,21 @@ class _Connection:
         for page in _pages(rows, _PARAMETERS_AT_ONCE // len(names)):
             self.execute(start + ", ".join([marks] * len(page)), [cell for row in page for cell in row])
 
+    @abstractmethod
     def begin(self, to_write: bool) -> None:
         """A reader sees one state of the ledger. Writers take turns, so ids rise in the order of commits."""
-        raise NotImplementedError
 
+    @abstractmethod
     def stored_format(self) -> int | None:
         """0 where the tables are not made yet; None for another program's database."""
-        raise NotImplementedError
 
+    @abstractmethod
     def finish_layout(self) -> None:
         """Record the format, and protect the entries against changes."""
-        raise NotImplementedError
 
 
 class _Sqlite(_Connection):
-    placeholder, prefix, key_index = "?", "", ""
+    placeholder, prefix, key_index, json_array = "?", "", "", "json_group_array"
 
     def __init__(self, driver: Any) -> None:
         self.driver = driver
@@ -108,7 +111,7 @@ class _Sqlite(_Connection):
 
 
 class _Postgres(_Connection):
-    placeholder, prefix = "%s", "outlier_checks_"
+    placeholder, prefix, json_array = "%s", "outlier_checks_", "json_agg"
     key_index = "USING hash"  # a B-tree refuses long keys
 
     def __init__(self, driver: Any) -> None:
@@ -181,24 +184,26 @@ class Ledger:
 
     def read(self, after: int = 0, columns: Sequence[str] = tuple(SCHEMA)) -> pl.DataFrame:
         """The entries after this id, oldest first."""
-        query = f"SELECT {_quoted(columns)} FROM {{entries}} WHERE id > ? ORDER BY id"
-        return self._decoded(self._query(query, [after]), columns)
+        with self.reading():
+            starts = range(after, self.version(), _ENTRIES_AT_ONCE)
+            return self._entries(
+                columns, [("id > ? AND id <= ?", [at, at + _ENTRIES_AT_ONCE]) for at in starts]
+            )
 
     def entries_with(self, wanted: Mapping[str, Iterable[Any]]) -> pl.DataFrame:
         """The entries that have one of the values in one of these indexed columns, and their undos."""
-        found: dict[int, tuple[Any, ...]] = {}
 
-        def add(column: str, values: Iterable[Any]) -> list[int]:
-            query = f'SELECT {_quoted(SCHEMA)} FROM {{entries}} WHERE "{column}"'
-            rows = {row[0]: row for row in self._query_in(query, [], list(values))}
-            found.update(rows)
-            return list(rows)
+        def having(column: str, values: Iterable[Any]) -> set[int]:
+            return {
+                id
+                for (id,) in self._query_in(f'SELECT id FROM {{entries}} WHERE "{column}"', [], list(values))
+            }
 
         with self.reading():
-            for column, values in wanted.items():
-                add(column, values)
-            add("undoes", add("undoes", found))
-        return self._decoded([found[id] for id in sorted(found)], list(SCHEMA))
+            ids = set[int]().union(*(having(column, values) for column, values in wanted.items()))
+            undos = having("undoes", ids)
+            pages = _pages(list(ids | undos | having("undoes", undos)), _PARAMETERS_AT_ONCE)
+            return self._entries(SCHEMA.names(), [(f"id IN ({_marks(page)})", page) for page in pages])
 
     def entries_about(self, rows: pl.DataFrame) -> pl.DataFrame:
         with self.reading():
@@ -276,13 +281,26 @@ class Ledger:
                 for row in self._query(f"{start} IN ({_marks(page)})", [*parameters, *page])
             ]
 
-    def _decoded(self, rows: Sequence[tuple[Any, ...]], columns: Sequence[str]) -> pl.DataFrame:
-        schema = {name: pl.String if name in _LISTS else SCHEMA[name] for name in columns}
+    def _entries(
+        self, columns: Sequence[str], conditions: Sequence[tuple[str, Sequence[Any]]]
+    ) -> pl.DataFrame:
+        """The entries that meet any condition. They come as one JSON array a column, for speed."""
+        types = {name: pl.String if name in _LISTS else SCHEMA[name] for name in columns}
+        with self._transaction(to_write=False) as connection:
+            if not connection or not conditions:
+                return pl.DataFrame(schema={name: SCHEMA[name] for name in columns})
+            arrays = ", ".join(f'CAST({connection.json_array}("{name}") AS TEXT)' for name in columns)
+            rows = [
+                connection.execute(f"SELECT {arrays} FROM {{entries}} WHERE {test}", values)[0]
+                for test, values in conditions
+            ]
         try:
-            stored = pl.DataFrame(rows, schema, orient="row")
-            return stored.with_columns(
-                pl.col(name).str.json_decode(SCHEMA[name]) for name in _LISTS if name in schema
+            stored = pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row")
+            stored = stored.select(
+                pl.col(name).str.json_decode(pl.List(dtype)).explode() for name, dtype in types.items()
             )
+            lists = (pl.col(name).str.json_decode(SCHEMA[name]) for name in _LISTS if name in types)
+            return stored.drop_nulls("id").with_columns(lists).sort("id")
         except (pl.exceptions.PolarsError, TypeError) as error:
             raise self._damaged(error) from error
 
@@ -306,7 +324,8 @@ class Ledger:
             if not self.may_exist() and not to_write:
                 yield None
                 return
-            with self._connected() as connection:
+            place = self.location
+            with self._sqlite(place, to_write) if isinstance(place, Path) else self._postgres() as connection:
                 connection.begin(to_write)
                 if (stored := self._checked_format(connection)) == 1 and not to_write:
                     connection.execute("ROLLBACK")
@@ -315,27 +334,20 @@ class Ledger:
                 if stored or to_write:
                     state["connection"] = connection
                 if to_write and stored < FORMAT_VERSION:
-                    self._lay_out(connection, stored)
+                    self._lay_out(connection)
                 yield state["connection"]
                 connection.execute("COMMIT")
         finally:
             state.clear()
 
     @contextmanager
-    def _connected(self) -> Iterator[_Connection]:
-        with (
-            self._sqlite(self.location) if isinstance(self.location, Path) else self._postgres() as connection
-        ):
-            yield connection
-
-    @contextmanager
-    def _sqlite(self, path: Path) -> Iterator[_Connection]:
+    def _sqlite(self, path: Path, to_write: bool) -> Iterator[_Connection]:
         import sqlite3
 
         try:
             with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as driver:
                 is_read_only = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
-                if is_read_only and not self._thread.to_write and _Sqlite(driver).stored_format() == 1:
+                if is_read_only and not to_write and _Sqlite(driver).stored_format() == 1:
                     with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
                         driver.backup(copy)  # the file cannot be migrated, so a copy is
                         yield _Sqlite(copy)
@@ -379,7 +391,7 @@ class Ledger:
             )
         return stored
 
-    def _lay_out(self, connection: _Connection, stored: int) -> None:
+    def _lay_out(self, connection: _Connection) -> None:
         """Create the tables, or migrate those of format 1."""
         columns = [f'"{name}" {"BIGINT" if dtype == pl.Int64 else "TEXT"}' for name, dtype in SCHEMA.items()]
         first = ", ".join(columns[1:_COLUMNS_OF_FORMAT_1])

@@ -1,4 +1,4 @@
-"""One row's story."""
+"""`explain`: what each rule made of a row."""
 
 import re
 
@@ -7,13 +7,15 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
+from outlier_checks.methods import METHODS
 from tests.review.helpers import AMOUNT, Project, command, edited, orders
+from tests.support import OPEN_GATE
 
 ROWS = 3000  # more than the folder keeps of its own
 
 
-def bounds_in(story):
-    return [float(each) for each in re.search(r"within the bounds ([\d.]+) to ([\d.]+)", story).groups()]
+def bounds_in(text):
+    return [float(each) for each in re.search(r"within the bounds ([\d.]+) to ([\d.]+)", text).groups()]
 
 
 def tukey(values, reach):
@@ -21,7 +23,7 @@ def tukey(values, reach):
     return pytest.approx([first - reach * (third - first), third + reach * (third - first)], rel=1e-5)
 
 
-def test_a_clean_row_is_judged_again_from_the_folder_alone(tmp_path):
+def test_a_clean_row_is_explained_from_the_folder_alone(tmp_path):
     rules = {"amount": {"method": "iqr", "threshold": 1, "by": "country", "action": "blank"}}
     rules["quantity"] = {"method": "range", "max": 7}
     project, data = Project(tmp_path, rules, key="id", max_removed="50%"), orders(ROWS)
@@ -30,21 +32,41 @@ def test_a_clean_row_is_judged_again_from_the_folder_alone(tmp_path):
     for file in files:
         file.unlink()
     for row in (1, 1699, 1702, ROWS - 1):
-        story, country = run.explain(row), data["country"][row]
-        assert story.startswith(f"Row {row} (id {1000 + row})")
-        assert f"amount {data['amount'][row]:g} is within" in story
-        assert f"for country={country}" in story
-        assert bounds_in(story) == tukey(data.filter(country=country)["amount"], 1)
+        text, country = run.explain(row), data["country"][row]
+        assert text.startswith(f"Row {row} (id {1000 + row})")
+        assert f"amount {data['amount'][row]:g} is within" in text
+        assert f"for country={country}" in text
+        assert bounds_in(text) == tukey(data.filter(country=country)["amount"], 1)
     assert run.explain(key="2702.0") == run.explain(1702)
 
 
 def test_uses_the_baseline_of_the_run_even_after_a_refit(tmp_path):
-    project, history = Project(tmp_path, {"amount": {"method": "iqr", "by": "country"}}), orders(500)
-    oc.load(project.rules).fit(history).save(path := tmp_path / "baseline.json")
+    project, hitext = Project(tmp_path, {"amount": {"method": "iqr", "by": "country"}}), orders(500)
+    oc.load(project.rules).fit(hitext).save(path := tmp_path / "baseline.json")
     run = project.review(edited(orders(ROWS), 2, country="DE"), path)
     path.unlink()
-    assert bounds_in(run.explain(2)) == tukey(history["amount"], 1.5)
+    assert bounds_in(run.explain(2)) == tukey(hitext["amount"], 1.5)
     assert "for all rows (country=DE was never seen)" in run.explain(2)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("range", "series")])
+def test_with_no_baseline_a_row_is_explained_without_the_rest_of_the_batch(tmp_path, method):
+    columns = {"category": ["country"], "relation": ["total"]}.get(method, ["amount", "total"])
+    rules = {
+        "odd": {"method": method, "columns": columns, "action": "warn"},
+        "held": {"column": "id", "method": "range", "min": 1001},
+    }
+    data = orders(1200).with_columns(total=pl.col("amount") + pl.col("quantity"))
+    run = Project(tmp_path, rules, key="id", **OPEN_GATE).review(data)
+    (tmp_path / "run" / "clean.parquet").unlink()
+    assert re.search(r"odd +(passed|flagged)", run.explain(key=1000))
+
+
+def test_the_arithmetic_of_an_auto_limit_and_a_row_of_a_series(tmp_path):
+    rules = {"amount": "auto", "near": {"column": "quantity", "method": "series", "order": "id"}}
+    text = Project(tmp_path, rules).review(orders()).explain(5)
+    assert re.search(r"the upper limit is high end [\d.]+ \+ margin", text)
+    assert re.search(r"near +passed: quantity", text)
 
 
 def test_says_why_a_row_was_skipped_or_outvoted(tmp_path):
@@ -57,10 +79,10 @@ def test_says_why_a_row_was_skipped_or_outvoted(tmp_path):
     run = Project(tmp_path, rules).review(edited(orders(), 2, amount=None))
     assert "skipped: the row is outside where (id <> 1001)" in run.explain(1)
     assert run.explain(2).count("skipped: amount is missing") == 3
-    story = run.explain(100)
-    assert "is above the upper bound 50" in story and "It takes 2 columns" in story
-    assert re.search(r"joint +passed: amount .* is not above", story)
-    assert "among the rows around it by id" in story
+    text = run.explain(100)
+    assert "is above the upper bound 50" in text and "It takes 2 columns" in text
+    assert re.search(r"joint +passed: amount .* is not above", text)
+    assert "among the rows around it by id" in text
 
 
 def test_a_failed_run_tells_what_it_can(tmp_path):
@@ -117,10 +139,8 @@ def test_the_commands(tmp_path):
     assert "Approved 2 rows" in command("decide", project.run, "--row", 5, "--row", 17, "--approve").stdout
     command("decide", project.run, "--key", 1040, "--set", "country=a=b", "--by", "ann", "--note", "\x1b[2J")
     command("decide", project.run, "--row", 17, "--undo")
-    story = command("explain", project.run, "--key", 1040).stdout
-    assert (
-        "orders.csv line 42: quarantined" in story and r"corrected by ann (country = a=b): \x1b[2J" in story
-    )
+    text = command("explain", project.run, "--key", 1040).stdout
+    assert "orders.csv line 42: quarantined" in text and r"corrected by ann (country = a=b): \x1b[2J" in text
     assert "Released 2 rows (1 approved, 1 corrected)" in command("release", project.run).stdout
     unclear = command("decide", project.run, "--row", 5, "--approve", "--reject")
     assert unclear.returncode == 2 and "Give one of" in unclear.stderr
@@ -135,6 +155,6 @@ def test_a_bound_is_rounded_as_in_the_reasons(tmp_path):
 
 def test_a_repaired_row_says_so_and_wide_names_line_up(tmp_path):
     project = Project(tmp_path, {"amount": {"method": "iqr", "action": "clip"}})
-    story = project.review(orders().rename({"country": "나라"})).explain(5)
-    assert story.startswith("Row 5: clean, repaired")
-    assert "\n  id        1005\n  나라      " in story
+    text = project.review(orders().rename({"country": "나라"})).explain(5)
+    assert text.startswith("Row 5: clean, repaired")
+    assert "\n  id        1005\n  나라      " in text

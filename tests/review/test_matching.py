@@ -97,7 +97,7 @@ def test_a_key_shared_with_a_clean_row_is_repeated_too(tmp_path):
     assert project.held(edited(data, 1501, amount=9000.5, country="DE")[1500:]) == [1]
 
 
-def test_a_key_repeated_later_in_another_piece_covers_only_the_same_row(tmp_path):
+def test_a_key_repeated_later_in_another_chunk_covers_only_the_same_row(tmp_path):
     project = Project(tmp_path, FIXED, key="id")
     project.review(orders()).decide("approve", 5)
     stranger = project.csv(edited(orders(), 5, country="DE")[:10], "a.csv")
@@ -105,7 +105,7 @@ def test_a_key_repeated_later_in_another_piece_covers_only_the_same_row(tmp_path
     assert project.held([stranger, project.csv(edited(orders(), 5, amount=1.0)[:10], "c.csv")]) == [5]
 
 
-def test_identical_rows_are_decided_one_by_one_across_pieces(tmp_path):
+def test_identical_rows_are_decided_one_by_one_across_chunks(tmp_path):
     project = Project(tmp_path, FIXED)
     files = [project.csv(orders()[:10], name) for name in ("a.csv", "b.csv", "c.csv")]
     run = project.review(files)
