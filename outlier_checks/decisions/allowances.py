@@ -34,8 +34,9 @@ class Allowance:
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
         """From its record in the ledger."""
-        until = record["until"] and date.fromisoformat(record["until"])
-        return cls(**{each.name: record[each.name] for each in fields(cls)} | {"until": until})
+        values = {each.name: record[each.name] for each in fields(cls)}
+        values["until"] = record["until"] and date.fromisoformat(record["until"])
+        return cls(**values)
 
     @cached_property
     def limits(self) -> Range | None:

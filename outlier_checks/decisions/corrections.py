@@ -107,7 +107,7 @@ def correction_repairs(
     changes = (
         latest.filter(decision="corrected").select("row", "changes").explode("changes").unnest("changes")
     )
-    repairs, refused = [], {}
+    repairs, refused = [], dict[int, str]()
     for (name,), edits in changes.group_by("column", maintain_order=True):
         rows = edits["row"].to_numpy()
         try:

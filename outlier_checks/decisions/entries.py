@@ -12,7 +12,7 @@ RELEASES = (RELEASED, RELEASED_IN_FOLDER)
 
 
 def _records(*texts: str, **others: pl.DataType) -> pl.List:
-    return pl.List(pl.Struct(dict.fromkeys(texts, pl.String) | others))  # type: ignore[operator]
+    return pl.List(pl.Struct(dict.fromkeys(texts, pl.String) | others))
 
 
 SCHEMA = pl.Schema(

@@ -14,8 +14,9 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.config.rule import REPAIRS, Rule
 from outlier_checks.decisions.corrections import Change
 from outlier_checks.decisions.entries import in_force
+from outlier_checks.engine.baseline.fits import RuleFit
 from outlier_checks.engine.engine import Engine
-from outlier_checks.engine.evaluate.evaluator import RuleResult
+from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult
 from outlier_checks.engine.evaluate.fences.messages import bound_arithmetic
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.units import Unit
@@ -88,13 +89,8 @@ def _entry_text(entry: dict[str, Any]) -> str:
 
 
 def _cells(folder: RunFolder, rows: Ints) -> pl.DataFrame:
-    if folder.keeps(rows):
-        return folder.cells(rows)
-    parts = []
-    for at, cells in folder.chunks(folder.sample.columns):
-        parts.append(cells.filter(np.isin(at, rows)))
-        if sum(map(len, parts)) == len(rows):
-            return pl.concat(parts)
+    if (cells := folder.any_cells(rows)) is not None:
+        return cells
     row = np.setdiff1d(rows, folder.flagged)[0]
     raise DataError(f"Row {row} was not set aside, and the folder cannot tell more: {_FAILED_RUN}")
 
@@ -144,7 +140,7 @@ def _why_not_flagged(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> list
     for engine, batch, places in _batches(folder, rows, cells):
         for name, rule_result in engine.evaluate(batch).items():
             for sentences, place in zip(reasons, places, strict=True):
-                sentences[name] = _sentence(engine.config.rules[name], batch, rule_result, place)
+                sentences[name] = _sentence(engine.evaluators[name], batch, rule_result, place)
     return reasons
 
 
@@ -194,7 +190,8 @@ def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
     return engine.prepare(_inputs(folder, engine, cells), parser, is_part=True)
 
 
-def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> str:
+def _sentence(evaluator: RuleEvaluator, batch: Batch, rule_result: RuleResult, place: int) -> str:
+    rule = evaluator.rule
     if (scope := batch.scope(rule.where)) is not None and not scope[place]:
         return f"skipped: the row is outside where ({rule.where})"
     if (
@@ -204,7 +201,7 @@ def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> 
     ):
         return f"skipped: with no {order} the row has no neighbours to compare with"
     details = {name: rule_result.details[name](np.array([place])).row(0, named=True) for name in rule.columns}
-    compared = _compared_with(rule, batch, rule_result, place, details)
+    compared = _compared_with(rule, batch, evaluator.stored, place, details)
     if rule.method.judges_words:
         known = [name for name, each in details.items() if each["score"] is not None]
         if not known:
@@ -232,7 +229,7 @@ def _sentence(rule: Rule, batch: Batch, rule_result: RuleResult, place: int) -> 
 
 
 def _compared_with(
-    rule: Rule, batch: Batch, rule_result: RuleResult, place: int, details: dict[str, dict[str, Any]]
+    rule: Rule, batch: Batch, fit: RuleFit | None, place: int, details: dict[str, dict[str, Any]]
 ) -> str:
     """Such as " for country=FR": the rows that this one was compared with."""
     group = next((each["group"] for each in details.values() if each["group"]), None)
@@ -240,7 +237,7 @@ def _compared_with(
     if rule.window:
         return f"{compared} among the rows around it by {rule.window.order}"
     if compared and group != (own := _own_group(batch, rule, place)):
-        is_new = rule_result.fit and rule_result.fit.never_saw(pl.Series([own]))[0]
+        is_new = fit and fit.never_saw(pl.Series([own]))[0]
         compared += f" ({own} {'was never seen' if is_new else 'has too few rows'})"
     return compared
 

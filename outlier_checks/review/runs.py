@@ -245,7 +245,7 @@ class Runs:
             shown = shown_keys(typed_keys(names, [parts])).item()
             flagged = self.findings.filter(key=shown)["run_id"].unique(maintain_order=True).to_list()
             found = []
-            for run_id in flagged[-_MOST_EXPLAINED:] or reversed(self.stored):
+            for run_id in flagged[-_MOST_EXPLAINED:] or list(self.stored)[::-1]:
                 try:
                     found.append(f"Run {self.stored[run_id]}\n{self.review(run_id).explain(key=[parts])}")
                 except (KeyNotFound, ConfigError):  # or its rules had another key
@@ -274,7 +274,7 @@ def rule_sets(place: Place, ledger: Place | None = None) -> list[Runs]:
 def _listed(place: Location) -> RunList:
     """Oldest first, without runs whose summary lacks a part. Raises if there is no run."""
     runs, problems = list_runs(place)
-    whole = []
+    whole: list[tuple[Any, StoredRun]] = []
     for run in runs:
         try:
             summary = run.summary

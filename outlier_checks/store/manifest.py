@@ -58,7 +58,10 @@ def _shown_key(cells: pl.Series) -> pl.Series:
     key = key_text(cells)
     if cells.dtype != pl.Datetime and not is_text(cells.dtype):
         return key
-    local, hours, minutes = as_text(cells.alias("")).str.extract_groups(_TIME_AND_OFFSET).struct.unnest()
+    text = as_text(cells.alias(""))
+    if not text.str.contains(":", literal=True).any():
+        return key
+    local, hours, minutes = text.str.extract_groups(_TIME_AND_OFFSET).struct.unnest()
     offset = hours + ":" + minutes.fill_null("00")
     return (key_text(local) + offset).zip_with((offset != "+00:00").fill_null(False), key)
 
@@ -142,13 +145,15 @@ class Manifest:
         """Call this last, once the tables are written."""
         self._refuse_after_release()
         files = [folder / f"{name}.{extension}" for name in SET_ASIDE]
+        origin, here = self._source.origin, str(Path.cwd())
+        inputs = (
+            [] if origin.keys() & {"query", "snapshot"} else origin["files"]
+        )  # those that can be read again
         return {
             "ledger": self._ledger and str(self._ledger),
             "input_files": [
-                without_credentials(file) if is_url(file) else str(Path(file).absolute())
-                for file in (
-                    [] if self._source.origin.keys() & {"query", "snapshot"} else self._source.origin["files"]
-                )
+                without_credentials(file) if is_url(file) else os.path.join(here, file)  # noqa: PTH118 - faster
+                for file in inputs
             ],
             "input_extension": self._source.extension,
             "decimal_hint": self._source.parser.decimal_hint,

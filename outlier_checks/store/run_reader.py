@@ -30,7 +30,7 @@ from outlier_checks.store.manifest import BASELINE, FINDINGS, FITS, KEPT_ROWS, c
 from outlier_checks.store.run_folder import SUMMARY, StoredRun
 
 _AGAIN = "Run the check again; the decisions are safe in the ledger."
-FINDINGS_SCHEMA = pl.Schema({**SCHEMA, "key": pl.String, "file": pl.String, "line": pl.Int64})
+FINDINGS_SCHEMA = pl.Schema([*SCHEMA.items(), ("key", pl.String), ("file", pl.String), ("line", pl.Int64)])
 
 
 def ledger_of(summary: Mapping[str, Any]) -> str | None:
@@ -139,13 +139,33 @@ class RunFolder:
         """The numbers of the kept rows, and some of their columns."""
         return self._kept_rows, pl.DataFrame({name: self._kept[name] for name in names})
 
-    def keeps(self, rows: Ints) -> bool:
-        """Whether `cells` has all these rows: the flagged ones, and a sample of the others."""
-        return bool(np.isin(rows, self._kept_rows).all())
-
     def cells(self, rows: Ints) -> pl.DataFrame:
         """The cells of kept rows, as they came."""
         return self._kept[np.searchsorted(self._kept_rows, rows)]
+
+    def any_cells(self, rows: Ints) -> pl.DataFrame | None:
+        """The cells of any rows, kept or not. None if the run failed and its input is gone."""
+        is_kept = np.isin(rows, self._kept_rows)
+        if is_kept.all():
+            return self.cells(rows)
+        places, source = rows[~is_kept], self.output("clean") if self.summary["passed"] else self._input
+        if source is None:
+            return None
+        if self.summary["passed"]:
+            places = places - np.searchsorted(self._removed, places)
+        parts, start = [], 0
+        for chunk in source.chunks():
+            here = places[(places >= start) & (places < start + len(chunk))] - start
+            parts += [chunk.take(here).cells()] if len(here) else []
+            if (start := start + len(chunk)) > places[-1]:
+                self.run.check_current()
+                order = np.argsort(np.concatenate([rows[~is_kept], rows[is_kept]]))
+                return pl.concat(_like(pl.concat(parts), self.cells(rows[is_kept])))[order]
+        raise DataError(f"{source.paths[0]} was changed after the run. {_AGAIN}")
+
+    @cached_property
+    def _removed(self) -> Ints:
+        return union([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
 
     def outcome_names(self, rows: Ints) -> list[str]:
         aside = [np.isin(rows, self.outcomes.quarantined_rows), np.isin(rows, self.outcomes.dropped_rows)]
@@ -233,8 +253,7 @@ class RunFolder:
 
     def _merged(self, kept: pl.DataFrame) -> Iterator[tuple[Ints, pl.DataFrame]]:
         """The clean file, with the kept rows put back in their places."""
-        removed = union([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
-        clean_before, total = removed - np.arange(len(removed)), self.summary["rows"]["clean"]
+        clean_before, total = self._removed - np.arange(len(self._removed)), self.summary["rows"]["clean"]
         done = used = 0
         source = self.output("clean")
         names = [name for name in kept.columns if name in source.names()]

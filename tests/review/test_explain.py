@@ -1,5 +1,6 @@
 """`explain`: what each rule made of a row."""
 
+import json
 import re
 
 import numpy as np
@@ -91,7 +92,11 @@ def test_a_failed_run_tells_what_it_can(tmp_path):
     assert "is within" in run.explain(1)
     path.write_text("id\n1\n")
     run = run.reopened()
-    assert "amount 9,000.5 is above" in run.explain(5) and "cannot tell why" in run.explain(5)
+    assert "amount 9,000.5 is above" in run.explain(5) and "is within" in run.explain(5)
+    summary = json.loads((project.run / "summary.json").read_text())
+    summary["files"].remove("fits.json")  # as in format 1
+    (project.run / "summary.json").write_text(json.dumps(summary))
+    assert "cannot tell why" in run.reopened().explain(5)
     with pytest.raises(oc.DataError, match="cannot tell more"):
         run.explain(1)
 
