@@ -115,7 +115,8 @@ def _arithmetic(folder: RunFolder, finding: dict[str, Any]) -> str | None:
         return None
     fit = folder.fits[name].columns[column]
     unit = replace(folder.unit(column), origin=fit.origin)
-    if texts := bound_arithmetic(folder.config.rules[name], fit, unit, finding["group"]):
+    texts = bound_arithmetic(folder.config.rules[name], fit, unit, finding["group"])
+    if texts and not any(text in finding["reason"] for text in texts):  # reasons of format 1 have it
         if finding["lower"] is not None and value < finding["lower"]:
             return f"the lower limit is {texts[0]}"
         if finding["upper"] is not None and value > finding["upper"]:

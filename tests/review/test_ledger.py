@@ -215,3 +215,12 @@ def test_a_refused_login_is_an_error_without_the_password(tmp_path, postgresql_u
 def test_a_url_that_is_no_database_is_refused(tmp_path):
     with pytest.raises(oc.ConfigError, match="neither a local file nor a postgresql"):
         Project(tmp_path, ledger="memory://bucket/orders.db").check(orders())
+
+
+def test_each_schema_of_postgresql_is_its_own_ledger(tmp_path, postgresql_url):
+    execute(postgresql_url, "CREATE SCHEMA orders")
+    own = Nights(tmp_path, ledger=(url := f"{postgresql_url}?options=-csearch_path%3Dorders"))
+    own.write(1, night(1))
+    open_runs(own.runs, url).allow("amount", "id > 0")
+    assert own.held(night(1)) == []
+    assert Nights(tmp_path, ledger=postgresql_url).held(night(1)) == [5, 17]

@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -255,3 +256,35 @@ def test_a_kill_at_any_step_of_a_release_loses_and_repeats_nothing(tmp_path):
         project.ledger.write_bytes(ledger)
         for path in tmp_path.glob("release-00[12]*"):
             path.unlink()
+
+
+def test_runs_of_one_dialect_keep_it_also_when_a_column_was_added(tmp_path):
+    project = Nights(tmp_path)
+    for number, data in {1: night(1), 2: night(2).with_columns(memo=pl.lit("a;b"))}.items():
+        path = project.csv(data, separator=";", decimal_comma=True, date_format="%d.%m.%Y")
+        project.write(number, path).decide("correct", 5, values={"amount": 90.5})
+    assert project.release("a.csv").path.read_text().splitlines() == [
+        "id;day;product;amount;memo",
+        "1005;02.01.2024;tea;90,50;",
+        '2005;03.01.2024;tea;90,50;"a;b"',
+    ]
+
+
+def test_a_release_of_pandas_frames_has_the_columns_and_types_of_their_clean_files(tmp_path):
+    project = Nights(tmp_path)
+    frames = [night(n).to_pandas().astype({"product": "category"}).set_index("id") for n in (1, 2)]
+    for number, frame in enumerate(frames):
+        project.write(number, frame).decide("approve", 5)
+    released, clean = map(
+        pd.read_parquet, [project.release("a.parquet").path, project.runs / "0/clean.parquet"]
+    )
+    assert released["id"].to_list() == [1005, 2005]
+    assert released.dtypes.astype(str).equals(clean.dtypes.astype(str))
+
+
+def test_the_rows_of_a_failed_run_wait_for_its_rerun(tmp_path):
+    project = Nights(tmp_path, max_removed=1)
+    project.write(1, night(1)).decide("approve", 5)
+    released = project.release("a.csv")
+    assert released.rows == 0 and "1 decided row of failed runs" in str(released)
+    assert 1005 in project.check(night(1)).clean["id"]
