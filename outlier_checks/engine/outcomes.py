@@ -1,7 +1,6 @@
 """What happens to each row, given the findings: it is clean, quarantined or dropped, and only one of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -21,6 +20,7 @@ from outlier_checks.common.arrays import (
 from outlier_checks.common.table import Table
 from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.explain.findings import assemble
+from outlier_checks.engine.explain.flags import Flags
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.repairs import Repair, plan_repairs
 
@@ -51,19 +51,32 @@ def _joined(findings: pl.DataFrame, firsts: Ints, sizes: Ints) -> pl.DataFrame:
     return lists.with_columns(rule.list.join(", "), pl.col("reason").list.join(" | "))
 
 
-@dataclass(frozen=True)
 class RowOutcomes:
-    """For `rows` consecutive rows. Rows count from the first of them."""
+    """For `rows` consecutive rows. Rows count from the first of them, and `findings` are sorted by row."""
 
-    rows: int
-    findings: pl.DataFrame  # sorted by row
-    repairs: Sequence[Repair]
+    def __init__(self, rows: int, findings: pl.DataFrame, repairs: Sequence[Repair]) -> None:
+        self.rows, self._findings, self.repairs = rows, findings, repairs
 
-    @classmethod
-    def of(cls, batch: Batch, rule_results: Mapping[str, RuleResult]) -> "RowOutcomes":
+    @staticmethod
+    def of(batch: Batch, rule_results: Mapping[str, RuleResult]) -> "RowOutcomes":
         flags = [each for result in rule_results.values() for each in result.flags]
-        repairs = plan_repairs(flags, batch)
-        return cls(batch.rows, assemble(flags), repairs)
+        return _OutcomesOfFlags(batch.rows, flags, plan_repairs(flags, batch))
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        return self._findings
+
+    @property
+    def finding_count(self) -> int:
+        return len(self.findings)
+
+    @property
+    def decisions(self) -> dict[str, int]:
+        """The number of rows with each decision of a reviewer."""
+        if not self.findings["decision"].count():
+            return {}
+        decided = self.findings.select("row", "decision").drop_nulls().unique()
+        return dict(decided["decision"].value_counts().iter_rows())
 
     def _rows_with(self, *actions: str) -> Ints:
         if self._actions.isdisjoint(actions):
@@ -160,3 +173,37 @@ class RowOutcomes:
                 repair._replace(rows=repair.rows[low:high] - start, values=repair.values[low:high])
             )
         return RowOutcomes(rows, self.findings[first:end].with_columns(pl.col("row") - start), repairs)
+
+
+class _OutcomesOfFlags(RowOutcomes):
+    """Splits and counts the rows from the flags alone, so that reasons cost nothing until they are read."""
+
+    def __init__(self, rows: int, flags: Sequence[Flags], repairs: Sequence[Repair]) -> None:
+        self.rows, self._flags, self.repairs = rows, flags, repairs
+
+    @cached_property
+    def findings(self) -> pl.DataFrame:
+        return assemble(self._flags)
+
+    @property
+    def finding_count(self) -> int:
+        return sum(len(flags.rows) for flags in self._flags)
+
+    @property
+    def decisions(self) -> dict[str, int]:
+        return {}
+
+    @cached_property
+    def _actions(self) -> set[str]:
+        return {flags.rule.action for flags in self._flags}
+
+    def _rows_with(self, *actions: str) -> Ints:
+        parts = [flags.rows for flags in self._flags if flags.rule.action in actions]
+        if "quarantine" in actions:
+            parts += [flags.rows[at] for flags in self._flags if len(at := flags.unrepaired)]
+        if not parts:
+            return NO_ROWS
+        is_among = np.zeros(self.rows, bool)
+        for rows in parts:
+            is_among[rows] = True
+        return np.flatnonzero(is_among)

@@ -29,19 +29,16 @@ class RunStats:
 
     @classmethod
     def of(cls, chunk: ChunkResult, engine: Engine | None = None) -> "RunStats":
-        outcomes, decisions = chunk.outcomes, Counter[str]()
-        if outcomes.findings["decision"].count():
-            decided = outcomes.findings.select("row", "decision").drop_nulls().unique()
-            decisions.update(dict(decided["decision"].value_counts().iter_rows()))
+        outcomes = chunk.outcomes
         results = chunk.rule_results if chunk.starts_batch else {}  # chunks that share them count them once
         return cls(
             input=outcomes.rows,
             quarantined=len(outcomes.quarantined_rows),
             dropped=len(outcomes.dropped_rows),
             repaired=len(outcomes.repaired_rows),
-            findings=len(outcomes.findings),
+            findings=outcomes.finding_count,
             failing=Counter(outcomes.failures),
-            decisions=decisions,
+            decisions=Counter(outcomes.decisions),
             coverage={name: result.coverage for name, result in results.items()},
             batch=_batch_stats(engine, chunk) if engine and engine.config.batches.is_on else BatchStats(),
         )

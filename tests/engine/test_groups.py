@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from outlier_checks.engine.prepare.keys import key_text
-from outlier_checks.methods.statistics.samples import Grouping
-from outlier_checks.methods.statistics.selection import select, select_by_group, select_in_matrix
+from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, PartOfGrouping
+from outlier_checks.methods.statistics.selection import select
 from tests.support import flagged, run
 
 BY_G = {"x": {"method": "iqr", "by": "g", "min_rows": 4}}
@@ -171,10 +171,22 @@ def test_selection_equals_sorting(shape):
         counts = np.bincount(codes)
         ranks = np.array([counts * 0, counts // 4, counts - 1])
         expected = values[np.lexsort([values, codes])][ranks + np.cumsum(counts) - counts]
-        assert np.array_equal(select_by_group(values, codes, counts, ranks), expected)
-        assert np.array_equal(
-            select_in_matrix(values, Grouping(codes, counts).cells, counts, ranks), expected
-        )
+        assert np.array_equal(GroupSamples(values, Grouping(codes, counts)).ordered(ranks), expected)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_some_rows_of_uneven_groups_are_sorted_by_group(share):
+    rng = np.random.default_rng(3)
+    codes = np.unique(rng.zipf(1.3, 20_000).clip(max=300), return_inverse=True)[1]
+    values, rows = rng.normal(size=len(codes)), rng.random(len(codes)) < share
+    counts = np.bincount(codes[rows], minlength=codes.max() + 1)
+    groups = counts >= 3
+    rows &= groups[codes]
+    samples = GroupSamples(
+        values[rows], PartOfGrouping(Grouping(codes, np.bincount(codes)), rows, groups, counts)
+    )
+    expected = [sorted(values[rows & (codes == group)]) for group in np.flatnonzero(groups)]
+    assert [each.tolist() for each in samples.each_sorted()] == expected
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from outlier_checks.engine.baseline.fits import Profile
 from outlier_checks.engine.prepare.batch import NumericColumn, both
 
 SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]) / 100
+_PLACE_OF_SHARE = {share: place for place, share in enumerate(SHARES.tolist())}
 _SAMPLE_ROWS = 4096
 _WORTH_SAMPLING_FIRST = 500_000  # rather than listing every usable row
 _MOST_DECIMALS = 6
@@ -40,10 +41,11 @@ def quantiles_of(sample: Floats) -> list[float]:
 
 
 def at_share(quantiles: list[float] | Floats, share: float) -> float:
-    return float(np.interp(share, SHARES, quantiles))
+    """The quantile at one of the SHARES."""
+    return float(quantiles[_PLACE_OF_SHARE[share]])
 
 
-def has_decimals(values: Floats, decimals: int) -> Mask:
+def has_decimals(values: Floats, decimals: int | Ints) -> Mask:
     """Whether each value can be written with so many decimals."""
     with np.errstate(all="ignore"):
         scaled = values * 10.0**decimals
@@ -56,5 +58,5 @@ def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
     if not len(sample) or measure.unit.kind == "timestamp":
         return {}
     pilot = sample[:: 1 + len(sample) // 500]
-    fitting = (n for n in range(_MOST_DECIMALS + 1) if has_decimals(pilot, n).mean() >= 0.97)
-    return {"quantiles": quantiles_of(sample), "decimals": next(fitting, None)}
+    fits = has_decimals(pilot, np.arange(_MOST_DECIMALS + 1)[:, None]).sum(axis=1) / len(pilot) >= 0.97
+    return {"quantiles": quantiles_of(sample), "decimals": int(fits.argmax()) if fits.any() else None}

@@ -143,7 +143,7 @@ class BatchStats:
 
     def sorted_values(self, sampled: Floats) -> dict[str, Floats]:
         """The sampled values of each column that has a level: timestamps move on by nature."""
-        ordered, sizes = np.sort(sampled[:-1], axis=1), np.count_nonzero(sampled[:-1] == sampled[:-1], axis=1)
+        ordered, sizes = np.sort(sampled[:-1], axis=1), (sampled[:-1] == sampled[:-1]).sum(axis=1)
         return {
             name: values[:size]
             for name, values, size in zip(self.columns, ordered, sizes.tolist(), strict=True)
@@ -176,14 +176,26 @@ class BatchStats:
         return hashlib.sha256(repr(counts).encode() + values.tobytes()).hexdigest()
 
     @cached_property
+    def missing(self) -> dict[str, float]:
+        return {name: 1 - self.present[name] / rows for name, rows in (+self.in_scope).items()}
+
+    @cached_property
+    def constant(self) -> dict[str, float]:
+        return {name: most_common(values)[1] for name, values in self.values.items()}
+
+    @cached_property
+    def level(self) -> dict[str, list[float]]:
+        return {name: quantiles(values, LEVEL_SHARES) for name, values in self.values.items()}
+
+    @cached_property
     def metrics(self) -> Metrics:
         """`rows`; by column the share `missing`, the top value's share `constant` and `level` at LEVEL_SHARES;
         `new_groups` by `by`; `segment_rows` by segment; and the median `segment_level` by segment and column."""
         return {
             "rows": self.rows,
-            "missing": {name: 1 - self.present[name] / rows for name, rows in (+self.in_scope).items()},
-            "constant": {name: most_common(values)[1] for name, values in self.values.items()},
-            "level": {name: quantiles(values, LEVEL_SHARES) for name, values in self.values.items()},
+            "missing": self.missing,
+            "constant": self.constant,
+            "level": self.level,
             "new_groups": {by: rows / self.rows for by, rows in (+self.unseen).items()},
             "segment_rows": {
                 label: n for each in self.segments.values() for label, n in sorted(each.rows.items())
@@ -201,14 +213,17 @@ def quantiles(ordered: Floats, shares: Sequence[float]) -> list[float]:
 
 
 def median(ordered: Floats) -> float:
-    return quantiles(ordered, [0.5])[0]
+    return float(ordered[round((len(ordered) - 1) / 2)])
 
 
 def most_common(ordered: Floats) -> tuple[float, float]:
     """The value, and its share."""
-    ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(ordered) - 1)
-    counts = np.diff(ends, prepend=-1)
-    return float(ordered[ends[counts.argmax()]]), float(counts.max() / len(ordered))
+    is_edge = np.ones(len(ordered) + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    counts = edges[1:] - edges[:-1]
+    top = counts.argmax()
+    return float(ordered[edges[top]]), int(counts[top]) / len(ordered)
 
 
 def wall_clock(config: Config, batch: Batch, rows: Ints | None = None) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from outlier_checks.common.arrays import Floats, Ints, order_of, rows_where
+from outlier_checks.common.arrays import Floats, Ints, rows_where
 
 _RANKS = 2**32
 _STEP = 0x9E3779B1  # 2**32 over the golden ratio: its multiples spread evenly, and in step with no cycle
@@ -53,7 +53,7 @@ class RowSample:
         def is_candidate(block: slice) -> NDArray[np.bool_]:
             start = np.uint32((first_row + block.start) * _STEP % _RANKS)
             ranks = _ranks_of_block()[: block.stop - block.start] + start
-            return ranks <= (highest[0] if codes is None else highest.take(codes[block]))
+            return ranks <= (highest[0] if codes is None else highest.take(codes[block], mode="clip"))
 
         rows = rows_where(int(counts.sum()), is_candidate, _BLOCK)
         groups = np.zeros(len(rows), np.intp) if codes is None else codes.take(rows)
@@ -75,8 +75,7 @@ class RowSample:
 
 def _lowest(size: int, groups: Ints, ranks: NDArray[np.uint32]) -> Ints:
     """The positions of the `size` lowest ranks of each group, by group and then by rank."""
-    order = np.argsort(ranks)
-    order = order[order_of(groups[order])]
+    order = np.argsort(groups * _RANKS + ranks)
     counts = np.bincount(groups)
     return order[np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts) < size]
 

@@ -1,15 +1,30 @@
 """Names the likely cause of a finding: a scale or sign error, a placeholder, or a stuck value."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from outlier_checks.common import rounding
-from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, order_of, rows_where, run_starts
+from outlier_checks.common.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    blocks,
+    map_by_key,
+    order_of,
+    parallel_map,
+    rows_where,
+    run_starts,
+)
 from outlier_checks.common.number_format import number_text
 from outlier_checks.engine.baseline.fits import Profile
 from outlier_checks.engine.baseline.profile import at_share
 from outlier_checks.engine.explain import scale_errors
-from outlier_checks.engine.explain.flags import Causes, Flags
+from outlier_checks.engine.explain.flags import Causes, CauseSearch, Flags
+from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.statistics.samples import Grouping
 
 _FACTOR_WORDS = [
@@ -38,36 +53,64 @@ _SHORTEST_RUN = 5
 _CHANCE_OF_RUN = 1e-3
 
 
-@np.errstate(all="ignore")
+class _Found(NamedTuple):
+    """The causes of one column's flags, before they are put into words."""
+
+    flags: Flags
+    at: Ints  # positions among the flags
+    cause: Ints  # rows of _CAUSES
+    run_lengths: Ints
+
+
 def likely_causes(
     flags: Flags, profile: Profile, grouping: Grouping | None, is_derived: bool
 ) -> Causes | None:
-    """`grouping` covers every row of the batch. Nobody typed a derived value, so it has no entry error."""
+    flags.cause_search = CauseSearch(profile, grouping, is_derived)
+    return None
+
+
+def add_causes(all_flags: Sequence[Flags]) -> None:
+    """Sets `causes` where there is a `cause_search`. Words for many columns cost little more than for one."""
+    searched = parallel_map(_search, all_flags, sum(len(flags.rows) for flags in all_flags))
+    found = [each for each in searched if each]
+    worded = map_by_key(found, lambda each: each.flags.measure.unit, _in_words)
+    for each, causes in zip(found, worded, strict=True):
+        each.flags.causes = causes
+
+
+@np.errstate(all="ignore")
+def _search(flags: Flags) -> _Found | None:
     values, unit = flags.values, flags.measure.unit
-    if not np.isfinite(values).all() or unit.kind == "timestamp":
+    if not flags.cause_search or not np.isfinite(values).all() or unit.kind == "timestamp":
         return None
-    cause = np.full(len(values), _NONE)
+    profile, grouping, is_derived = flags.cause_search
     run_lengths = _stuck_runs(flags, grouping)
-    if run_lengths is not None:
-        cause[run_lengths > 0] = _STUCK
+    cause = np.where(run_lengths > 0, _STUCK, _NONE)
     if profile and not unit.holds_huge_integers and not is_derived:
         _name_entry_errors(cause, flags, values, profile)
-    if not len(at := np.flatnonzero(cause != _NONE)):
-        return None
+    at = np.flatnonzero(cause != _NONE)
+    return _Found(flags, at, cause[at], run_lengths[at]) if len(at) else None
 
-    cause, named = cause[at], _CAUSES[cause[at]]
-    undone = values[at] / scale_errors.FACTORS.take(cause, mode="clip")
+
+@np.errstate(all="ignore")
+def _in_words(unit: Unit, columns: list[_Found]) -> list[Causes]:
+    cause = np.concatenate([each.cause for each in columns])
+    values = np.concatenate([each.flags.values[each.at] for each in columns])
+    undone = values / scale_errors.FACTORS.take(cause, mode="clip")
     suggested = np.where(
         cause < _PLACEHOLDER, rounding.round_at(undone, rounding.decimal_scale(undone, 14, 0)), np.nan
     )
     details = [pl.when(pl.Series(cause < _PLACEHOLDER)).then(": probably " + pl.lit(unit.show(suggested)))]
-    if run_lengths is not None:
-        lengths = number_text(run_lengths[at].astype(float))
-        details.append(pl.when(pl.Series(cause == _STUCK)).then(": " + pl.lit(lengths) + " rows in a row"))
-    remark = named.select(
-        pl.concat_str(pl.lit("; likely "), "words", *details, ignore_nulls=True)
-    ).to_series()
-    return Causes(at, named["name"], suggested, remark)
+    if (is_stuck := cause == _STUCK).any():
+        lengths = number_text(np.concatenate([each.run_lengths for each in columns]).astype(float))
+        details.append(pl.when(pl.Series(is_stuck)).then(": " + pl.lit(lengths) + " rows in a row"))
+    remark = pl.concat_str(pl.lit("; likely "), "words", *details, ignore_nulls=True)
+    names, remarks = _CAUSES[cause].select_seq("name", remark=remark).get_columns()
+    edges = pairwise(accumulate((len(each.at) for each in columns), initial=0))
+    return [
+        Causes(each.at, names[start:end], suggested[start:end], remarks[start:end])
+        for each, (start, end) in zip(columns, edges, strict=True)
+    ]
 
 
 def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profile) -> None:
@@ -88,11 +131,9 @@ def _name_entry_errors(cause: Ints, flags: Flags, values: Floats, profile: Profi
             values[at], centres.take(at, mode="clip"), quantiles, profile.get("decimals"), allowed
         )
         is_placeholder = _is_placeholder(values[at], column)
-        cause[at] = np.select(
-            [is_placeholder & (np.abs(values[at]) > 1), cause[at] == _STUCK, is_placeholder],
-            [_PLACEHOLDER, _STUCK, _PLACEHOLDER],
-            factor,
-        )
+        # A run of 0 or -1 is more likely stuck than a placeholder.
+        is_stuck = (cause[at] == _STUCK) & ~(is_placeholder & (np.abs(values[at]) > 1))
+        cause[at] = np.where(is_stuck, _STUCK, np.where(is_placeholder, _PLACEHOLDER, factor))
 
 
 def placeholders_among(values: Floats) -> Mask:
@@ -106,7 +147,9 @@ def placeholders_among(values: Floats) -> Mask:
 
 def _is_far_code(values: Floats, low: float, high: float) -> Mask:
     """Whether each is a code such as -999, too far from the usual range, `low` to `high`, to be real."""
-    is_code = np.isin(values, _PLACEHOLDERS)
+    is_code = _PLACEHOLDERS.take(_PLACEHOLDERS.searchsorted(values), mode="clip") == values
+    if not is_code.any():
+        return is_code
     size, reach = np.abs(values), max(abs(low), abs(high))
     is_like_price = np.abs(size % 1 - 0.99) < 1e-3
     is_common_number = is_like_price | ((values > 0) & (values < 100))
@@ -131,20 +174,21 @@ def common_placeholders(profile: Profile) -> list[float]:
     return sorted(end for end in ends if not rest[0] - reach <= end <= rest[-1] + reach)
 
 
-def _stuck_runs(flags: Flags, grouping: Grouping | None) -> Ints | None:
+def _stuck_runs(flags: Flags, grouping: Grouping | None) -> Ints:
     """For each flag, the length of its run of equal values if chance cannot explain it, and else 0."""
     rows, column = flags.rows, flags.measure.values
     if len(rows) < _SHORTEST_RUN or not len(candidates := _possible_run_starts(flags, grouping)):
-        return None
+        return np.zeros(len(rows), np.intp)
     if grouping is None:
         return _unlikely_runs(column, run_starts(column), rows)
     codes, is_suspect = grouping.codes, np.zeros(len(grouping.counts), bool)
     is_suspect[codes.take(candidates)] = True
-    skipped = np.cumsum(grouping.counts * ~is_suspect)
+    counts, layout = grouping.counts * is_suspect, grouping.layout
+    shifts = np.cumsum(counts) - counts - layout.starts
 
     def places(rows: Ints) -> Ints:
         """Positions in a sequence that holds only the suspect groups, one after another."""
-        return grouping.places.take(rows) - skipped.take(codes.take(rows))
+        return layout.cells.take(rows) + shifts.take(codes.take(rows))
 
     members = rows_where(len(codes), lambda block: is_suspect.take(codes[block], mode="clip"))
     sequence = np.empty(len(members))
@@ -164,7 +208,8 @@ def _possible_run_starts(flags: Flags, grouping: Grouping | None) -> Ints:
     first, last = rows.take(alike), rows.take(alike + reach)
     if grouping is None or not len(alike):
         return first[last - first == reach]
-    return first[grouping.places.take(last) - grouping.places.take(first) == reach]
+    cells, codes = grouping.layout.cells, grouping.codes
+    return first[(cells.take(last) - cells.take(first) == reach) & (codes.take(last) == codes.take(first))]
 
 
 def _unlikely_runs(sequence: Floats, starts: Mask, places: Ints) -> Ints:

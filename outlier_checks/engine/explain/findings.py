@@ -10,6 +10,7 @@ import polars as pl
 from outlier_checks.common import rounding
 from outlier_checks.common.arrays import Floats, Ints, blocks, map_by_key, side_by_side
 from outlier_checks.common.number_format import number_pieces
+from outlier_checks.engine.explain.causes import add_causes
 from outlier_checks.engine.explain.flags import Flags, Messages
 
 SCHEMA = pl.Schema(
@@ -48,6 +49,7 @@ def assemble(found: Sequence[Flags]) -> pl.DataFrame:
     if not found:
         return _NO_FINDINGS.clone()
     count = sum(len(flags.rows) for flags in found)
+    add_causes(found)
     stack, messages = side_by_side(count, lambda: _AllFlags(found), lambda: _all_messages(found))
     wordings = [partial(stack.reasons, block, messages) for block in blocks(count, _WORDED_AT_ONCE)]
     columns, *reasons = side_by_side(count, partial(stack.columns, messages), *wordings)
@@ -140,9 +142,9 @@ def _shown(value: Floats, lower: Floats, upper: Floats) -> dict[str, pl.Series]:
 
 def _optional_columns(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
     """What only some findings have: its name, their positions among the flags, and its values."""
-    measure, everywhere = flags.measure, np.arange(len(flags.rows))
+    measure = flags.measure
     if not measure.unit.is_plain:
-        exact = measure.unit.text(flags.values)
+        exact, everywhere = measure.unit.text(flags.values), np.arange(len(flags.rows))
         if measure.exact is not None:
             exact = measure.exact.gather(flags.rows).cast(pl.String).str.strip_suffix(".0")
             yield "exact", everywhere, exact.cast(pl.Float64)
@@ -168,8 +170,8 @@ def _optional_columns(flags: Flags) -> Iterator[tuple[str, Ints, pl.Series]]:
     if (new := flags.replacement) is not None and flags.rule.action != "blank":
         yield (
             "replacement",
-            everywhere,
+            np.arange(len(flags.rows)),
             new.dt.to_string("polars") if new.dtype == pl.Duration else new.cast(pl.String),
         )
-        if len(at := new.is_null().arg_true().to_numpy()):
+        if len(at := flags.unrepaired):
             yield "unrepaired", at, pl.repeat(_UNREPAIRABLE[flags.rule.action], len(at), eager=True)

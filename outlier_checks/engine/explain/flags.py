@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints
+from outlier_checks.common.arrays import NO_ROWS, Floats, Ints
 from outlier_checks.config.rule import Rule
+from outlier_checks.engine.baseline.fits import Profile
 from outlier_checks.engine.prepare.batch import NumericColumn
+from outlier_checks.methods.statistics.samples import Grouping
 
 
 class Messages(NamedTuple):
@@ -49,6 +51,14 @@ class Causes(NamedTuple):
     suggested_text: pl.Series | None = None  # the word that it probably should be
 
 
+class CauseSearch(NamedTuple):
+    """What the search for likely causes needs to know of a column."""
+
+    profile: Profile
+    grouping: Grouping | None  # of every row of the batch
+    is_derived: bool  # nobody typed a derived value, so it has no entry error
+
+
 @dataclass
 class Flags:
     """Rows that one rule flagged in one column. Figures are in the measure's unit, or NaN."""
@@ -64,7 +74,15 @@ class Flags:
     severity: Floats  # the score over its cut-off, comparable between rules
     wording: Wording
     causes: Causes | None = None
+    cause_search: CauseSearch | None = None  # to find the `causes` when the findings are built
     replacement: pl.Series | None = None  # set by a repair; null where it cannot be made
+
+    @property
+    def unrepaired(self) -> Ints:
+        """The positions of the flags whose repair cannot be made. Their rows are quarantined."""
+        if self.replacement is None or self.rule.action == "blank":
+            return NO_ROWS
+        return self.replacement.is_null().arg_true().to_numpy()
 
 
 def invalid_flags(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, upper: Floats) -> Flags:

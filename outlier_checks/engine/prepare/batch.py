@@ -89,6 +89,8 @@ class Batch:
 
     def measure(self, name: str, origin: int | None = None) -> NumericColumn:
         """The column from its own origin, or from the one that a baseline was fitted with."""
+        if origin == 0 and self.values[name].dtype != pl.Int128:
+            origin = None  # only huge integers have an origin of their own, so the column is read once
         if (name, origin) not in self._measures:
             series = self.values[name]
             unit = Unit.of(series) if origin is None else replace(Unit.of(series.clear()), origin=origin)

@@ -10,7 +10,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Ints, Mask, counts_of, kept, parallel_map, shares
 from outlier_checks.engine.prepare.keys import key_text
-from outlier_checks.methods.statistics.samples import Grouping
+from outlier_checks.methods.statistics.samples import Grouping, PartOfGrouping
 
 ALL_ROWS = "all rows"
 NO_SLOT = -1
@@ -51,12 +51,10 @@ class Level:
         if rows is not None:
             counts = counts - counts_of(kept(self.codes, ~rows), len(counts))
         is_large = counts >= min_rows
-        if is_large.all():
-            grouping = self.grouping if rows is None else Grouping(kept(self.codes, rows), counts)
-            return LargeGroups(is_large, rows, grouping)
-        rows = is_large.take(self.codes) if rows is None else is_large.take(self.codes) & rows
-        codes = (np.cumsum(is_large) - 1).take(kept(self.codes, rows))
-        return LargeGroups(is_large, rows, Grouping(codes, counts[is_large]))
+        if not is_large.all():
+            rows = is_large.take(self.codes) if rows is None else is_large.take(self.codes) & rows
+        grouping = self.grouping if rows is None else PartOfGrouping(self.grouping, rows, is_large, counts)
+        return LargeGroups(is_large, rows, grouping)
 
 
 def group_levels(columns: Mapping[str, pl.Series]) -> list[Level]:

@@ -17,6 +17,7 @@ class Frame(ABC):
 
     def __init__(self, native: Any) -> None:
         self.native = native
+        self._selected: dict[str, pl.Series] = {}
 
     def __len__(self) -> int:
         return len(self.native)
@@ -50,7 +51,10 @@ class Frame(ABC):
         """The columns at these positions, under these names."""
 
     def select(self, names: Sequence[str]) -> pl.DataFrame:
-        return self._converted(names, self.positions(names))
+        """Each column is converted once, though the rules, the key and the duplicates check all ask for it."""
+        if new := [name for name in names if name not in self._selected]:
+            self._selected.update(zip(new, self._converted(new, self.positions(new)), strict=True))
+        return pl.DataFrame([self._selected[name] for name in names])
 
     def cells(self) -> pl.DataFrame:
         names = self.distinct_names()

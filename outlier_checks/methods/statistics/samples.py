@@ -7,16 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, order_of
-from outlier_checks.methods.statistics.selection import (
-    is_worth_padding,
-    select,
-    select_by_group,
-    select_in_matrix,
-    sort_by_group,
-)
-
-_SORTED_AT_ONCE = 1 << 17
+from outlier_checks.common.arrays import Floats, Ints, Mask, kept
+from outlier_checks.methods.statistics.selection import Layout, select
 
 
 class Samples(ABC):
@@ -86,21 +78,24 @@ class Grouping:
         self.codes, self.counts = codes, counts
 
     @cached_property
-    def places(self) -> Ints:
-        """Where a stable sort by group would put each value. In blocks, which stay in the cache."""
-        places, free = np.empty(len(self.codes), np.intp), np.cumsum(self.counts) - self.counts
-        for block in blocks(len(places), max(_SORTED_AT_ONCE, 2 * len(free))):
-            codes = self.codes[block]
-            sizes = np.bincount(codes, minlength=len(free))
-            free += sizes
-            places[block][order_of(codes)] = np.arange(len(codes)) + np.repeat(free - np.cumsum(sizes), sizes)
-        return places
+    def layout(self) -> Layout:
+        return Layout.of(self.codes, self.counts)
+
+
+class PartOfGrouping(Grouping):
+    """Some rows of some groups. They keep their cells, so that a column with gaps needs no layout of its own."""
+
+    def __init__(self, whole: Grouping, rows: Mask, groups: Mask, counts: Ints) -> None:
+        codes = kept(whole.codes, rows)
+        super().__init__(codes if groups.all() else (np.cumsum(groups) - 1).take(codes), counts[groups])
+        self._whole, self._rows, self._groups = whole, rows, groups
 
     @cached_property
-    def cells(self) -> Ints:
-        """Each value's place in a flat matrix that has one row for each group."""
-        spare = self.counts.max() - self.counts
-        return self.places + (np.cumsum(spare) - spare).take(self.codes)
+    def layout(self) -> Layout:
+        if 2 * len(self.codes) < len(self._rows):  # the array would be mostly padding
+            return Layout.of(self.codes, self.counts)
+        cells, starts, shapes = self._whole.layout
+        return Layout(kept(cells, self._rows), starts[self._groups], shapes)
 
 
 class GroupSamples(Samples):
@@ -110,10 +105,12 @@ class GroupSamples(Samples):
         super().__init__(values, grouping.counts)
         self.grouping, self.codes = grouping, grouping.codes
 
+    @cached_property
+    def _sorted(self) -> Floats:
+        return self.grouping.layout.sorted(self.values)
+
     def ordered(self, ranks: Ints) -> Floats:
-        if is_worth_padding(self.counts):
-            return select_in_matrix(self.values, self.grouping.cells, self.counts, ranks)
-        return select_by_group(self.values, self.codes, self.counts, ranks)
+        return self._sorted.take(self.grouping.layout.starts + ranks)
 
     def total(self) -> Floats:
         return np.bincount(self.codes, self.values, len(self.counts)).astype(np.float64, copy=False)
@@ -129,17 +126,19 @@ class GroupSamples(Samples):
         return GroupSamples(change(moved), self.grouping)
 
     def each_sorted(self) -> Iterator[Floats]:
-        return iter(np.split(sort_by_group(self.values, self.codes), np.cumsum(self.counts)[:-1]))
+        rows = zip(self.grouping.layout.starts.tolist(), self.counts.tolist(), strict=True)
+        return (self._sorted[start : start + count] for start, count in rows)
 
     def narrowed_to(self, wanted: Mask) -> tuple[Samples, Ints]:
-        rows = np.flatnonzero(wanted.take(self.codes))
-        codes = (np.cumsum(wanted) - 1).take(self.codes.take(rows))
-        values = sort_by_group(self.values.take(rows), codes)
-        return SortedSamples(values, self.counts[wanted]), np.flatnonzero(wanted)
+        counts = self.counts[wanted]
+        shifts = np.repeat(self.grouping.layout.starts[wanted] - (np.cumsum(counts) - counts), counts)
+        return SortedSamples(self._sorted.take(shifts + np.arange(len(shifts))), counts), np.flatnonzero(
+            wanted
+        )
 
 
 class SortedSamples(GroupSamples):
-    """Sorted samples, one after another, for a statistic that asks for many ranks."""
+    """Sorted samples, one after another."""
 
     def __init__(self, values: Floats, counts: Ints) -> None:
         super().__init__(values, Grouping(np.repeat(np.arange(len(counts)), counts), counts))

@@ -1,37 +1,50 @@
-"""Exact order statistics without a full sort: of one long sample, and of many groups at once."""
+"""Exact order statistics: of one long sample without a full sort, and of many groups at once."""
 
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from outlier_checks.common.arrays import Floats, Ints, blocks, counts_of, kept, rows_where
+from outlier_checks.common.arrays import Floats, Ints, blocks, order_of
 
+_SORTED_WHOLE = 2_000  # fewer values are sorted sooner than they are partitioned
 _WORTH_BRACKETING, _MOST_BRACKETS = 1_000_000, 6
 _GAP_WORTH_A_BRACKET = 0.03  # of the values
 _PILOT_ROWS = 60_000  # a pilot is a small sample that shows roughly where the ranks lie
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
 _BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
 
-_WORTH_NARROWING = 50_000
-_ROWS_PER_BIN = 8
-_MOST_BINS, _MOST_ROUNDS = 256, 4
-_WORTH_SORTING_APART = 100  # values in a group
-_WIDEST_MATRIX = 256
-_PILOT_ROWS_PER_GROUP = 16
+_PLACED_AT_ONCE = 1 << 17
 
 
 def _among(values: Floats, ranks: Ints) -> Floats:
-    """The values at the ranks. Each share is half a rank high, so that rounding cannot lower it."""
-    shares = ((ranks + 0.5) / max(len(values) - 1, 1)).clip(0, 1)
-    return np.array(pl.Series(values).quantile(shares.tolist(), "lower"))
+    copy = values.copy()
+    _partition(copy, sorted(set(ranks.tolist())))
+    return copy[ranks]
+
+
+def _partition(values: Floats, ranks: list[int]) -> None:
+    """`values.partition(ranks)`, one rank at a time: only so does NumPy use vector instructions."""
+    if ranks == [0]:
+        lowest = values.argmin()
+        values[0], values[lowest] = values[lowest], values[0]
+    elif ranks and len(values) < _SORTED_WHOLE * len(ranks):
+        values.sort()
+    elif ranks:
+        # The first of two adjacent ranks is the better cut, since the second is then a minimum.
+        at = len(ranks) // 2
+        at -= at > 0 and ranks[at - 1] == ranks[at] - 1
+        values.partition(cut := ranks[at])
+        _partition(values[:cut], ranks[:at])
+        _partition(values[cut + 1 :], [rank - cut - 1 for rank in ranks[at + 1 :]])
 
 
 def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
     """Disjoint ranges of values that, going by a pilot sample, hold the ranks."""
-    pilot = values[:: len(values) // _PILOT_ROWS].copy()
+    pilot = values[:: len(values) // _PILOT_ROWS]
     spans: list[list[float]] = []  # as shares of the values
     for share in np.sort(ranks) / len(values):
         slack = _PILOT_ERRORS * np.sqrt(share * (1 - share) / len(pilot)) + 3 / len(pilot)
@@ -39,7 +52,7 @@ def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
             spans.append([share - slack, 0])
         spans[-1][1] = share + slack
     shares = np.ravel(spans)
-    edges = _among(pilot, (shares * len(pilot)).astype(np.intp))
+    edges = _among(pilot, (shares * len(pilot)).astype(np.intp).clip(0, len(pilot) - 1))
     edges[shares <= 0], edges[shares >= 1] = -np.inf, np.inf
     merged: list[tuple[float, float]] = []
     for low, high in edges.reshape(-1, 2).tolist():
@@ -69,78 +82,44 @@ def select(values: Floats, ranks: Ints) -> Floats:
     return _among(np.concatenate(candidates), ranks - (below + sizes - np.cumsum(sizes))[holder])
 
 
+def _cells(codes: Ints, starts: Ints) -> Ints:
+    """For each value: its group's start, plus the number of earlier values of that group."""
+    places, free = np.empty(len(codes), np.intp), starts.copy()
+    for block in blocks(len(codes), max(_PLACED_AT_ONCE, 2 * len(free))):
+        sizes = np.bincount(codes[block], minlength=len(free))
+        free += sizes
+        in_order = np.repeat(free - np.cumsum(sizes), sizes)
+        in_order += np.arange(len(in_order))
+        places[block][order_of(codes[block])] = in_order
+    return places
+
+
+class Layout(NamedTuple):
+    """Groups as the rows of a few matrices in one array, so that a few calls sort any number of groups."""
+
+    cells: Ints  # for each value, its position in the array
+    starts: Ints  # for each group, the position of its row
+    shapes: list[tuple[int, int]]  # of the matrices
+
+    @classmethod
+    def of(cls, codes: Ints, counts: Ints) -> "Layout":
+        # Sizes are rounded up to four significant bits, which leaves few widths and pads by an eighth at most.
+        steps = 1 << (np.frexp(counts)[1] - 4).clip(0).astype(np.intp)
+        widths = -(-counts // steps) * steps
+        order, starts = np.argsort(widths), np.empty(len(counts), np.intp)
+        starts[order] = np.cumsum(widths[order]) - widths[order]
+        distinct, heights = np.unique(widths, return_counts=True)
+        return cls(_cells(codes, starts), starts, list(zip(heights, distinct, strict=True)))
+
+    def sorted(self, values: Floats) -> Floats:
+        """The array. Each group's values rise from its start, and infinity pads its row."""
+        array, start = np.full(sum(height * width for height, width in self.shapes), np.inf), 0
+        array[self.cells] = values
+        for height, width in self.shapes:
+            array[start : start + height * width].reshape(height, width).sort(axis=1)
+            start += height * width
+        return array
+
+
 def sort_by_group(values: Floats, codes: NDArray[np.integer]) -> Floats:
-    pairs = pl.DataFrame({"code": codes, "value": values})
-    if len(values) < _WORTH_SORTING_APART * (int(codes.max(initial=0)) + 1):
-        return pairs.sort("code", "value")["value"].to_numpy()
-    return pairs.group_by("code").agg(pl.col("value").sort()).sort("code")["value"].explode().to_numpy()
-
-
-def _bin_numbers(values: Floats, codes: Ints, groups: int, bins: int) -> NDArray[np.integer]:
-    """Give each group `bins` consecutive numbers that rise with the value. A pilot sets their range."""
-    step = max(1, len(values) // (groups * _PILOT_ROWS_PER_GROUP))
-    low, high = np.full(groups, np.inf), np.full(groups, -np.inf)
-    rows = np.arange(0, len(values) - step + 1, step)
-    rows += np.random.default_rng(0).integers(step, size=len(rows))  # a stride misses keys that take turns
-    pilot = codes.take(rows), values.take(rows)
-    np.minimum.at(low, *pilot)
-    np.maximum.at(high, *pilot)
-    with np.errstate(all="ignore"):
-        scale = np.nan_to_num((bins - 2) / (high - low), posinf=1).clip(1e-300)
-        low = np.nan_to_num(low - 1 / scale, posinf=0)
-        numbers = np.empty(len(values), np.int32)  # there are fewer bins than values
-        for block in blocks(len(values)):
-            group, number = codes[block], numbers[block]
-            position = low.take(group, mode="clip")
-            np.subtract(values[block], position, out=position)
-            position *= scale.take(group, mode="clip")
-            number[:] = group
-            number *= bins
-            number += position.clip(0, bins - 1, out=position).astype(np.int32)
-    return numbers
-
-
-def is_worth_padding(counts: Ints) -> bool:
-    """Whether the groups are small and even enough to be sorted as the rows of one matrix."""
-    return counts.sum() >= _WORTH_NARROWING and counts.max() <= min(_WIDEST_MATRIX, 3 * counts.mean())
-
-
-def select_in_matrix(values: Floats, cells: Ints, counts: Ints, ranks: Ints) -> Floats:
-    matrix = np.full((len(counts), counts.max()), np.inf)
-    matrix.ravel()[cells] = values
-    matrix.sort(axis=1)
-    return np.take_along_axis(matrix, ranks.T, axis=1).T
-
-
-def select_by_group(values: Floats, codes: Ints, counts: Ints, ranks: Ints) -> Floats:
-    """The value at `ranks[i, group]` of each group's sorted values."""
-    return _narrowed(values, codes, len(counts), ranks + (np.cumsum(counts) - counts), _MOST_ROUNDS)
-
-
-def _narrowed(values: Floats, codes: Ints, groups: int, positions: Ints, rounds: int) -> Floats:
-    """`sort_by_group(values, codes)[positions]`. The bins that hold them are the next round's groups."""
-    bins = min(_MOST_BINS, len(values) // (groups * _ROWS_PER_BIN))
-    if len(values) < _WORTH_NARROWING or bins < 4 or not rounds:
-        return sort_by_group(values, codes)[positions]
-    numbers = _bin_numbers(values, codes, groups, bins)
-    sizes = counts_of(numbers, groups * bins)
-    ends = np.cumsum(sizes)
-    holders = np.searchsorted(ends, positions, side="right")
-    wanted, holding = np.unique(holders, return_inverse=True)
-    is_wanted, new_codes = np.zeros(len(sizes), bool), np.empty(len(sizes), np.intp)
-    is_wanted[wanted], new_codes[wanted] = True, np.arange(len(wanted))
-    rows = rows_where(len(values), lambda block: is_wanted.take(numbers[block], mode="clip"))
-    values, codes = values.take(rows), new_codes.take(numbers.take(rows))
-
-    # No round could split equal values, which may fill a bin. So one value of each is counted and set aside.
-    pivots = np.empty(len(wanted))
-    pivots[codes] = values
-    differs = values != pivots.take(codes)
-    values, codes = kept(values, differs), kept(codes, differs)
-    others, below = (counts_of(each, len(wanted)) for each in (codes, codes[values < pivots.take(codes)]))
-    ranks, ties = positions - (ends - sizes)[holders], (sizes[wanted] - others)[holding]
-    is_above, found = ranks >= below[holding] + ties, pivots[holding]
-    if (is_open := is_above | (ranks < below[holding])).any():
-        positions = (np.cumsum(others) - others)[holding] + ranks - ties * is_above
-        found[is_open] = _narrowed(values, codes, len(wanted), positions[is_open], rounds - 1)
-    return found
+    return pl.DataFrame({"code": codes, "value": values}).sort("code", "value")["value"].to_numpy()

@@ -19,8 +19,7 @@ from outlier_checks.engine.evaluate.fences.limits import Limits, with_exact_limi
 from outlier_checks.engine.evaluate.fences.messages import add_context
 from outlier_checks.engine.evaluate.fences.warnings import cannot_fire, learnt_placeholder
 from outlier_checks.engine.evaluate.fences.windows import compare_in_windows
-from outlier_checks.engine.explain.causes import likely_causes
-from outlier_checks.engine.explain.flags import Flags
+from outlier_checks.engine.explain.flags import CauseSearch, Flags
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
 from outlier_checks.engine.prepare.groups import ALL_ROWS, slots_by_group
 from outlier_checks.engine.prepare.units import Unit
@@ -239,7 +238,7 @@ def _flags(
     grouping = batch.levels(rule.by)[-1].grouping if rule.by else None
     for flags in found:
         profile = fit.profile if fit else fence_profile(comparison)
-        flags.causes = likely_causes(flags, profile, grouping, flags.measure.name not in batch.dtypes)
+        flags.cause_search = CauseSearch(profile, grouping, flags.measure.name not in batch.dtypes)
         add_context(flags, profile, stored, batch)
     return found
 

@@ -29,10 +29,7 @@ SharedSamples = dict[tuple[object, ...], _Sampled]
 def statistics_of(fence: Fence, samples: Samples) -> dict[str, Floats]:
     wanted = fence.statistics()
     with np.errstate(over="ignore", invalid="ignore"):
-        return {
-            name: np.nan_to_num(each)
-            for name, each in zip(wanted, compute_all(wanted.values(), samples), strict=True)
-        }
+        return dict(zip(wanted, np.nan_to_num(compute_all(wanted.values(), samples)), strict=True))
 
 
 def statistics_table(groups: pl.Series, rows: np.ndarray, statistics: Mapping[str, Floats]) -> pl.DataFrame:

@@ -80,9 +80,9 @@ class Limits:
 
     def _allow_float_error(self) -> None:
         """A bound of 0.7 that was computed as 0.6999999999999998 must let 0.7 pass."""
-        size = np.fmax(np.abs(self.lower), np.abs(self.upper))
-        self.lower = np.minimum(self.lower, without_float_error(self.lower, size))
-        self.upper = np.maximum(self.upper, without_float_error(self.upper, size))
+        bounds, size = np.append(self.lower, self.upper), np.fmax(np.abs(self.lower), np.abs(self.upper))
+        lower, upper = without_float_error(bounds, np.append(size, size)).reshape(2, -1)
+        self.lower, self.upper = np.minimum(self.lower, lower), np.maximum(self.upper, upper)
 
     def widen(self, reach: Floats) -> None:
         """Moves out any bound that is nearer to the centre than `reach`."""

@@ -99,7 +99,7 @@ def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Messages]:
             pending[at] = np.arange(_CASES * len(limits.table))
     tables = {at: each.limits.messages for at, each in enumerate(columns) if each.limits.messages is not None}
     if pending:
-        facts = pl.concat([_facts(columns[at], each) for at, each in pending.items()], rechunk=True)
+        facts = _facts([(columns[at], each) for at, each in pending.items()])
         parts = [facts[block] for block in blocks(len(facts), _TEXTS_AT_ONCE)]
         texts, start = pl.concat(parallel_map(partial(_texts, style), parts, len(facts))), 0
         for at, each in pending.items():
@@ -109,19 +109,30 @@ def _of_one_style(style: _Style, columns: list[Crossings]) -> list[Messages]:
     return [Messages(tables[at], each) for at, each in enumerate(cases)]
 
 
-def _facts(column: Crossings, cases: Ints) -> pl.DataFrame:
-    limits, (slots, cases) = column.limits, np.divmod(cases, _CASES)
-    above = cases & _ABOVE > 0
-    facts = {
-        "the bound": np.where(above, limits.upper[slots], limits.lower[slots]),
-        "is above": above,
-        "fell back": cases & _FELL_BACK > 0,
-        "never seen": cases & _NEVER_SEEN > 0,
-        "precision": np.full(len(cases), np.nan if column.decimals is None else 10.0**column.decimals),
-        "is collapsed": limits.collapsed[slots],
-        "is widened": limits.widened[slots],
-    }
-    return limits.table[slots.astype(np.uint32)].hstack(list(map(pl.Series, facts, facts.values())))
+def _facts(wanted: Sequence[tuple[Crossings, Ints]]) -> pl.DataFrame:
+    """A row for each of these cases of each column: its group's statistics, and what else its text needs."""
+    parts, first = [], 0
+    for column, cases in wanted:
+        limits, (slots, cases) = column.limits, np.divmod(cases, _CASES)
+        parts.append(
+            {
+                "row": first + slots,
+                "case": cases,
+                "the bound": np.where(cases & _ABOVE, limits.upper[slots], limits.lower[slots]),
+                "precision": np.full(
+                    len(cases), np.nan if column.decimals is None else 10.0**column.decimals
+                ),
+                "is collapsed": limits.collapsed[slots],
+                "is widened": limits.widened[slots],
+            }
+        )
+        first += len(limits.table)
+    facts = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    rows, cases = facts.pop("row"), facts.pop("case")
+    for name, bit in (("is above", _ABOVE), ("fell back", _FELL_BACK), ("never seen", _NEVER_SEEN)):
+        facts[name] = cases & bit > 0
+    statistics = pl.concat([column.limits.table for column, _ in wanted], rechunk=True)
+    return statistics[rows.astype(np.uint32)].hstack(list(map(pl.Series, facts, facts.values())))
 
 
 def _texts(style: _Style, facts: pl.DataFrame) -> pl.DataFrame:
