@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from outlier_checks.methods.base import Method
 
 _MOST_NEW = 0.005  # the share of rows with a new word, above which the vocabulary is open
-_MOST_WORDS = 5_000
+_MOST_WORDS, _SHORT_LIST = 5_000, 30
 _RARE, _FAR_MORE_COMMON = 0.002, 30
 _ALIKE = 0.6  # difflib's ratio
 _MOST_COMPARED = 200  # known words, the most common ones, that a word is compared with
@@ -31,18 +31,28 @@ class Category(Method):
         rows, by_count = sum(counts.values()), sorted(counts, key=lambda word: (-counts[word], word))
         if len(counts) > min(_MOST_WORDS, rows / 2):
             return {"rows": rows}
-        typos = set()
-        for word in (word for word in by_count if counts[word] <= max(1, _RARE * rows)):
-            common = [
-                each for each in by_count[:_MOST_COMPARED] if counts[each] >= _FAR_MORE_COMMON * counts[word]
-            ]
-            # One letter of a short code is a different code as often as it is a slip.
-            if (counts[word] == 1 or len(word) > 4) and not word.isdigit() and nearest(word, common, 0.75):
-                typos.add(word)
+        # Among many words a rare one is natural, and one letter of a short code makes another code.
+        is_short_list = sum(count > 1 for count in counts.values()) <= _SHORT_LIST
+        typos = {
+            word
+            for word in by_count
+            if counts[word] <= max(1, _RARE * rows)
+            and (len(word) > 4 or (counts[word] == 1 and is_short_list))
+            and not word.isdigit()
+            and nearest(
+                word,
+                [
+                    each
+                    for each in by_count[:_MOST_COMPARED]
+                    if counts[each] >= _FAR_MORE_COMMON * counts[word]
+                ],
+                0.75,
+            )
+        }
         once = {word for word in counts.keys() - typos if counts[word] == 1}
         if len(once) > max(1, _MOST_NEW * rows):
             return {"rows": rows}
-        rare = typos | (once if len(once) <= max(1, _MOST_NEW * rows / 5) else set())
+        rare = typos | (once if is_short_list else set())
         return {
             "rows": rows,
             "known": {word: counts[word] for word in by_count if word not in rare},

@@ -16,10 +16,10 @@ from outlier_checks.tuning.structure import drifts, find_crowded, find_groups
 from outlier_checks.tuning.trial import Proposal, Trial, flagged_rows, flags_more_than
 
 _NOISY = 0.01  # of the later rows; above it a rule only warns
-_DRIFT_THRESHOLD = 3
-_CROWDED = 0.003  # above it, flags that crowd into one category call for `by`
-_THRESHOLDS = (0.8, 1, 1.25, 1.5, 2, 3, 5)
-_PRICE, _FAR_WEIGHT, _WORTHWHILE = 150, 0.35, 0.05  # see `_best_threshold`
+_WIDE = 4  # a threshold
+_CROWDED = 0.002  # above it, flags that crowd into one category call for `by`
+_THRESHOLDS = (0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
+_PRICE, _FAR_WEIGHT, _WORTHWHILE = 150, 0.35, 0.3  # see `_best_threshold`
 _MOST_BROKEN = 0.03  # of the later rows, for an identity or an ordering
 _MOST_RELATIONS, _MOST_CANDIDATES = 25, 30
 _ROWS_FOR_FENCES, _ROWS_FOR_RELATIONS = 200_000, 20_000
@@ -33,20 +33,15 @@ def single_columns(columns: Sequence[Column], labels: Sequence[Column], trial: T
     for column in columns:
         others = [each for each in labels if each.name != column.name]
         by, share = find_groups(column, others) if column.role != "count" else ([], 0)
-        result = results.get(column.name)
-        if by:
-            why = f"{' and '.join(by)} explain{'s' * (len(by) == 1)} {share:.0%} of its spread"
+        why = f"{' and '.join(by)} explain{'s' * (len(by) == 1)} {share:.0%} of its spread"
+        if not by and (result := results.get(column.name)) and flags_more_than(_CROWDED, result):
+            by = list(filter(None, [find_crowded(later[flagged_rows(result)], others)]))
+            why = f"without by, most flagged rows were of one {''.join(by)}"
+        if by and drifts(column, [each for each in others if each.name in by], trial.order):
+            why += "; it drifts, so it gets wider bounds"
+            grouped[column.name] = Proposal(column.name, {"by": by, "threshold": _WIDE}, why)
+        elif by:
             grouped[column.name] = Proposal(column.name, {"by": by}, why)
-            if drifts(column, [each for each in others if each.name in by], trial.order):
-                why += ", and it drifts, so it gets wider bounds"
-                grouped[column.name] = Proposal(column.name, {"by": by, "threshold": _DRIFT_THRESHOLD}, why)
-        elif (
-            result
-            and flags_more_than(_CROWDED, result)
-            and (crowded := find_crowded(later[flagged_rows(result)], others))
-        ):
-            why = f"without by, most flagged rows were of one {crowded}"
-            grouped[column.name] = Proposal(column.name, {"by": [crowded]}, why)
     with_groups = trial.on_later_rows(list(grouped.values()), _ROWS_FOR_FENCES)[0]
     proposals = []
     for proposal in plain:
@@ -109,7 +104,7 @@ def categories(columns: Sequence[Column], trial: Trial) -> list[Proposal]:
 def _is_closed(result: RuleResult) -> bool:
     """Misspellings in the table are what the rule is for, so they do not count against it."""
     typos = sum(len(flags.causes.at) for flags in result.flags if flags.causes)
-    return not flags_more_than(_CROWDED + min(typos / result.coverage.checked, _NOISY), result)
+    return not flags_more_than(1.5 * _CROWDED + min(typos / result.coverage.checked, _NOISY), result)
 
 
 def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial) -> list[Proposal]:
@@ -140,7 +135,9 @@ def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial)
             results.keys() - kept.keys(), key=lambda name: (_preference(name, results[name]), name)
         ):
             formula = _formula(results[name])
-            same = [other for other, each in kept.items() if other in formula.cells and name in each.cells]
+            same = [
+                other for other, each in kept.items() if other in formula.cells and _is_same(formula, each)
+            ]
             if same:
                 without.setdefault(name, set()).update(same)
                 repeats.append(name)
@@ -151,6 +148,12 @@ def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial)
         _relation(by_name[name], results[name], name in without) for name in by_name if name in results
     )
     return [each for each in proposals if each]
+
+
+def _is_same(formula: Formula, other: Formula) -> bool:
+    """Whether it is the other one, solved for another of its columns."""
+    cells, others = set(formula.cells), set(other.cells)
+    return formula.target.column in others and 2 * len(cells & others) >= len(cells | others)
 
 
 def _preference(name: str, result: RuleResult) -> tuple[int, float]:
@@ -165,11 +168,16 @@ def _is_sum(formula: Formula) -> bool:
     is_nearly = len(formula.terms) > 2 and all(
         abs(abs(term.coefficient) - 1) < 0.05 for term in formula.terms
     )
-    return formula.is_identity or is_nearly
+    return formula.is_exact or is_nearly
+
+
+def _is_certain(formula: Formula) -> bool:
+    """A sum, or an ordering of times."""
+    return _is_sum(formula) or bool(formula.target.minus and (formula.at_least or formula.at_most))
 
 
 def _best_threshold(name: str, result: RuleResult) -> tuple[float, float]:
-    """A relation's worth, and the threshold that gives it: the share of shuffled values that it would catch,
+    """A relation's worth, and the threshold that gives it: the share of swapped or doubled values it catches,
     less a price for the later rows that it flags. Those far outside cost less, as they are mostly errors."""
     scores = result.scores()
     judged = result.details[name](np.flatnonzero(scores >= 0))
@@ -177,23 +185,26 @@ def _best_threshold(name: str, result: RuleResult) -> tuple[float, float]:
         return -np.inf, 1
     lower, upper, values = (judged[each].to_numpy() for each in ("lower", "upper", "value"))
     with np.errstate(all="ignore"):
-        shuffled = np.abs(2 * np.random.default_rng(0).permutation(values) - lower - upper) / (upper - lower)
+        wrong = np.array([np.random.default_rng(0).permutation(values), 2 * values])
+        distances = np.abs(2 * wrong - lower - upper) / (upper - lower)
     options = []
     for threshold in (1,) if _formula(result).is_exact else _THRESHOLDS:
         near, far = (np.count_nonzero(scores > each * threshold) for each in (1, 3))
         cost = max(near - (1 - _FAR_WEIGHT) * far - 1, 0) / len(judged)
-        options.append((float(np.mean(shuffled > threshold)) - _PRICE * cost, -threshold))
+        options.append((float(np.mean(distances > threshold)) - _PRICE * cost, -threshold))
     worth, threshold = max(options)
     return worth, -threshold
 
 
 def with_final_formulas(proposals: Sequence[Proposal], results: Mapping[str, RuleResult]) -> list[Proposal]:
-    """Notes the formula that all rows give each relation, and drops one for which they give none."""
+    """Notes the formula that all rows give each relation, and drops one that is then noisy or has no inputs."""
     final = []
     for each in proposals:
         if "given" not in each.settings:
             final.append(each)
-        elif (formula := _formula(results[each.name])).inputs:
+            continue
+        formula = _formula(results[each.name])
+        if formula.inputs and (_is_certain(formula) or not flags_more_than(_NOISY / 2, results[each.name])):
             orderings = [f"at least {name}" for name in formula.at_least] + [
                 f"at most {name}" for name in formula.at_most
             ]
@@ -211,17 +222,14 @@ def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal
     formula, scores, coverage = _formula(result), result.scores(), result.coverage
     if not formula.inputs or not coverage.checked or coverage.unfitted > 0.2 * coverage.checked:
         return None
-    if column.role == "calendar" and not formula.is_identity:
-        return None
     worth, threshold = _best_threshold(column.name, result)
-    is_ordering = column.role == "timestamp" and (formula.at_least or formula.at_most)
-    if _is_sum(formula) or is_ordering:
+    if _is_certain(formula):
         if np.count_nonzero(scores > threshold) > _MOST_BROKEN * coverage.checked:
             return None
-    elif worth < (-_WORTHWHILE if tells_blame else _WORTHWHILE):
+    elif worth < (-0.05 if tells_blame else _WORTHWHILE):
         return None
-    elif tells_blame and worth < 0.5:
-        threshold = max(threshold, _DRIFT_THRESHOLD)  # kept for its evidence, which needs no findings
+    elif tells_blame and worth < 2 * _WORTHWHILE:
+        threshold = max(threshold, _WIDE)  # kept for its evidence, which needs no findings
     settings: dict[str, Any] = {"method": "relation", "column": column.name, "given": formula.inputs}
     settings |= {"threshold": threshold} if threshold != 1 else {}
     return Proposal(f"{column.name}_relation", settings)

@@ -28,7 +28,7 @@ _SOURCE_WORDS = {
     "till",
 }
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
-_DRIFTS = 0.8  # the usual move of a group's median, in interquartile ranges
+_DRIFTS = 0.5  # the rank correlation of each value with the one before it in its group
 _MOST_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 
@@ -135,17 +135,17 @@ def _subject_of(name: str) -> list[str]:
 
 
 def drifts(column: Column, by: Sequence[Column], order: np.ndarray) -> bool:
-    """Whether its groups' values move from the first half of the rows in this order to the second."""
+    """Whether its values wander within their groups, so that a history shows little of where they will go."""
     assert column.values is not None
     rows = order[:: 1 + len(order) // _ROWS_TO_COMPARE]
     frame = pl.DataFrame(
         {"value": column.values.to_physical(), **{str(at): each.cells for at, each in enumerate(by)}}
     )[rows]
-    is_late, value = pl.int_range(pl.len()) >= len(frame) // 2, pl.col("value")
-    early, late = value.filter(~pl.col("late")), value.filter("late")
-    shift = (late.median() - early.median()).abs() / (early.quantile(0.75) - early.quantile(0.25))
-    shifts = frame.with_columns(late=is_late).group_by(frame.columns[1:]).agg(shift)["value"]
-    return (shifts.fill_nan(None).median() or 0) > _DRIFTS  # type: ignore[operator]
+    rank = pl.col("value").rank() / pl.col("value").count()
+    ranks = frame.select(
+        now=rank.over(frame.columns[1:]), before=rank.shift().over(frame.columns[1:])
+    ).drop_nulls()
+    return (ranks.select(pl.corr("now", "before")).item() or 0) > _DRIFTS
 
 
 def find_crowded(flagged: np.ndarray, columns: Sequence[Column]) -> str | None:

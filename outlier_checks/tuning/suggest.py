@@ -96,8 +96,11 @@ def _proposals(
     if len(columns[0].cells) >= _FEWEST_INSIDE_RANGE:
         found += propose.categories(columns, trial)
         later_times = [each for each in having("timestamp") if each is not time]
-        numeric_times = [
-            each for each in having("calendar") if each.values is not None and each.values.n_unique() > 60
+        varied = [
+            each
+            for each in having("measurement", "calendar")
+            if each.values is not None
+            and each.values.head(10_000).n_unique() > (60 if each.role == "calendar" else 10)
         ]
         inputs = [
             *having("measurement", "count"),
@@ -106,7 +109,7 @@ def _proposals(
             *having("category", "code", "calendar"),
             *hour,
         ]
-        found += propose.relations([*having("measurement"), *later_times, *numeric_times], inputs, trial)
+        found += propose.relations([*varied, *later_times], inputs, trial)
     position = {each.name: at for at, each in enumerate(columns)}
     found = [each for each in found if each.name not in position or "column" not in each.settings]
     return sorted(found, key=lambda each: position.get(each.name, len(columns)))

@@ -23,12 +23,13 @@ from outlier_checks.engine.batch_checks.periods import period_starts
 from outlier_checks.engine.batch_checks.samples import repeated_share
 
 # Chosen on the five feeds of the nightly replay that docs/batch-checks.md describes.
-ROWS = Tolerance(below=2.6, above=6.5, factor=1.7)
+ROWS = Tolerance(below=2.4, above=6.5, factor=1.7)
 LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall toward zero looks large
-TAIL = Tolerance(below=4.5, above=4, factor=1.7)
-TOWARD_ZERO = Tolerance(below=6, above=6, factor=5)
+TAIL = Tolerance(below=4.5, above=3.5, factor=1.7)
+TOWARD_ZERO = Tolerance(below=4, above=6, factor=3)
 FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
-_NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.5
+_NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.6
+_FEWEST_OF_NEW_VALUE = 20  # rows
 _FEW_ROWS = 5  # more or fewer than usual never count
 _FEWEST_DISTINCT = 12  # rows, to call it no accident that each comes twice
 _FEWEST_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
@@ -98,6 +99,7 @@ def constant(expected: Expectations) -> Iterator[Checked]:
             reason = f"{name} is {expected.show(name, value, exactly=True)} in {against}"
         elif usual is not None and not is_fixed and name in expected.feed.get("common", {}):
             limit = share_limit(usual * (1 - usual), len(values), _NEW_VALUE_FLOOR)
+            limit = max(limit, _FEWEST_OF_NEW_VALUE / len(values))
             if share > limit and len(new := values[~np.isin(values, expected.feed["common"][name])]):
                 value, new_share = most_common(new)
                 if (new_share := new_share * len(new) / len(values)) > limit:
@@ -133,9 +135,7 @@ def level(expected: Expectations) -> Iterator[Checked]:
                 reading, f"the median of {name} is {expected.show(name, median)}, {problem}", factor
             )
         else:
-            yield Checked(
-                reading, _moved_tail(expected, name) if expected.earlier and not is_fixed else None
-            )
+            yield Checked(reading, _moved_tail(expected, name) if expected.earlier and not is_fixed else None)
 
 
 def _level_in(name: str, position: int, metrics: Metrics) -> float | None:

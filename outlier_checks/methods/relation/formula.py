@@ -68,8 +68,8 @@ class Formula:
     step: float = 0.0  # that the target is rounded to
     at_least: tuple[str, ...] = ()  # columns that the target is never below
     at_most: tuple[str, ...] = ()
-    is_identity: bool = False  # it has round coefficients, and most rows meet it exactly
-    is_exact: bool = False  # and no other difference is allowed
+    is_exact: bool = False  # it is an identity
+    differences: tuple[float, ...] = ()  # from an identity, that so many rows have that they are no errors
     rows: int = 0
     holds_in: float = 1.0  # the share of the fitted rows
 
@@ -94,6 +94,9 @@ class Formula:
         for name, effects in self.effects.items():
             codes, words = rows.categories[name]
             predicted += np.array([effects.get(word or "", np.nan) for word in words]).take(codes)
+        if self.differences:
+            allowed = np.array([0, *self.differences])
+            predicted += allowed[np.abs(self.target.of(rows) - predicted - allowed[:, None]).argmin(axis=0)]
         return predicted
 
     @np.errstate(all="ignore")
@@ -137,7 +140,10 @@ class Formula:
         if name == self.target.column:
             return self.target.cell_for(predicted, rows)
         [term] = (each for each in self.terms if each.column == name)
-        rest = replace(self, terms=tuple(each for each in self.terms if each is not term)).predict(rows)
+        others = tuple(each for each in self.terms if each is not term)
+        rest = replace(self, terms=others, differences=()).predict(rows)
+        if self.differences:
+            rest += predicted - replace(self, differences=()).predict(rows)
         return term.cell_for((self.target.of(rows) - rest) / term.coefficient, rows)
 
     def text(self, number: Callable[[float], str] = lambda value: f"{value:.4g}") -> str:
@@ -161,6 +167,9 @@ class Formula:
             parts += [(1, f"offset({name})") for name in self.effects]
             parts += [(self.intercept, number(abs(self.intercept)))] * bool(self.intercept or not parts)
             right = _joined(parts, "+", "-", "-")
+            right += "".join(
+                f", or {number(abs(each))} {'more' if each > 0 else 'less'}" for each in self.differences
+            )
         return f"{str(self.target).strip('()') if self.target.minus else self.target} {'=' if self.is_exact else '≈'} {right}"
 
     def as_json(self) -> dict[str, Any]:

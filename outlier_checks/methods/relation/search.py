@@ -42,7 +42,9 @@ def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: flo
             found = [identity]
             break
         found.append(_with_bounds(regression.simplest(), rows, step))
-    best = min(found, key=lambda formula: _width(formula, rows) * (1.05 if formula.target.is_log else 1))
+    best = min(
+        found, key=lambda formula: _typical_error(formula, rows) * (1.05 if formula.target.is_log else 1)
+    )
     if not identity:
         best = replace(best, **_orderings(target, rows, timestamps))
     scores = best.scores(rows, 1)
@@ -105,12 +107,14 @@ class _Regression:
 
         chosen, keep = list(range(len(self.terms))), self.is_usual
         for _ in range(4):
-            residuals = self._fit(chosen, keep)[1]
-            keep = self.is_usual & (
-                np.abs(residuals) <= np.maximum(np.quantile(np.abs(residuals), 0.85), tolerance)
-            )
+            coefficients, residuals = self._fit(chosen, keep)
+            sizes = np.abs(residuals)
+            keep = self.is_usual & (sizes <= np.maximum(np.quantile(sizes, 0.85), tolerance))
+        if holds_in(residuals) < _EXACT_IN and not self.goal.is_log:
+            residuals = self._as_plain_sum(coefficients[1:] / self.scales, residuals)
+        best = holds_in(residuals)
         # Where the target hardly varies beyond its rounding, any formula would seem exact.
-        if (best := holds_in(residuals)) < _EXACT_IN or holds_in(self.y - np.median(self.y)) > 0.5:
+        if best < 0.5 or holds_in(self.y - np.median(self.y)) > 0.5:
             return None
         keep = np.abs(residuals) <= tolerance
         for position in np.argsort(np.abs(self._fit(chosen, keep)[0][1:])).tolist():
@@ -122,14 +126,30 @@ class _Regression:
             terms = tuple(
                 replace(term, coefficient=float(f"{term.coefficient:.{digits}g}")) for term in formula.terms
             )
-            if self.goal.is_log and any(term.coefficient % 1 or not term.is_log for term in terms):
+            if self.goal.is_log and any(abs(term.coefficient) != 1 or not term.is_log for term in terms):
                 return None  # only products and ratios are exact
             residuals = self.y - replace(formula, terms=terms, intercept=0).predict(self.rows)
             for intercept in self._round_intercepts(float(np.median(residuals)), digits):
                 if holds_in(residuals - intercept) >= best - 0.002:
-                    exact = Formula(self.goal, intercept, terms, is_identity=True)
+                    exact = Formula(self.goal, intercept, terms, is_exact=True)
                     return _with_slack(exact, residuals - intercept, tolerance, step)
         return None
+
+    def _as_plain_sum(self, slopes: Floats, residuals: Floats) -> Floats:
+        """A surcharge in many rows of a sum misleads the regression. So its terms with a slope near 1 are
+        taken as they are, and others are added while more rows agree. Returns that sum's residuals."""
+        is_term, columns = np.abs(np.abs(slopes) - 1) < 0.3, (self.x * self.scales).T
+        if np.count_nonzero(is_term) < 2:
+            return residuals
+
+        def from_mode(rests: Floats) -> Floats:
+            values, counts = np.unique(rests.round(6), return_counts=True)
+            return rests.round(6) - values[counts.argmax()]
+
+        rests = from_mode(self.y - (np.sign(slopes) * is_term) @ columns)
+        for column in columns[~is_term]:
+            rests = min(rests, from_mode(rests - column), from_mode(rests + column), key=np.count_nonzero)
+        return rests
 
     def _round_intercepts(self, intercept: float, digits: int) -> list[float]:
         if self.goal.is_log:
@@ -140,7 +160,7 @@ class _Regression:
         """Starts from all terms, since some help only together, as in a difference. Then adds the categories
         that help, and drops the terms that do not."""
         # A column that is nearly constant would only be a switch for a few odd rows.
-        chosen, effects = np.flatnonzero((self.x != 0).mean(axis=0) > 0.04).tolist(), list[str]()
+        chosen, effects = np.flatnonzero((self.x != 0).mean(axis=0) > 0.02).tolist(), list[str]()
         keep = self._trimmed(self._fit(chosen, self.is_usual)[1])
         while len(effects) < _MOST_EFFECTS:
             keep = self._trimmed(self._solve(chosen, effects, keep)[2])
@@ -269,20 +289,17 @@ def _medians(values: Floats, codes: np.ndarray, size: int) -> Floats:
     return values[np.lexsort((values, codes))].take(np.cumsum(counts) - counts + counts // 2, mode="clip")
 
 
-def _with_slack(identity: Formula, residuals: Floats, tolerance: Floats, step: float) -> Formula:
-    """Room for rounded inputs, and for a difference that many rows share, such as a fixed surcharge."""
-    noise = 3 * float(np.quantile(np.abs(residuals), 0.85)) + 1e-9
-    differences, counts = np.unique(residuals[np.abs(residuals) > tolerance].round(6), return_counts=True)
-    shared = differences[counts >= max(_SHARED_DIFFERENCE * len(residuals), 10)]
-    below, above = -float(shared.min(initial=0)), float(shared.max(initial=0))
+def _with_slack(identity: Formula, residuals: Floats, tolerance: Floats, step: float) -> Formula | None:
+    """Adds room for rounding, and the differences that many rows share, such as a fixed surcharge."""
+    is_exact = np.abs(residuals) <= tolerance
+    differences, counts = np.unique(residuals[~is_exact].round(6), return_counts=True)
+    is_shared = counts >= max(_SHARED_DIFFERENCE * len(residuals), 10)
+    if np.count_nonzero(is_exact) + counts[is_shared].sum() < _EXACT_IN * len(residuals):
+        return None
+    noise = 3 * float(np.quantile(np.abs(residuals[is_exact]), 0.9)) + 1e-9
     slack = step / 2 if noise < 1e-6 else 1.5 * step
-    return replace(
-        identity,
-        below=(below + noise + 1e-6 * bool(below),),
-        above=(above + noise + 1e-6 * bool(above),),
-        step=slack,
-        is_exact=not len(shared),
-    )
+    shared = tuple(differences[is_shared].tolist())
+    return replace(identity, differences=shared, below=(noise,), above=(noise,), step=slack)
 
 
 @np.errstate(all="ignore")
@@ -308,11 +325,16 @@ def _with_bounds(formula: Formula, rows: Rows, step: float) -> Formula:
     )
 
 
-def _width(formula: Formula, rows: Rows) -> float:
-    """The usual distance between the bounds, in the target's own unit."""
-    lower, _, upper = formula.bounds(rows, 1, formula.predict(rows))
-    widths = (upper - lower)[np.isfinite(upper - lower) & (upper > lower)]
-    return float(np.exp(np.log(widths).mean())) if len(widths) else np.inf
+@np.errstate(all="ignore")
+def _typical_error(formula: Formula, rows: Rows) -> float:
+    """In the target's own unit, so that it compares between scales."""
+    errors = np.abs(rows.numbers[formula.target.column] - formula.solve(formula.target.column, rows))
+    errors = errors[np.isfinite(errors)]
+    return (
+        float(np.exp(np.log(errors + np.quantile(errors, 0.75) / 10 + 1e-300).mean()))
+        if len(errors)
+        else np.inf
+    )
 
 
 def _orderings(target: str, rows: Rows, timestamps: Collection[str]) -> dict[str, tuple[str, ...]]:
