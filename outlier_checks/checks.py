@@ -65,7 +65,7 @@ class Checks:
         """
         previous = baseline_for(self.config, baseline) if only else None
         if _is_spark(data):
-            return Baseline.of(_spark().fit(Engine(self.config), data))
+            return _spark().fit(self.config, data, since=since, last=last, only=only, previous=previous)
         return fit_baseline(self.config, data, since=since, last=last, only=only, previous=previous).baseline
 
     def run(self, data: Any, baseline: BaselineLike = None, *, as_of: DateLike | None = None) -> Result:
@@ -75,7 +75,7 @@ class Checks:
         """
         engine = self.engine(baseline)
         if _is_spark(data):
-            return _spark().run(engine, data)
+            return _spark().run(engine, data, as_of=as_of)
         source = source_of(data, engine.config.run_inputs, engine.config)
         return LocalResult(source, *Run(engine, source, as_of=as_of).execute(list))
 

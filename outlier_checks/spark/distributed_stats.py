@@ -9,15 +9,15 @@ from pyspark.sql import DataFrame
 
 from outlier_checks.common.arrays import Floats, Ints
 from outlier_checks.methods.statistics.samples import Samples
-from outlier_checks.spark.blocks import by_number, packed, unpacked
-from outlier_checks.spark.jobs import NOTE_COLUMNS, as_note, collected, notes_in
+from outlier_checks.spark.fit_values import by_number, packed, unpacked
+from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, collected, payloads_in
 
 Change = Callable[[int, Floats], Floats]
 """Takes the number of a sample, and some of its values."""
 
 
-def draw(blocks: DataFrame, rates: Mapping[int, float]) -> dict[int, Floats]:
-    """A shuffled random share of each sample."""
+def draw_pilots(blocks: DataFrame, rates: Mapping[int, float]) -> dict[int, Floats]:
+    """A pilot of each sample: a shuffled random share of its values."""
 
     def of_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -26,16 +26,16 @@ def draw(blocks: DataFrame, rates: Mapping[int, float]) -> dict[int, Floats]:
                 values = unpacked(own)
                 random = np.random.default_rng(int(values.view(np.uint64).sum()))
                 drawn[number] = random.choice(values, random.binomial(len(values), rates[number]), False)
-            yield from as_note(drawn).to_batches()
+            yield from as_payload(drawn).to_batches()
 
-    parts = notes_in(blocks.mapInArrow(of_partition, NOTE_COLUMNS))
+    parts = payloads_in(blocks.mapInArrow(of_partition, PAYLOAD_COLUMNS))
     pooled = {number: np.concatenate([part.get(number, []) for part in parts]) for number in rates}
     return {number: np.random.default_rng(0).permutation(np.sort(each)) for number, each in pooled.items()}
 
 
 @dataclass(frozen=True)
 class _Bins:
-    """Ranges of values, numbered through all samples. Each of a pilot's values is a bin, so ties are free."""
+    """Ranges of values, numbered through all samples. Each value of a pilot has its own, to hold ties."""
 
     edges: list[Floats]
     firsts: Ints
@@ -78,8 +78,8 @@ class _Values:
         return np.bincount(sums["at"].to_numpy(), sums.to_series(1).to_numpy(), size).astype(float)
 
 
-class SpreadSamples(Samples):
-    """Answers each question about all its samples with one or two Spark jobs."""
+class DistributedSamples(Samples):
+    """Computes a statistic for all its samples with one or two Spark jobs."""
 
     def __init__(self, blocks: DataFrame, counts: Ints, pilots: list[Floats], change: Change) -> None:
         super().__init__(np.empty(0), counts)
@@ -132,7 +132,7 @@ class SpreadSamples(Samples):
         def moved(number: int, values: Floats) -> Floats:
             return change(before(number, values) - centres[number])
 
-        return SpreadSamples(self._values.blocks, self.counts, self._unchanged_pilots, moved)
+        return DistributedSamples(self._values.blocks, self.counts, self._unchanged_pilots, moved)
 
     def each_sorted(self) -> Iterator[Floats]:
-        raise NotImplementedError("A sample that is spread over executors is never whole in one place.")
+        raise NotImplementedError("A distributed sample is never whole in one place.")

@@ -1,13 +1,14 @@
-"""Getting small answers, and our own errors, back from the executors."""
+"""Gets small results, and our own errors, back from the executors."""
 
 import io
 import pickle
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from math import isqrt
-from typing import Any, TypeVar
+from operator import add
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,25 +18,23 @@ from pyspark.sql import DataFrame
 
 from outlier_checks.common.errors import ConfigError, DataError
 
-_Note = TypeVar("_Note")
+PAYLOAD_COLUMNS = "partition int, payload binary"
+"""A payload is a pickled value, which is how Spark itself moves Python values between its processes."""
 
-NOTE_COLUMNS = "part int, note binary"
-"""A note is a pickled value, which is how Spark itself moves Python values between its processes."""
-
-MOST_COLLECTED = 8
-
-_OUR_ERROR = re.compile(r"outlier_checks\.errors\.(Data|Config)Error: (.+(?:\n  .+)*)")
+_MOST_COLLECTED = 8
+_OUR_ERROR = re.compile(r"^outlier_checks\.[\w.]+\.(\w+)Error: (.+(?:\n  .+)*)", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(outlier_checks|polars|pydantic|scipy|sklearn|sqlglot)")
 
 
 @contextmanager
 def our_errors() -> Iterator[None]:
-    """Spark hands over an executor's error only as the text of its traceback."""
+    """Raises an executor's error as our own. Spark hands it over only as the text of its traceback."""
     try:
         yield
     except PySparkException as error:
-        if ours := _OUR_ERROR.search(str(error)):
-            raise (DataError if ours[1] == "Data" else ConfigError)(ours[2]) from None
+        if ours := _OUR_ERROR.findall(str(error)):
+            kind, message = ours[-1]
+            raise (ConfigError if kind == "Config" else DataError)(message) from None
         if absent := _NOT_INSTALLED.search(str(error)):
             raise ConfigError(
                 f"The executors' Python cannot import {absent[1]}. Install outlier-checks on every "
@@ -47,6 +46,11 @@ def our_errors() -> Iterator[None]:
 def collected(frame: DataFrame) -> pl.DataFrame:
     with our_errors():
         return pl.DataFrame(frame.toArrow())
+
+
+def to_arrow(frame: pl.DataFrame) -> pa.Table:
+    """In the Arrow types that Spark reads: it has no string views."""
+    return frame.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 class _Pickler(pickle.Pickler):
@@ -64,29 +68,31 @@ def _records(dtype: np.dtype, shape: tuple[int, ...], fields: dict[str, np.ndarr
     return records
 
 
-def as_note(value: Any, part: int = 0) -> pa.Table:
-    _Pickler(note := io.BytesIO()).dump(value)
-    return pa.table({"part": pa.array([part], pa.int32()), "note": [note.getvalue()]})
+def as_payload(value: Any, partition: int = 0) -> pa.Table:
+    _Pickler(payload := io.BytesIO()).dump(value)
+    return pa.table({"partition": pa.array([partition], pa.int32()), "payload": [payload.getvalue()]})
 
 
-def notes_in(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(note) for note in collected(frame.select("part", "note")).sort("part")["note"]]
+def payloads_in(frame: DataFrame) -> list[Any]:
+    """In the order of their partitions."""
+    rows = collected(frame.select("partition", "payload")).sort("partition")
+    return [pickle.loads(payload) for payload in rows["payload"]]
 
 
-def merged_notes(frame: DataFrame, merge: Callable[[_Note, _Note], _Note], parts: int = 1) -> _Note | None:
-    """The notes of all partitions, folded in order. None where there are no rows.
+def sum_of_payloads(frame: DataFrame, partitions: int) -> Any:
+    """The payloads added up, or None if there are none. Executors add them until few are left to collect."""
 
-    Give the number of `parts` where notes are large: executors then fold them until few are left.
-    """
-
-    def fold(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def add_up(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         rows = (row for batch in batches for row in batch.to_pylist())
         if first := next(rows, None):
-            merged = reduce(merge, (pickle.loads(row["note"]) for row in rows), pickle.loads(first["note"]))
-            yield from as_note(merged, first["part"]).to_batches()
+            total = reduce(
+                add, (pickle.loads(row["payload"]) for row in rows), pickle.loads(first["payload"])
+            )
+            yield from as_payload(total, first["partition"]).to_batches()
 
-    notes = frame.select("part", "note").where("note is not null")
-    while parts > MOST_COLLECTED:
-        parts = isqrt(parts)
-        notes = notes.repartition(parts, "part").sortWithinPartitions("part").mapInArrow(fold, NOTE_COLUMNS)
-    return reduce(merge, few) if (few := notes_in(notes)) else None
+    payloads = frame.select("partition", "payload").where("payload is not null")
+    while partitions > _MOST_COLLECTED:
+        partitions = isqrt(partitions)
+        payloads = payloads.repartition(partitions, "partition").sortWithinPartitions("partition")
+        payloads = payloads.mapInArrow(add_up, PAYLOAD_COLUMNS)
+    return reduce(add, few) if (few := payloads_in(payloads)) else None

@@ -10,6 +10,12 @@ def to_spark(spark, frame, partitions=3):
     return spark.createDataFrame(frame.to_arrow(compat_level=OLDEST)).repartition(partitions)
 
 
+def in_order(spark, frame, partitions=2):
+    """The rows in their own order, so that they have the numbers that they have locally."""
+    rows = spark.createDataFrame(frame.to_arrow(compat_level=OLDEST))
+    return rows.repartitionByRange(partitions, "id").sortWithinPartitions("id").localCheckpoint()
+
+
 def to_polars(frame):
     return pl.DataFrame(frame.toArrow())
 
@@ -31,6 +37,7 @@ def assert_same_findings(result, local, frame):
 
 def assert_same_statistics(baseline, local):
     for name, fit in local.fits.items():
+        assert (baseline.fits[name].small_groups, baseline.fits[name].state) == (fit.small_groups, fit.state)
         for column, expected in fit.columns.items():
             found = baseline.fits[name].columns[column]
             assert (found.kind, found.profile.keys()) == (expected.kind, expected.profile.keys())

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import polars as pl
 
 import outlier_checks as oc
@@ -36,5 +38,5 @@ def test_two_partitionings_flag_the_same_flights_as_the_local_engine(spark):
         assert_same_findings(result, local, batch)
         result.unpersist()
         baselines.append(baseline)
-    assert baselines[0] == baselines[1]
+    assert replace(baselines[0], batches=None) == replace(baselines[1], batches=None)
     assert checks.run(batch, baselines[0]).rows == local.rows

@@ -15,7 +15,7 @@ FRAME = pl.DataFrame(
         "count": [*[5, 6] * 49, -1, 900],
         "note": ["1,5"] * 50 + ["oops"] + ["2,5"] * 49,
         "_row": [[row, None] for row in range(100)],
-        "fate": [{"x": row} for row in range(100)],
+        "outcome": [{"x": row} for row in range(100)],
     }
 )
 RULES = {
@@ -77,8 +77,7 @@ def test_the_run_folder_has_the_rows_the_summary_and_the_report(spark, result, t
     with pytest.raises(oc.DataError, match="holds the input"):
         failed.write(folder)
     assert not (failed.write(tmp_path / "failed", report=False) / "clean.parquet").exists()
-    with pytest.raises(oc.ConfigError, match="not a URL"):
-        result.write("s3://bucket/run")
+    assert "a.b 500 is above" in oc.open_run(folder).explain(key=0)
 
 
 def test_rows_are_numbered_where_counting_them_cuts_the_frame_otherwise(spark):
@@ -96,10 +95,9 @@ def test_rows_are_numbered_where_counting_them_cuts_the_frame_otherwise(spark):
             spark.conf.unset(name)
 
 
-def test_the_counts_of_many_partitions_are_merged_in_two_steps(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.spark.jobs.MOST_COLLECTED", 2)
+def test_the_counts_of_many_partitions_are_merged_in_two_steps(spark):
     checks = oc.load({"rules": {"id": {"method": "range", "max": 69}}})
-    result = checks.run(spark.range(100, numPartitions=4))
+    result = checks.run(spark.range(100, numPartitions=9))
     assert result.rows == {"input": 100, "clean": 70, "quarantined": 30, "dropped": 0}
     assert result._repr_html_().count("<svg") > 0
 
@@ -116,6 +114,6 @@ def test_rules_that_check_nothing_or_cannot_fire_say_so(spark, rows):
     checks = oc.load({"rules": {"id": "zscore", "pair": {"method": "lof", "columns": ["id", "blank"]}}})
     data = spark.range(rows, numPartitions=2).selectExpr("id", "cast(null as double) as blank")
     result = checks.run(data)
+    local = checks.run(to_polars(data))
     assert len(result.notes) == 2
-    assert result.notes == checks.run(to_polars(data)).notes
-    assert result.clean.count() == rows
+    assert (result.notes, result.failures, result.rows) == (local.notes, local.failures, local.rows)

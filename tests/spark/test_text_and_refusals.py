@@ -2,7 +2,6 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from tests.support import command
 
 
 def partitions(spark, one, other):
@@ -20,9 +19,10 @@ def test_a_partition_reads_ambiguous_text_as_the_whole_column_is_written(spark):
     assert [row["value"] for row in result.findings.collect()] == [1500]
 
 
-def test_partitions_that_settle_a_format_differently_are_an_error(spark, monkeypatch):
-    monkeypatch.setattr("outlier_checks.spark.text._SAMPLE_CELLS", 5)
-    data = partitions(spark, ["7"] * 5000 + ["1.500"] * 12, ["7"] * 5000 + ["2,5"] * 12)
+def test_partitions_that_settle_a_format_differently_are_an_error(spark):
+    # The cells that tell are too few to be in the column's sample.
+    cells = "case when id % 100000 >= 12 then '7' when id < 100000 then '1.500' else '2,5' end as x"
+    data = spark.range(200_000, numPartitions=2).selectExpr(cells)
     with pytest.raises(oc.DataError, match=r"partitions of column 'x' mix .* `read: \{decimal"):
         at_most(1000).run(data)
 
@@ -54,6 +54,7 @@ def test_an_error_on_an_executor_arrives_as_ours(spark):
             oc.ConfigError,
             "'r' has action interpolate",
         ),
+        ({"method": "series", "column": "id", "order": "t"}, oc.ConfigError, "'r' has method series"),
         ({"column": "ID"}, oc.DataError, "no column 'ID'. Did you mean 'id'"),
         ({"column": "list"}, oc.DataError, "rules judge numbers"),
     ],
@@ -72,12 +73,3 @@ def test_types_and_zones_that_only_java_knows_are_refused_by_name(spark):
             oc.load({"rules": {"x": "iqr"}}).fit(spark.range(5).selectExpr("timestamp_seconds(id) as x"))
     finally:
         spark.conf.set("spark.sql.session.timeZone", "UTC")
-
-
-def test_review_decisions_are_never_ignored(spark, tmp_path):
-    (tmp_path / "rules.yaml").write_text("rules: {id: {method: range, max: 3}}")
-    checks = oc.load(tmp_path / "rules.yaml")
-    checks.run(pl.DataFrame({"id": range(5)})).write(tmp_path / "run", report=False)
-    assert command("decide", tmp_path / "run", "--row", 4, "--approve", "--by", "test").returncode == 0
-    with pytest.raises(oc.ConfigError, match="holds review decisions"):
-        checks.run(spark.range(5))

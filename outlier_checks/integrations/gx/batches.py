@@ -86,7 +86,7 @@ class SparkBatch:
         copies = {name: f"_outlier_checks_cell_{number}" for number, name in enumerate(shown)}
         data = self.data(engine).withColumns({copy: self._column(name) for name, copy in copies.items()})
         try:
-            result = spark.run(engine, data)
+            result = spark.run(engine.for_columns(self.data(engine).columns), data)  # no copy is an input
         except ConfigError as error:  # such as a window, which need not stop the other rules
             raise DataError(str(error)) from None
         try:
