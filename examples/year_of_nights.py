@@ -1,9 +1,10 @@
-"""Replays a year of New York airport weather as a nightly job, through the command line. Writes under runs/year.
+"""Replays a year of New York airport weather as a nightly job, through the command line.
 
     python examples/year_of_nights.py [NIGHTS]
 
-January is the history. The feed then breaks in a few ways, and one airport changes its unit for good. Clean files
-and weekly releases are appended to a SQLite table, which ends with every good row exactly once.
+January is the history. The feed then breaks in a few ways, and one airport changes its unit for good.
+Clean files and weekly releases are appended to a SQLite table, which ends with every good row exactly once.
+Writes under runs/year.
 """
 
 import json

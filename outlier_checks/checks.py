@@ -118,7 +118,7 @@ class Checks:
         by: str | None = None,
         note: str | None = None,
     ) -> "Allowance":
-        """From now on, let rows that meet the SQL condition `where` pass this rule, within optional limits."""
+        """From now on, rows that meet the SQL condition `where` pass this rule, within optional limits."""
         from outlier_checks.review.allowances import allow
 
         return allow(self.config, rule, where, min=min, max=max, until=until, by=by, note=note)

@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 README_TABLES = """
 import runpy
 example = runpy.run_path("examples/weather.py")
-history, tonight = (example["weather"][rows] for rows in (example["day"] < "2013-02", example["day"] == "2013-02-01"))
+weather, day = example["weather"], example["day"]
+history, tonight = weather[day < "2013-02"], weather[day == "2013-02-01"]
 """
 
 

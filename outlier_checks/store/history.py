@@ -11,7 +11,7 @@ from outlier_checks.store.run_folder import list_runs
 
 
 def same_rules(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two mappings are versions of one rules file: by their names, or else by a rule that both have."""
+    """Whether two mappings are versions of one rules file: by their names, or else by a shared rule."""
     if one.get("name") and other.get("name"):
         return one["name"] == other["name"]
     return bool(one["rules"].keys() & other["rules"].keys())

@@ -61,7 +61,7 @@ def caught_errors(
 def with_incidents(
     config: Config, frame: pl.DataFrame, batch: Batch, turn: int
 ) -> Iterator[tuple[str, pl.DataFrame, Ints | None]]:
-    """Each kind of incident: its name, the damaged batch, and the rows that it touched if holding them will do.
+    """Each kind of incident: its name, the damaged batch, and its rows if holding them back will do.
 
     The judged columns take turns.
     """

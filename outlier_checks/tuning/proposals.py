@@ -55,7 +55,7 @@ def single_columns(columns: Sequence[Column], labels: Sequence[Column], trial: T
 def series(
     columns: Sequence[Column], time: Column, sensors: Sequence[Column], trial: Trial
 ) -> list[Proposal]:
-    """For readings that follow on from each other in time: those of the largest sensor, if there are several."""
+    """For readings that follow on from each other in time. Of several sensors, the largest decides."""
     rows = trial.order
     for sensor in sensors:
         rows = rows[sensor.cells.gather(rows).eq_missing(sensor.cells.mode().sort()[0]).to_numpy()]
@@ -197,7 +197,7 @@ def _best_threshold(name: str, result: RuleResult) -> tuple[float, float]:
 
 
 def with_final_formulas(proposals: Sequence[Proposal], results: Mapping[str, RuleResult]) -> list[Proposal]:
-    """Notes the formula that all rows give each relation, and drops one that is then noisy or has no inputs."""
+    """Notes the formula that all rows give each relation. Drops one that is then noisy or has no inputs."""
     final = []
     for each in proposals:
         if "given" not in each.settings:

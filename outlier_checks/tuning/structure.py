@@ -114,7 +114,7 @@ def find_period(time: Column) -> str:
 
 
 def find_sources(columns: Sequence[Column], time: Column | None) -> list[Column]:
-    """The column that names where rows come from, such as a store: by its name, or as the sensor of a series."""
+    """The column that names where rows come from, such as a store or the sensor of a series."""
     labels = [
         each
         for each in columns

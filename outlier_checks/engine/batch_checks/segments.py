@@ -90,7 +90,7 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
 def _others_moved_too(
     expected: Expectations, segments: SegmentStats, column: str, now: float, usual: float
 ) -> bool:
-    """Whether the typical segment has gone a good part of the same way, as when the whole feed changes unit."""
+    """Whether the typical segment has moved much the same way, as when the whole feed changes unit."""
     last = expected.earlier[-1]["segment_level"] if expected.earlier else {}
     shares = []
     for label in segments.rows if now != usual and len(segments.rows) > 2 else ():

@@ -170,7 +170,8 @@ class Formula:
             right += "".join(
                 f", or {number(abs(each))} {'more' if each > 0 else 'less'}" for each in self.differences
             )
-        return f"{str(self.target).strip('()') if self.target.minus else self.target} {'=' if self.is_exact else '≈'} {right}"
+        left = str(self.target)[1:-1] if self.target.minus else self.target.column
+        return f"{left} {'=' if self.is_exact else '≈'} {right}"
 
     def as_json(self) -> dict[str, Any]:
         stored = {key: list(part) if isinstance(part, tuple) else part for key, part in asdict(self).items()}

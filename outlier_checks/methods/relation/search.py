@@ -304,7 +304,7 @@ def _with_slack(identity: Formula, residuals: Floats, tolerance: Floats, step: f
 
 @np.errstate(all="ignore")
 def _with_bounds(formula: Formula, rows: Rows, step: float) -> Formula:
-    """The width follows the prediction, in bins; how far each side reaches is learnt from all rows together."""
+    """The width follows the prediction, in bins; how far each side reaches is learnt from all rows."""
     predicted = formula.predict(rows)
     order = np.flatnonzero(np.isfinite(predicted + formula.target.of(rows)))
     order = order[np.argsort(predicted[order], kind="stable")]
@@ -338,7 +338,7 @@ def _typical_error(formula: Formula, rows: Rows) -> float:
 
 
 def _orderings(target: str, rows: Rows, timestamps: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """Columns that the target keeps to one side of, although it would cross them if the rows were shuffled."""
+    """Columns that the target keeps to one side of, although shuffled values would cross them."""
     values, found = rows.numbers[target], dict[str, tuple[str, ...]](at_least=(), at_most=())
     shuffled = np.random.default_rng(0).permutation(values)
     for name, other in rows.numbers.items():
