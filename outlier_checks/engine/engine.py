@@ -1,6 +1,6 @@
 """Rules bound to a baseline: prepares columns, fits them and evaluates them. It opens no files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -33,6 +33,12 @@ EVALUATORS: dict[str, type[RuleEvaluator]] = {
 """By the name that a method gives as its `evaluator`."""
 
 
+def with_small_groups(fit: RuleFit, labels: pl.Series) -> RuleFit:
+    """Records which of the history's groups, `labels`, got no fit of their own."""
+    small = labels.filter(~labels.is_in(fit.group_labels().implode()))
+    return replace(fit, small_groups=small.sort().to_list())
+
+
 class Engine:
     """It caches what does not depend on the batch, so one engine serves many batches."""
 
@@ -63,7 +69,7 @@ class Engine:
             self._kinds |= {column: fit.kind for column, fit in stored.columns.items()}
 
     def for_columns(self, names: Sequence[str]) -> "Engine":
-        """For data with these columns, among which rules with no stored fit may have to choose their inputs."""
+        """For data with these columns, among which a rule with no stored fit may choose its inputs."""
         if any(each.rule.method.inputs is None and not each.stored for each in self.evaluators.values()):
             return Engine(self.config.with_candidate_inputs(names))
         return self
@@ -106,7 +112,12 @@ class Engine:
 
     def prepare_chunks(self, chunks: Iterable[pl.DataFrame], parser: TextParser) -> Batch:
         """One batch, parsed chunk by chunk, since numbers take far less memory than their text."""
-        return concat_batches(self.prepare(chunk, parser, index > 0) for index, chunk in enumerate(chunks))
+        return concat_batches(self.prepare_each(chunks, parser))
+
+    def prepare_each(self, chunks: Iterable[pl.DataFrame], parser: TextParser) -> Iterator[Batch]:
+        for index, chunk in enumerate(chunks):
+            yield self.prepare(chunk, parser, is_part=index > 0)
+        parser.all_chunks = None  # it has now seen every row, and need not read them again
 
     def evaluate(self, batch: Batch) -> dict[str, RuleResult]:
         evaluators = list(self.evaluators.values())
@@ -117,13 +128,10 @@ class Engine:
         """The rules' part of a baseline. `fit_baseline` in the pipeline adds what the batches look like."""
         evaluators = [each for each in self.evaluators.values() if each.rule.is_fitted]
         fits = map_by_key(evaluators, type, lambda kind, alike: kind.fit_all(alike, batch))
-        by_rule = {}
-        for each, fit in zip(evaluators, fits, strict=True):
-            if each.rule.by:
-                labels = batch.levels(each.rule.by)[-1].labels
-                small = labels.filter(~labels.is_in(fit.group_labels().implode()))
-                fit = replace(fit, small_groups=small.sort().to_list())
-            by_rule[each.rule.name] = fit
+        by_rule = {
+            rule.name: with_small_groups(fit, batch.levels(rule.by)[-1].labels) if rule.by else fit
+            for rule, fit in zip((each.rule for each in evaluators), fits, strict=True)
+        }
         return self.baseline_from(by_rule, batch.zones, batch.parser.units())
 
     def baseline_from(

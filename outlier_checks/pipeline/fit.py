@@ -29,6 +29,8 @@ from outlier_checks.io.open_data import source_of
 from outlier_checks.io.source import Source
 from outlier_checks.pipeline.decisions import reviewed_chunks
 from outlier_checks.pipeline.run import Progress, no_progress, past_of
+from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, SpooledBatch, read_prepared
+from outlier_checks.pipeline.spooled_fit import fit_spooled
 from outlier_checks.store.baseline_file import Baseline
 
 _MOST_NAMED = 5
@@ -76,17 +78,37 @@ def fit_source(
     last: str | None = None,
     previous: BaselineState | None = None,
     progress: Progress = no_progress,
+    cells_in_memory: int = CELLS_IN_MEMORY,
 ) -> Fitted:
+    """Fences are fitted on disk if the rules' columns have over `cells_in_memory` cells."""
     engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
-    batch, hashes = _read(engine, source, hashed, progress)
-    notes = [*source.notes, *_unreadable_cells(batch)]
+    batch, hashes = _read(engine, source, hashed, progress, cells_in_memory)
+    notes = [*source.notes, *_unreadable_cells(_parts(batch))]
     if config.batches.time:
         rows = RowFilter.of(config, past := past_of(config))
-        if chosen := rows.choose(rows.count(batch), past, since, last, notes):
-            keep = chosen.keep(batch)
+        if chosen := rows.choose(sum(map(rows.count, _parts(batch)), Counter()), past, since, last, notes):
+            keep = np.concatenate([chosen.keep(part) for part in _parts(batch)])
             batch, hashes = batch.filter(keep), hashes.filter(keep)
-    state, history = engine.fit(batch), HistoryStats.of(config, batch, hashes)
+    if isinstance(batch, Batch):
+        state = engine.fit(batch)
+    else:
+        state = engine.baseline_from(fit_spooled(engine, batch), batch.zones, source.parser.units())
+    history = _history_stats(config, batch, hashes)
     return Fitted(finished_baseline(config, state, history, hashed, previous, notes), batch.rows, notes)
+
+
+def _parts(batch: Batch | SpooledBatch) -> Iterator[Batch]:
+    return iter([batch]) if isinstance(batch, Batch) else batch.parts()
+
+
+def _history_stats(config: Config, batch: Batch | SpooledBatch, hashes: HashSample) -> HistoryStats:
+    history = HistoryStats()
+    for part in _parts(batch):
+        first, earlier = history.whole.rows, {period: each.rows for period, each in history.batches.items()}
+        own = slice(*np.searchsorted(hashes.numbers, [first, first + part.rows]))
+        own_hashes = HashSample(part.rows, hashes.numbers[own] - first, hashes.hashes[own])
+        history += HistoryStats.of(config, part, own_hashes, first, batch.rows, earlier)
+    return history
 
 
 def finished_baseline(
@@ -117,7 +139,9 @@ def _check_only(config: Config, only: str, previous: BaselineState | None) -> No
     Engine(config, previous)  # raises unless it was fitted for these rules
 
 
-def _read(engine: Engine, source: Source, hashed: list[str], progress: Progress) -> tuple[Batch, HashSample]:
+def _read(
+    engine: Engine, source: Source, hashed: list[str], progress: Progress, cells_in_memory: int
+) -> tuple[Batch | SpooledBatch, HashSample]:
     hashes = HashSample()
 
     def inputs() -> Iterator[pl.DataFrame]:
@@ -127,13 +151,17 @@ def _read(engine: Engine, source: Source, hashed: list[str], progress: Progress)
             yield table.select(engine.config.rule_inputs)
             progress("reading", source.progress())
 
-    return engine.prepare_chunks(inputs(), source.parser), hashes
+    return read_prepared(engine, source, inputs(), cells_in_memory), hashes
 
 
-def _unreadable_cells(batch: Batch) -> Iterator[str]:
-    for name, cells in batch.unreadable.items():
-        if len(cells := cells.drop_nulls()):
-            yield f"Left out {counted(len(cells), 'unreadable cell')} of {name!r}, such as {cells[0]!r:.60}."
+def _unreadable_cells(parts: Iterator[Batch]) -> Iterator[str]:
+    counts, examples = Counter[str](), dict[str, str]()
+    for name, cells in (each for part in parts for each in part.unreadable.items()):
+        if cells.count():
+            counts[name] += cells.count()
+            examples.setdefault(name, cells.drop_nulls()[0])
+    for name, count in counts.items():
+        yield f"Left out {counted(count, 'unreadable cell')} of {name!r}, such as {examples[name]!r:.60}."
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io import Source
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.decisions import acceptances, decisions_for
+from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, read_prepared
+from outlier_checks.pipeline.spooled_fit import fit_spooled
 from outlier_checks.store.baseline_file import Baseline
 from outlier_checks.store.history import read_past
 
@@ -59,19 +61,16 @@ def baseline_for(config: Config, given: BaselineLike) -> BaselineState | None:
 
 def read_batch(engine: Engine, source: Source, progress: Progress = no_progress) -> Batch:
     """The rules' columns of the whole source, and no others."""
+    return engine.prepare_chunks(_rule_columns(engine, source, progress), source.parser)
 
-    def chunks() -> Iterator[pl.DataFrame]:
-        # The source was opened before a rule could choose its inputs, so it would not read those.
-        whole_rows = (table.select(engine.config.rule_inputs) for table in source.chunks())
-        for columns in (
-            whole_rows
-            if any(rule.chosen_inputs for rule in engine.config.rules.values())
-            else source.columns()
-        ):
-            yield columns
-            progress("reading", source.progress())
 
-    return engine.prepare_chunks(chunks(), source.parser)
+def _rule_columns(engine: Engine, source: Source, progress: Progress) -> Iterator[pl.DataFrame]:
+    # The source was opened before a rule could choose its inputs, so it would not read those.
+    has_chosen = any(rule.chosen_inputs for rule in engine.config.rules.values())
+    whole_rows = (table.select(engine.config.rule_inputs) for table in source.chunks())
+    for columns in whole_rows if has_chosen else source.columns():
+        yield columns
+        progress("reading", source.progress())
 
 
 def check_chunks(
@@ -133,7 +132,10 @@ def past_of(config: Config, own_folder: Location | None = None) -> Past:
 
 
 class Run:
-    """One batch from one source. `as_of` and `past` are those of `gated`."""
+    """One batch from one source. `as_of` and `past` are those of `gated`.
+
+    With no baseline, fences are fitted on disk if the rules' columns have over `cells_in_memory` cells.
+    """
 
     def __init__(
         self,
@@ -143,14 +145,14 @@ class Run:
         *,
         as_of: DateLike | None = None,
         past: Past | None = None,
+        cells_in_memory: int = CELLS_IN_MEMORY,
     ) -> None:
         self.engine, self.source, self._progress = engine.for_columns(source.names()), source, progress
-        self._as_of, self._past = as_of, past
+        self._as_of, self._past, self._cells_in_memory = as_of, past, cells_in_memory
 
     def execute(self, consume: Callable[[Iterator[ChunkResult]], _Output]) -> tuple[Verdict, _Output]:
         """`consume` must take every chunk, and must start afresh if it is called again."""
-        engine, source = self.engine, self.source
-        whole = None if engine.can_stream else read_batch(engine, source, self._progress)
+        source, (engine, whole) = self.source, self._first_pass()
 
         def one_pass(adjustments: Sequence[Adjustment]) -> tuple[RunStats, _Output]:
             stats = RunStats()
@@ -169,3 +171,17 @@ class Run:
             return stats, output
 
         return gated(engine, one_pass, source.notes, as_of=self._as_of, past=self._past)
+
+    def _first_pass(self) -> tuple[Engine, Batch | None]:
+        """An engine that can check one chunk at a time, or else all the rows for it to check together."""
+        engine, source = self.engine, self.source
+        if engine.can_stream:
+            return engine, None
+        if any(rule.needs_neighbours for rule in engine.config.rules.values()):
+            return engine, read_batch(engine, source, self._progress)
+        batch = read_prepared(
+            engine, source, _rule_columns(engine, source, self._progress), self._cells_in_memory
+        )
+        if isinstance(batch, Batch):
+            return engine, batch
+        return Engine(engine.config, batch_fits=fit_spooled(engine, batch)), None

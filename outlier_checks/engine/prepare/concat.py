@@ -11,14 +11,14 @@ from outlier_checks.common.arrays import Floats
 from outlier_checks.engine.prepare.batch import Batch
 
 _GROWTH = 4
-_FIELDS = ("values", "unreadable", "keys", "selections")
+COLUMN_FIELDS = ("values", "unreadable", "keys", "selections")
 
 
 def concat_batches(chunks: Iterator[Batch]) -> Batch:
     first = next(chunks)
     if (second := next(chunks, None)) is None:
         return first
-    parts: dict[str, dict[str, _Column]] = {part: {} for part in _FIELDS}
+    parts: dict[str, dict[str, _Column]] = {part: {} for part in COLUMN_FIELDS}
     rows = 0
     for chunk in chain([first, second], chunks):
         for part, columns in parts.items():
@@ -31,7 +31,6 @@ def concat_batches(chunks: Iterator[Batch]) -> Batch:
     whole = {
         part: {name: columns.pop(name).whole() for name in list(columns)} for part, columns in parts.items()
     }
-    first.parser.all_chunks = None  # it has now seen every row, and need not read them again
     return replace(first, rows=rows, **whole)  # type: ignore[arg-type]
 
 
