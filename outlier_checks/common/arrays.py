@@ -98,11 +98,14 @@ def counts_of(codes: NDArray[np.integer], size: int) -> Ints:
 
 
 def order_of(codes: Ints) -> Ints:
-    """The stable argsort of codes, 16 bits at a time: only so does NumPy use a radix sort."""
-    order = np.argsort(codes.astype(np.uint16), kind="stable")
-    for shift in range(16, int(codes.max(initial=0)).bit_length(), 16):
-        order = order.take(np.argsort((codes >> shift).astype(np.uint16).take(order), kind="stable"))
-    return order
+    """The stable argsort of codes. A plain sort, with each position in the low bits, is twice as fast."""
+    bits = len(codes).bit_length()
+    keys = codes.astype(np.uint32 if (int(codes.max(initial=0)) + 1) << bits <= 2**32 else np.uint64)
+    keys <<= bits
+    keys |= np.arange(len(codes), dtype=keys.dtype)
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys.astype(np.intp)
 
 
 def shares(length: int) -> list[slice]:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
+from outlier_checks.engine.prepare.units import standard
 from tests.support import flagged, run, shared_path
 
 NAN, INF = float("nan"), float("inf")
@@ -151,3 +152,14 @@ def test_reference_answers_of_independent_software():
     for case in json.loads(shared_path("references.json").read_text()):
         found = set(flagged({"rule": case["rule"]}, shared_path(case["data"])))
         assert found ^ set(case["flagged"]) <= set(case["either_way"]), case["name"]
+
+
+def test_a_32_bit_float_is_judged_as_it_is_written():
+    rng = np.random.default_rng(0)
+    any_bits = rng.integers(0, 2**32, 200_000, np.uint32).view(np.float32)
+    common = np.concatenate([10 ** rng.uniform(-5, 7, 200_000), rng.normal(0, 99, 999).round(2), [0, np.inf]])
+    narrow = pl.Series(
+        [*np.float32(common), *any_bits, *np.float32(2.0 ** np.arange(-20, 25))], dtype=pl.Float32
+    )
+    narrow = narrow.extend_constant(None, 1)
+    assert standard(narrow).equals(narrow.cast(pl.String).cast(pl.Float64))

@@ -189,8 +189,10 @@ class BatchStats:
 
     @cached_property
     def metrics(self) -> Metrics:
-        """`rows`; by column the share `missing`, the top value's share `constant` and `level` at LEVEL_SHARES;
-        `new_groups` by `by`; `segment_rows` by segment; and the median `segment_level` by segment and column."""
+        """By column: the share `missing`, the top value's share `constant`, and `level` at LEVEL_SHARES.
+
+        `new_groups` is by `by`, `segment_rows` by segment, and `segment_level` their medians by column.
+        """
         return {
             "rows": self.rows,
             "missing": self.missing,

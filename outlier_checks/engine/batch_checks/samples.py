@@ -102,7 +102,7 @@ class HashSample:
     def filter(self, keep: NDArray[np.bool_]) -> "HashSample":
         """For the batch that is left when only these rows are kept."""
         kept = keep[self.numbers]
-        numbers = np.cumsum(keep)[self.numbers[kept]] - 1
+        numbers = np.cumsum([np.count_nonzero(each) for each in np.split(keep, self.numbers[kept])])[:-1]
         return HashSample(int(np.count_nonzero(keep)), numbers, self.hashes[kept])
 
     def copies(self, batch_of_row: Ints | None = None) -> Ints:

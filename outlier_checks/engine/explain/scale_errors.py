@@ -23,6 +23,7 @@ def is_far_out(sizes: Floats, quantiles: Floats) -> np.ndarray:
     return (sizes < min(low / 2, low * 2)) | (sizes > max(high / 2, high * 2))
 
 
+@np.errstate(all="ignore")
 def likely_factors(
     values: Floats, centres: Floats, quantiles: Floats, decimals: int | None, allowed: np.ndarray
 ) -> Ints:
@@ -67,10 +68,9 @@ def _share_below(values: Floats, quantiles: Floats) -> Floats:
 
 def _tail(values: Floats, edge: float, inner_edge: float) -> Floats:
     """The part of a tail that lies beyond each value. It thins fivefold from `inner_edge` to `edge`."""
-    with np.errstate(all="ignore"):
-        if edge == 0:
-            return np.zeros_like(values)
-        growth = abs(np.log(edge / inner_edge)) if edge * inner_edge > 0 else np.inf
-        index = np.clip(np.log(5) / np.float64(growth), 1, _LIGHTEST_TAIL)
-        # A tail that runs toward zero ends there.
-        return np.nan_to_num((values / edge).clip(0) ** (-index if edge > 0 else index))
+    if edge == 0:
+        return np.zeros_like(values)
+    growth = abs(np.log(edge / inner_edge)) if edge * inner_edge > 0 else np.inf
+    index = min(max(np.log(5) / np.float64(growth), 1), _LIGHTEST_TAIL)
+    # A tail that runs toward zero ends there.
+    return np.maximum(values / edge, 0) ** (-index if edge > 0 else index)

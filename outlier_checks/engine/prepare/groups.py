@@ -33,6 +33,8 @@ class Level:
     labels: pl.Series
     parents: Ints  # the code of the wider group that holds it
     _of_all_rows: dict[int, LargeGroups] = field(default_factory=dict, init=False)
+    # Of `slots_by_group`, since the columns of a table mostly have the same fitted groups.
+    known_slots: list[tuple[pl.Series, tuple[Ints, Mask]]] = field(default_factory=list, init=False)
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -142,6 +144,14 @@ def slots_by_group(levels: Sequence[Level], fitted: pl.Series) -> tuple[Ints, Ma
         return np.array([0 if len(fitted) else NO_SLOT]), np.zeros(1, bool)
     if fitted.equals(levels[-1].labels):
         return np.arange(len(fitted)), np.zeros(len(fitted), bool)
+    for known, slots in levels[-1].known_slots:
+        if known.equals(fitted):
+            return slots
+    levels[-1].known_slots[:] = [(fitted, slots := _matched(levels, fitted))]
+    return slots
+
+
+def _matched(levels: Sequence[Level], fitted: pl.Series) -> tuple[Ints, Mask]:
     labels = pl.concat([pl.Series([ALL_ROWS]), *(level.labels for level in levels)])
     found = _places(labels, fitted)
     if len(fitted) and (found == NO_SLOT).any():
@@ -157,9 +167,10 @@ def slots_by_group(levels: Sequence[Level], fitted: pl.Series) -> tuple[Ints, Ma
 
 def comparable(labels: pl.Series) -> pl.Series:
     """One form for labels that differ only in letter case, spaces or format: CSV's 1.50 is Parquet's 1.5."""
-    labels = labels.str.to_lowercase().str.replace_all(r"\s+", " ")
-    labels = labels.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}")
-    return labels.str.replace_all("=true(,|$)", "=1${1}").str.replace_all("=false(,|$)", "=0${1}")
+    form = pl.first().str.to_lowercase().str.replace_all(r"\s+", " ")
+    form = form.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(,|$)", "${1}${2}")
+    form = form.str.replace_all("=true(,|$)", "=1${1}").str.replace_all("=false(,|$)", "=0${1}")
+    return labels.to_frame().select_seq(form).to_series()
 
 
 def _places(labels: pl.Series, among: pl.Series) -> Ints:

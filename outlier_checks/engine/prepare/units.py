@@ -18,6 +18,8 @@ from outlier_checks.expressions.evaluate import kind_of
 
 _EXACT_IN_FLOAT = 2**53
 _SAMPLED_FOR_ORIGIN = 10_000
+_DIGITS_OF_FLOAT32 = 6  # that it always keeps
+_SMALLEST_ROUNDED, _LARGEST_ROUNDED = 1e-4, 1e6  # between these, scaling by a power of ten is exact
 
 
 def standard(series: pl.Series) -> pl.Series:
@@ -26,7 +28,7 @@ def standard(series: pl.Series) -> pl.Series:
     if dtype == pl.Float64:
         return series
     if dtype.is_float():
-        return series.cast(pl.String).cast(pl.Float64)  # a plain cast makes the 32-bit 0.1 more than 0.1
+        return _as_written(series)
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         largest = max(abs(int(extreme or 0)) for extreme in (series.min(), series.max()))  # type: ignore[arg-type]
         return series.cast(pl.Int128 if largest > _EXACT_IN_FLOAT else pl.Float64)
@@ -39,6 +41,32 @@ def standard(series: pl.Series) -> pl.Series:
     raise DataError(
         f"Column {series.name!r} holds {dtype}, but rules judge numbers, timestamps and durations."
     )
+
+
+@np.errstate(all="ignore")
+def _as_written(narrow: pl.Series) -> pl.Series:
+    """Each float as its shortest decimal. A plain cast makes the 32-bit 0.1 more than 0.1.
+
+    Rounding to more and more digits finds it for most 32-bit floats. The others go through text.
+    """
+    if narrow.dtype != pl.Float32:
+        return narrow.cast(pl.String).cast(pl.Float64)
+    values = narrow.to_numpy()
+    wide = values.astype(float)
+    for block in blocks(len(wide), 1 << 14):
+        given, out = values[block], wide[block]
+        exact, scale = out.copy(), rounding.decimal_scale(out, _DIGITS_OF_FLOAT32, 0)
+        is_open = (np.abs(exact) >= _SMALLEST_ROUNDED) & (np.abs(exact) < _LARGEST_ROUNDED)
+        others = np.flatnonzero(~is_open & (exact != 0) & (exact == exact))
+        if len(others):
+            out[others] = pl.Series(given[others]).cast(pl.String).cast(pl.Float64)
+        while is_open.any():
+            rounded = np.rint(exact * scale) / scale
+            fits = is_open & (rounded.astype(np.float32) == given)
+            out[:] = np.where(fits, rounded, out)
+            is_open ^= fits
+            scale *= 10
+    return pl.Series(narrow.name, wide).zip_with(narrow.is_not_null(), pl.Series([None], dtype=pl.Float64))
 
 
 def _as_array(values: pl.Series) -> Floats:

@@ -51,7 +51,7 @@ class Frame(ABC):
         """The columns at these positions, under these names."""
 
     def select(self, names: Sequence[str]) -> pl.DataFrame:
-        """Each column is converted once, though the rules, the key and the duplicates check all ask for it."""
+        """Each column is converted once, for the rules, the key and the duplicates check alike."""
         if new := [name for name in names if name not in self._selected]:
             self._selected.update(zip(new, self._converted(new, self.positions(new)), strict=True))
         return pl.DataFrame([self._selected[name] for name in names])

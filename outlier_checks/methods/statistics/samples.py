@@ -83,7 +83,7 @@ class Grouping:
 
 
 class PartOfGrouping(Grouping):
-    """Some rows of some groups. They keep their cells, so that a column with gaps needs no layout of its own."""
+    """Some rows of some groups. They keep their cells, so columns with different gaps share a layout."""
 
     def __init__(self, whole: Grouping, rows: Mask, groups: Mask, counts: Ints) -> None:
         codes = kept(whole.codes, rows)

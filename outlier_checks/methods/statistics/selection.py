@@ -17,7 +17,7 @@ _PILOT_ROWS = 60_000  # a pilot is a small sample that shows roughly where the r
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
 _BITMAP_ROWS = 1 << 19  # Polars compares into bits, and filters by them far faster than NumPy
 
-_PLACED_AT_ONCE = 1 << 17
+_PLACED_AT_ONCE = 1 << 15
 
 
 def _among(values: Floats, ranks: Ints) -> Floats:
@@ -103,7 +103,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, codes: Ints, counts: Ints) -> "Layout":
-        # Sizes are rounded up to four significant bits, which leaves few widths and pads by an eighth at most.
+        # Sizes are rounded up to four significant bits, which leaves few widths and little padding.
         steps = 1 << (np.frexp(counts)[1] - 4).clip(0).astype(np.intp)
         widths = -(-counts // steps) * steps
         order, starts = np.argsort(widths), np.empty(len(counts), np.intp)

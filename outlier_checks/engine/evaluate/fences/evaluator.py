@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, Self, TypeVar
+from functools import partial, reduce
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult, fit_rows
 from outlier_checks.engine.evaluate.fences.comparison import Comparison, fence_profile
 from outlier_checks.engine.evaluate.fences.fit import SharedSamples, fit_groups, statistics_table
-from outlier_checks.engine.evaluate.fences.limits import Limits, with_exact_limits
+from outlier_checks.engine.evaluate.fences.limits import Limits, Statistics, with_exact_limits
 from outlier_checks.engine.evaluate.fences.messages import add_context
 from outlier_checks.engine.evaluate.fences.warnings import cannot_fire, learnt_placeholder
 from outlier_checks.engine.evaluate.fences.windows import compare_in_windows
@@ -50,16 +50,28 @@ class FenceEvaluator(RuleEvaluator):
 
     @classmethod
     def fit_all(cls, evaluators: Sequence[Self], batch: Batch) -> list[RuleFit]:
+        limits = _new_limits(evaluators, batch, partial(cls._own_statistics, every_level=True))
+        fits = _each_column(
+            evaluators, batch, lambda each, name, _: each._self_fitted(batch, name, limits[each, name])[1]
+        )
         # The threshold is kept for `diff` alone: changing it needs no refit.
         return [
-            RuleFit(columns, state=each.rule.method.model_dump(mode="json", include={"threshold"}))
-            for each, columns in zip(evaluators, _each_column(evaluators, batch, cls.fit_column), strict=True)
+            RuleFit(
+                {name: fits[each, name] for name in each.rule.columns},
+                state=each.rule.method.model_dump(mode="json", include={"threshold"}),
+            )
+            for each in evaluators
         ]
 
     @classmethod
     def evaluate_all(cls, evaluators: Sequence[Self], batch: Batch) -> list[RuleResult]:
-        scanned = zip(evaluators, _each_column(evaluators, batch, cls._scan), strict=True)
-        return [evaluator._combine(batch, list(columns.values())) for evaluator, columns in scanned]
+        limits = _new_limits(evaluators, batch, cls._statistics)
+        scanned = _each_column(
+            evaluators, batch, lambda each, name, _: each._scan(batch, name, limits.get((each, name)))
+        )
+        return [
+            each._combine(batch, [scanned[each, name] for name in each.rule.columns]) for each in evaluators
+        ]
 
     def why_empty(self, fit: RuleFit) -> str | None:
         for name, column in fit.columns.items():
@@ -78,10 +90,34 @@ class FenceEvaluator(RuleEvaluator):
             if groups["group"][0] != ALL_ROWS:
                 raise KeyError(ALL_ROWS)
 
-    def fit_column(self, batch: Batch, name: str, shared: SharedSamples) -> ColumnFit:
-        return self._self_fitted(batch, name, shared, every_level=True)[1]
-
     def compare(self, batch: Batch, name: str, shared: SharedSamples) -> tuple[Comparison, ColumnFit | None]:
+        statistics = self._statistics(batch, name, shared)
+        return self._compare(batch, name, statistics and Limits(*statistics))
+
+    def _statistics(self, batch: Batch, name: str, shared: SharedSamples) -> Statistics | None:
+        """For a fitted rule whose limits are not yet known."""
+        if self.rule.window or not self.rule.is_fitted:
+            return None
+        if self.stored is None:
+            return self._own_statistics(batch, name, shared, every_level=False)
+        fit = self.stored.columns[name]
+        unit = _as_fitted(batch, name, fit).unit
+        assert fit.groups is not None
+        return (
+            None if (name, unit) in self._limits else Statistics(self.rule, fit.groups, unit, self.rows_name)
+        )
+
+    def _own_statistics(
+        self, batch: Batch, name: str, shared: SharedSamples, every_level: bool
+    ) -> Statistics:
+        rule = self.rule
+        measure = batch.measure(name, 0 if rule.transform else None)
+        usable = fit_rows(rule, measure, batch.scope(rule.where))
+        groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
+        return Statistics(rule, groups, measure.unit, self.rows_name)
+
+    def _compare(self, batch: Batch, name: str, new: Limits | None) -> tuple[Comparison, ColumnFit | None]:
+        """`new` are the limits from `_statistics`, if it gave any."""
         rule = self.rule
         if rule.window:
             return compare_in_windows(rule, batch, name), None
@@ -94,25 +130,18 @@ class FenceEvaluator(RuleEvaluator):
                 self._limits[name, measure.unit] = _fixed_limits(rule, measure.unit)
             return self._placed(batch, measure, self._limits[name, measure.unit], ()), None
         if self.stored is None:
-            return self._self_fitted(batch, name, shared, every_level=False)
+            assert new
+            return self._self_fitted(batch, name, new)
         fit = self.stored.columns[name]
-        measure = batch.measure_as(name, fit.kind, fit.origin, "its baseline was fitted on")
-        if (name, measure.unit) not in self._limits:
-            assert fit.groups is not None
-            self._limits[name, measure.unit] = Limits(rule, fit.groups, measure.unit, self.rows_name)
+        measure = _as_fitted(batch, name, fit)
+        if new:
+            self._limits[name, measure.unit] = new
         return self._placed(batch, measure, self._limits[name, measure.unit], rule.by), fit
 
-    def _self_fitted(
-        self, batch: Batch, name: str, shared: SharedSamples, every_level: bool
-    ) -> tuple[Comparison, ColumnFit]:
-        rule = self.rule
-        measure = batch.measure(name, 0 if rule.transform else None)
-        usable = fit_rows(rule, measure, batch.scope(rule.where))
-        groups = fit_groups(rule, measure, usable, batch.levels(rule.by), every_level, shared)
-        comparison = self._placed(batch, measure, Limits(rule, groups, measure.unit, self.rows_name), rule.by)
-        return comparison, ColumnFit(
-            measure.unit.kind, measure.unit.origin, fence_profile(comparison), groups
-        )
+    def _self_fitted(self, batch: Batch, name: str, limits: Limits) -> tuple[Comparison, ColumnFit]:
+        measure, unit = batch.measure(name, 0 if self.rule.transform else None), limits.unit
+        comparison = self._placed(batch, measure, limits, self.rule.by)
+        return comparison, ColumnFit(unit.kind, unit.origin, fence_profile(comparison), limits.table)
 
     def _placed(
         self, batch: Batch, measure: NumericColumn, limits: Limits, by: tuple[str, ...]
@@ -122,8 +151,8 @@ class FenceEvaluator(RuleEvaluator):
         codes = levels[-1].codes if levels else None
         return Comparison(measure, limits, batch.scope(self.rule.where), codes, slots, fell_back)
 
-    def _scan(self, batch: Batch, name: str, shared: SharedSamples) -> Scanned:
-        comparison, fit = self.compare(batch, name, shared)
+    def _scan(self, batch: Batch, name: str, new: Limits | None) -> Scanned:
+        comparison, fit = self._compare(batch, name, new)
         outside = comparison.outside()
         return Scanned(
             comparison,
@@ -196,24 +225,36 @@ class FenceEvaluator(RuleEvaluator):
 
     def _enough(self, masks: Sequence[Mask | None], flagged: Ints) -> Mask | None:
         """The rows where enough columns could vote, and those flagged regardless."""
-        partial = [mask for mask in masks if mask is not None]
-        needed = self.rule.votes - (len(masks) - len(partial))
+        masked = [mask for mask in masks if mask is not None]
+        needed = self.rule.votes - (len(masks) - len(masked))
         if needed <= 0:
             return None
         if needed == 1:
-            enough = reduce(np.logical_or, partial[1:], partial[0].copy())
+            enough = reduce(np.logical_or, masked[1:], masked[0].copy())
         else:
-            enough = np.asarray(np.sum(partial, axis=0, dtype=np.uint16) >= needed)
+            enough = np.asarray(np.sum(masked, axis=0, dtype=np.uint16) >= needed)
         enough[flagged] = True
         return enough
+
+
+def _as_fitted(batch: Batch, name: str, fit: ColumnFit) -> NumericColumn:
+    return batch.measure_as(name, fit.kind, fit.origin, "its baseline was fitted on")
+
+
+def _new_limits(
+    evaluators: Sequence[FenceEvaluator], batch: Batch, statistics: Callable[..., Statistics | None]
+) -> dict[tuple[FenceEvaluator, str], Limits]:
+    found = _each_column(evaluators, batch, lambda each, name, shared: statistics(each, batch, name, shared))
+    new = {key: each for key, each in found.items() if each}
+    return dict(zip(new, Limits.of_each(list(new.values())), strict=True))
 
 
 def _each_column(
     evaluators: Sequence[FenceEvaluator],
     batch: Batch,
-    work: Callable[[Any, Batch, str, SharedSamples], _Output],
-) -> list[dict[str, _Output]]:
-    """For each rule, `work` on each of its columns. Columns run in parallel; their rules share statistics."""
+    work: Callable[[FenceEvaluator, str, SharedSamples], _Output],
+) -> dict[tuple[FenceEvaluator, str], _Output]:
+    """`work` on each column of each rule. Columns run in parallel; their rules share statistics."""
     by_column: dict[str, list[FenceEvaluator]] = {}
     for evaluator in evaluators:
         rule = evaluator.rule
@@ -223,12 +264,12 @@ def _each_column(
         for name in rule.columns:
             by_column.setdefault(name, []).append(evaluator)
 
-    def of_column(name: str) -> dict[FenceEvaluator, _Output]:
+    def of_column(name: str) -> dict[tuple[FenceEvaluator, str], _Output]:
         shared: SharedSamples = {}
-        return {evaluator: work(evaluator, batch, name, shared) for evaluator in by_column[name]}
+        return {(each, name): work(each, name, shared) for each in by_column[name]}
 
-    done = dict(zip(by_column, parallel_map(of_column, list(by_column), batch.rows), strict=True))
-    return [{name: done[name][each] for name in each.rule.columns} for each in evaluators]
+    done = parallel_map(of_column, list(by_column), batch.rows)
+    return {key: output for column in done for key, output in column.items()}
 
 
 def _flags(

@@ -15,6 +15,8 @@ from outlier_checks.methods import Fence
 from outlier_checks.methods.statistics.basic import compute_all
 from outlier_checks.methods.statistics.samples import GroupSamples, OneSample, Samples
 
+_ALL_ROWS = pl.Series([ALL_ROWS])
+
 
 class _Sampled(NamedTuple):
     samples: Samples | None  # of the groups with enough rows
@@ -70,9 +72,7 @@ def fit_groups(
 
 def _sampled(rule: Rule, measure: NumericColumn, usable: Mask | None, level: Level | None) -> _Sampled:
     if level is None:
-        return _Sampled(
-            OneSample(on_rule_scale(rule, kept(measure.values, usable))), pl.Series([ALL_ROWS]), True
-        )
+        return _Sampled(OneSample(on_rule_scale(rule, kept(measure.values, usable))), _ALL_ROWS, True)
     is_large, rows, grouping = level.large_groups(usable, rule.min_rows)
     if not is_large.any():
         return _Sampled(None, level.labels, False)

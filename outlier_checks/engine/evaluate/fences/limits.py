@@ -1,13 +1,15 @@
 """A fence's bounds for each group or window."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints
+from outlier_checks.common.arrays import Floats, Ints, map_by_key
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.prepare.batch import NumericColumn
 from outlier_checks.engine.prepare.units import Unit
@@ -44,22 +46,40 @@ def _bound_expressions(fence: Fence, statistics: tuple[str, ...]) -> list[pl.Exp
     return [each.cast(pl.Float64).alias(str(at)) for at, each in enumerate((lower, upper, centre))]
 
 
+def _bounds(fence: Fence, tables: Sequence[pl.DataFrame]) -> list[Floats]:
+    """For each table of statistics, a row each of lower bounds, upper bounds and centres."""
+    table = pl.concat(tables) if len(tables) > 1 else tables[0]
+    bounds = table.select_seq(_bound_expressions(fence, tuple(table.columns[2:]))).get_columns()
+    ends = np.cumsum([len(each) for each in tables])
+    return np.split(np.array([each.to_numpy() for each in bounds]), ends[:-1], axis=1)
+
+
+class Statistics(NamedTuple):
+    """What `Limits` are made from."""
+
+    rule: Rule
+    table: pl.DataFrame
+    unit: Unit
+    source: str | None
+
+
 class Limits:
     """The bounds of each group or window, in the column's unit, as arrays that a "slot" indexes.
 
     A bound that does not apply is NaN. So are both bounds at slot -1, which stands for no group.
     """
 
-    def __init__(self, rule: Rule, table: pl.DataFrame, unit: Unit, source: str | None) -> None:
+    def __init__(
+        self, rule: Rule, table: pl.DataFrame, unit: Unit, source: str | None, bounds: Floats | None = None
+    ) -> None:
         """`table` has `group`, `rows` and the statistics. `source` names the rows, such as "batch rows"."""
         self.rule, self.fence, self.table, self.unit, self.source = rule, rule.fence, table, unit, source
         self.logarithmic = rule.transform == "log" and source is not None
         self.statistics = tuple(table.columns[2:])
         self.messages: pl.DataFrame | None = None  # cached text of the reasons, for the next batch
-        bounds = table.select_seq(_bound_expressions(self.fence, self.statistics))
-        self.lower, self.upper, self.centre = (
-            np.append(each.to_numpy(), np.nan) for each in bounds.get_columns()
-        )
+        padded = np.full((3, len(table) + 1), np.nan)
+        padded[:, :-1] = _bounds(self.fence, [table])[0] if bounds is None else bounds
+        self.lower, self.upper, self.centre = padded
         self.collapsed = self.lower == self.upper
         self.widened = np.zeros(len(self.lower), bool)
         if self.logarithmic:
@@ -68,6 +88,16 @@ class Limits:
             self._allow_float_error()
         if rule.side != "both":
             (self.lower if rule.side == "upper" else self.upper).fill(np.nan)
+
+    @classmethod
+    def of_each(cls, columns: Sequence[Statistics]) -> list["Limits"]:
+        """The bounds of columns with the same fence take one query, which costs little more than one's."""
+        bounds = map_by_key(
+            columns,
+            lambda each: each.rule.fence,
+            lambda fence, alike: _bounds(fence, [each.table for each in alike]),
+        )
+        return [cls(*each, own) for each, own in zip(columns, bounds, strict=True)]
 
     def _leave_log_scale(self) -> None:
         """exp(log(x)) is not always x, so give a value on the bound that much room."""
