@@ -1,0 +1,1 @@
+select * from {{ ref('orders_checked') }} where _reason is not null

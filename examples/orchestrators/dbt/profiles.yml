@@ -1,0 +1,6 @@
+orders:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: warehouse.duckdb
