@@ -107,6 +107,9 @@ class Engine:
         zones = self.baseline.zones if self.baseline else {}
         batch = prepare(self.config, columns, parser, self._kinds, zones, is_part)
         if self.baseline:
+            for name, unit in parser.units().items():
+                if unit != self.baseline.units.get(name, unit):  # perhaps only in the first rows
+                    parser.review_format(name)
             self.baseline.verify_units(parser.units())
         return batch
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from contextlib import suppress
+from typing import Literal, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -15,8 +16,9 @@ from outlier_checks.parsing.format_inference import AmbiguousFormat, MajorityVot
 from outlier_checks.parsing.numbers import PLAIN, NumberParser
 from outlier_checks.parsing.timestamps import TimestampParser
 
-__all__ = ["MISSING", "AmbiguousFormat", "Parsed", "TextParser"]
+__all__ = ["MISSING", "AmbiguousFormat", "Parsed", "TextParser", "restarting"]
 
+_Output = TypeVar("_Output")
 ColumnParser = NumberParser | TimestampParser | DurationParser
 
 # In a tie the earlier wins: "3 days" is how pandas writes a duration.
@@ -30,6 +32,17 @@ _NUMBER_OR_DATE = r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"
 # A few unreadable cells are typos. From these counts on, the whole column is refused.
 _FEWEST_UNREADABLE, _FEWEST_UNREADABLE_IN_A_PART = 2, 1000
 _FEWEST_OF_A_FORMAT, _SHARE_OF_A_FORMAT = 3, 0.05
+
+
+class _FormatRevised(DataError):
+    """The chunks so far were read in a format that most of the column does not have."""
+
+
+def restarting(read: Callable[[], _Output]) -> _Output:
+    """Call `read`, which parses a source from its start, again whenever the parser revises a format."""
+    while True:
+        with suppress(_FormatRevised):
+            return read()
 
 
 class _CellCounts(NamedTuple):
@@ -55,6 +68,7 @@ class TextParser:
 
     A source that comes in several chunks gives `all_chunks`, which reads one column again from its start. It
     is called only where one chunk is not enough to decide, so that the answer is that of the whole column.
+    That may revise a format that earlier chunks were read in, so such a source is read under `restarting`.
 
     Threads may parse different columns at once: columns learn of each other only through `survey`.
     """
@@ -76,6 +90,7 @@ class TextParser:
         self._expected: dict[str, Kind | None] = {}
         self._declared_missing: dict[str, Sequence[str]] = {}
         self._column_counts: dict[str, _CellCounts | None] = {}
+        self._reviewed: set[str] = set()
         self._chunk = pl.DataFrame()
         self._earlier_readings: dict[Kind, set[str]] = {}
         self._clear_readings: dict[Kind, set[str]] = {}
@@ -98,11 +113,9 @@ class TextParser:
         try:
             return self._parse(cells, expect)
         except AmbiguousFormat:
-            chunks = self._chunks_of(cells.name)
-            samples = [chunk.gather_every(1 + len(chunk) // _SAMPLED_PER_CHUNK) for chunk in chunks]
-            if not samples:
+            if (sample := self._sample_all_chunks(cells.name)) is None:
                 raise
-        self._parse(pl.concat(samples).alias(cells.name), expect)
+        self._parse(sample, expect)
         return self._parse(cells, expect)
 
     def parse_checked(
@@ -123,6 +136,8 @@ class TextParser:
         fewest = _FEWEST_UNREADABLE_IN_A_PART if is_part else _FEWEST_UNREADABLE
         is_suspect = counts.is_mostly_unreadable(1) or counts.mixes_formats(1)
         if is_suspect and (whole := self._count_all_chunks(name)):
+            if whole.rows > counts.rows:
+                self.review_format(name)
             counts, fewest = whole, _FEWEST_UNREADABLE
         if counts.is_mostly_unreadable(fewest):
             examples = ", ".join(f"{cell!r:.40}" for cell in bad.unique(maintain_order=True).head(3))
@@ -142,6 +157,23 @@ class TextParser:
                 f"{'the other cells' if usual is None else repr(usual)}. Export the column in one format."
             )
         return values, pl.select(pl.when(parsed.unreadable).then(cells)).to_series()
+
+    def review_format(self, name: str) -> None:
+        """The first chunk chose the format. If the whole column has another, take that and restart."""
+        if name in self._reviewed or (sample := self._sample_all_chunks(name)) is None:
+            return
+        self._reviewed.add(name)
+        expect, fresh = self._expected.get(name), TextParser(self.options, decimal_hint=self.decimal_hint)
+        fresh.known_units = self.known_units
+        fresh.survey(self._chunk)
+        read_now, read_afresh = (each.parse(sample, expect).values.count() for each in (self, fresh))
+        if read_afresh > read_now or fresh.unit(name) != self.unit(name):
+            self._parsers |= fresh._parsers
+            self._kinds[name], self._last_kind[name] = fresh._kinds[name], fresh._last_kind[name]
+            self._column_counts.pop(name, None)
+            raise _FormatRevised(
+                f"Column {name!r} starts in another format than most of it has. Export it in one format."
+            )
 
     def holds_values(self, cells: pl.Series, strictly: bool) -> bool:
         """Whether a text column is mostly values; or, `strictly`, has no words and no codes such as 007."""
@@ -226,6 +258,10 @@ class TextParser:
             if missing:
                 cells = pl.select(pl.when(~cells.str.strip_chars().is_in(missing)).then(cells)).to_series()
             yield cells.alias("")
+
+    def _sample_all_chunks(self, name: str) -> pl.Series | None:
+        samples = [each.gather_every(1 + len(each) // _SAMPLED_PER_CHUNK) for each in self._chunks_of(name)]
+        return pl.concat(samples).alias(name) if samples else None
 
     def _count_all_chunks(self, name: str) -> _CellCounts | None:
         """Parses the whole column, once. None if there are no other chunks to read."""

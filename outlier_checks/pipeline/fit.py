@@ -27,6 +27,7 @@ from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.io.open_data import source_of
 from outlier_checks.io.source import Source
+from outlier_checks.parsing.parser import restarting
 from outlier_checks.pipeline.decisions import reviewed_chunks
 from outlier_checks.pipeline.run import Progress, no_progress, past_of
 from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, SpooledBatch, read_prepared
@@ -82,7 +83,7 @@ def fit_source(
 ) -> Fitted:
     """Fences are fitted on disk if the rules' columns have over `cells_in_memory` cells."""
     engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
-    batch, hashes = _read(engine, source, hashed, progress, cells_in_memory)
+    batch, hashes = restarting(lambda: _read(engine, source, hashed, progress, cells_in_memory))
     notes = [*source.notes, *_unreadable_cells(_parts(batch))]
     if config.batches.time:
         rows = RowFilter.of(config, past := past_of(config))

@@ -7,7 +7,11 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from tests.files.helpers import checked, save
+from outlier_checks.config.load import load_config
+from outlier_checks.engine.engine import Engine
+from outlier_checks.pipeline.fit import fit_source
+from outlier_checks.pipeline.run import Run
+from tests.files.helpers import checked, opened, save
 from tests.support import OPEN_GATE
 
 CLIP = {"method": "range", "max": 10.75, "action": "clip"}
@@ -38,6 +42,34 @@ def test_later_rows_count_as_much_as_earlier_ones(tmp_path, rule, cells, flagged
     for chunk_bytes in (300, 1 << 20):
         findings, clean = checked({"x": rule}, saved(tmp_path, cells), chunk_bytes)
         assert (len(findings), clean["x"][0]) == (flagged, first_clean)
+
+
+@pytest.mark.parametrize("is_fitted", [False, True])
+@pytest.mark.parametrize(
+    ("first", "usual", "limit", "flagged"),
+    [
+        ("2,5", "2.5", 9, 60),
+        ("5 lb", "5 kg", 9, 60),
+        ("5%", "5", 9, 60),
+        ("5", "$5", 9, 0),
+        ("01/13/2024", "13/01/2024", "2025-01-01", 60),
+    ],
+)
+def test_a_first_chunk_in_a_minority_format_does_not_decide(
+    tmp_path, first, usual, limit, flagged, is_fitted
+):
+    rule = "iqr" if is_fitted else {"method": "range", "max": limit}
+    for chunk_bytes in (400, 1 << 20):
+        findings, _ = checked({"x": rule}, saved(tmp_path, [first] * 60 + [usual] * 1400), chunk_bytes)
+        assert findings["row"].to_list() == list(range(flagged))
+
+
+def test_a_first_chunk_in_another_unit_is_flagged_in_a_history_and_under_a_baseline(tmp_path):
+    path, config = saved(tmp_path, ["5 lb"] * 60 + ["5 kg"] * 400), load_config({"rules": {"x": "iqr"}})
+    baseline = fit_source(config, opened(path, ["x"], 300)).baseline
+    assert baseline.units == {"x": "kg"}
+    verdict, _ = Run(Engine(config, baseline), opened(path, ["x"], 300)).execute(list)
+    assert verdict.stats.quarantined == 60
 
 
 @pytest.mark.parametrize("chunk_bytes", [300, 1 << 20])
