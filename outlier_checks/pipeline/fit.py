@@ -85,16 +85,18 @@ def fit_source(
     engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
     batch, hashes = restarting(lambda: _read(engine, source, hashed, progress, cells_in_memory))
     notes = [*source.notes, *_unreadable_cells(_parts(batch))]
+    counts = Counter[tuple[str, bool]]()
     if config.batches.time:
         rows = RowFilter.of(config, past := past_of(config))
-        if chosen := rows.choose(sum(map(rows.count, _parts(batch)), Counter()), past, since, last, notes):
+        counts = sum(map(rows.count, _parts(batch)), counts)
+        if chosen := rows.choose(counts, past, since, last, notes):
             keep = np.concatenate([chosen.keep(part) for part in _parts(batch)])
             batch, hashes = batch.filter(keep), hashes.filter(keep)
     if isinstance(batch, Batch):
         state = engine.fit(batch)
     else:
         state = engine.baseline_from(fit_spooled(engine, batch), batch.zones, source.parser.units())
-    history = _history_stats(config, batch, hashes)
+    history = _history_stats(config, batch, hashes, counts)
     return Fitted(finished_baseline(config, state, history, hashed, previous, notes), batch.rows, notes)
 
 
@@ -102,13 +104,19 @@ def _parts(batch: Batch | SpooledBatch) -> Iterator[Batch]:
     return iter([batch]) if isinstance(batch, Batch) else batch.parts()
 
 
-def _history_stats(config: Config, batch: Batch | SpooledBatch, hashes: HashSample) -> HistoryStats:
+def _history_stats(
+    config: Config, batch: Batch | SpooledBatch, hashes: HashSample, counts: Counter[tuple[str, bool]]
+) -> HistoryStats:
+    """`counts` are those of `RowFilter.count`, and tell when a period is complete."""
     history = HistoryStats()
     for part in _parts(batch):
         first, earlier = history.whole.rows, {period: each.rows for period, each in history.batches.items()}
         own = slice(*np.searchsorted(hashes.numbers, [first, first + part.rows]))
         own_hashes = HashSample(part.rows, hashes.numbers[own] - first, hashes.hashes[own])
         history += HistoryStats.of(config, part, own_hashes, first, batch.rows, earlier)
+        history = history.finishing(
+            [period for period, each in history.batches.items() if each.rows == counts[period, False]]
+        )
     return history
 
 

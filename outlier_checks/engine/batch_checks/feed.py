@@ -1,6 +1,6 @@
 """What `fit` learns about the batches of a feed. It is plain data, stored in the baseline as `batches`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,7 +9,13 @@ import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, order_of
 from outlier_checks.config.config import Config
-from outlier_checks.engine.batch_checks.batch_stats import BatchStats, add_by_key, quantiles, wall_clock
+from outlier_checks.engine.batch_checks.batch_stats import (
+    BatchStats,
+    Metrics,
+    add_by_key,
+    quantiles,
+    wall_clock,
+)
 from outlier_checks.engine.batch_checks.forecast import GROSS_SHARES, MOST_BATCHES
 from outlier_checks.engine.batch_checks.periods import period_starts, period_text, seconds_of
 from outlier_checks.engine.batch_checks.samples import HashSample, repeated_share
@@ -67,6 +73,7 @@ class HistoryStats:
     hashes: HashSample = field(default_factory=HashSample)  # its `numbers` tell the periods apart
     # By grouping columns: each `label`, its `rows`, and how many are `matching` the condition of a refit.
     groups: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
+    finished: dict[str, Metrics] = field(default_factory=dict)  # batches of which only the metrics are left
 
     @classmethod
     def of(
@@ -79,18 +86,20 @@ class HistoryStats:
         earlier: Mapping[str, int] = {},
     ) -> Self:
         """For a part of a history, `earlier` has the number of rows before it in each period."""
+        of_batches = config
         if config.batches.time:
             names, codes = periods_of(config, batch)
             starts = np.append(seconds_of(names), -1).astype(np.intp)[codes[hashes.numbers]]
         else:
             names, codes, earlier = _slices_of(batch.rows, first_row, total_rows or batch.rows)
             starts = np.zeros_like(hashes.numbers)
+            of_batches = _without_segments(config)  # the baseline keeps none of a slice
         ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
         members = list(zip(names, np.split(order_of(codes + 1), ends)[1:], strict=False))[-_MOST_KEPT:]
         return cls(
             BatchStats.of(config, batch, first_row),
             {
-                name: BatchStats.of(config, batch, earlier.get(name, 0), rows)
+                name: BatchStats.of(of_batches, batch, earlier.get(name, 0), rows)
                 for name, rows in members
                 if len(rows)
             },
@@ -109,12 +118,24 @@ class HistoryStats:
             self.periods | other.periods,
             self.hashes + other.hashes,
             groups,
+            self.finished | other.finished,
         )
+
+    def finishing(self, names: Collection[str]) -> Self:
+        """Without the samples of these batches, which are large. No later part may have rows of them."""
+        metrics = {name: replace(self.batches[name]).metrics for name in names}  # the copy takes the caches
+        others = {name: stats for name, stats in self.batches.items() if name not in metrics}
+        return replace(self, batches=others, finished=self.finished | metrics)
 
     def wholly_matching(self, by: tuple[str, ...]) -> set[str]:
         """The groups, wide or narrow, in which every row meets the condition of a refit."""
         tables = (self.groups[by[: depth + 1]] for depth in range(len(by)))
         return {label for each in tables for label in each.filter(rows=pl.col("matching"))["label"]}
+
+
+def _without_segments(config: Config) -> Config:
+    batches = config.batches.model_copy(update={"segments": ()})
+    return config.model_copy(update={"batches": batches}).with_rules(config.rules.values())
 
 
 def _group_sizes(config: Config, batch: Batch) -> dict[tuple[str, ...], pl.DataFrame]:
@@ -132,9 +153,10 @@ def _group_sizes(config: Config, batch: Batch) -> dict[tuple[str, ...], pl.DataF
 
 def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> Feed:
     """`hashed` are the columns behind the history's hashes."""
-    whole, batches, periods, hashes = history.whole, history.batches, history.periods, history.hashes
+    whole, periods, hashes = history.whole, history.periods, history.hashes
+    batches = history.finishing(history.batches).finished
     repeated = repeated_share(hashes.copies(hashes.numbers))
-    metrics = [{"period": name, **batches[name].metrics} for name in sorted(batches)]
+    metrics = [{"period": name, **batches[name]} for name in sorted(batches)[-_MOST_KEPT:]]
     is_daily_or_longer = all(len(each["period"]) == len("2024-01-31") for each in metrics)
 
     def high(check: str) -> dict[str, float]:
