@@ -3,7 +3,6 @@
 Usage: python -m benchmarks.features [WORD ...]    (only the cases whose name holds a word)
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ import yaml
 
 import outlier_checks as oc
 from benchmarks.speed import COLUMNS, ours, table
+from benchmarks.timing import cli
 from outlier_checks.methods import METHODS, Model
 
 ROWS = 100_000
@@ -41,10 +41,6 @@ def in_process(rule, change=lambda frame: frame, **settings):
 def wide(rows, folder):
     frame = pl.DataFrame(np.random.default_rng(2).normal(size=(500, rows // 10)).T)
     return partial(ours, oc.load({"rules": dict.fromkeys(frame.columns, "auto")}), frame)
-
-
-def cli(*arguments):
-    subprocess.run([sys.executable, "-m", "outlier_checks", *arguments], check=True, capture_output=True)
 
 
 def command(*arguments, extension="csv", shrink=1, after_check=False):
