@@ -4,7 +4,9 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from itertools import accumulate, chain
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -29,6 +31,8 @@ from outlier_checks.spark.jobs import collected
 _CHUNK_ROWS, _CHUNK_BYTES = 250_000, 32 << 20
 _OFFSET_BITS = 33  # of monotonically_increasing_id, below the number of the partition
 _SAMPLED_CELLS = 2_000
+# Newer versions of PySpark must be told the zone of Arrow timestamps. Older ones always take UTC.
+_IN_UTC: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
 _DISAGREEMENTS = {
     "number": 'a point and a comma as the decimal mark. Add `read: {decimal: "."}` or `read: {decimal: ","}`',
     "timestamp": "dates with the day first and the month first. Add `read: {date_order: day_first}` or "
@@ -57,12 +61,12 @@ def select(data: DataFrame, names: Sequence[str]) -> DataFrame:
 def with_no_rows(data: DataFrame, names: Sequence[str]) -> ArrowFrame:
     """An empty table with the types of the frame's columns, under these names."""
     types = StructType([StructField(each.name, each.dataType) for each in data.schema])
-    return ArrowFrame(to_arrow_schema(types, timezone="UTC").empty_table().rename_columns(names))
+    return ArrowFrame(to_arrow_schema(types, **_IN_UTC).empty_table().rename_columns(names))
 
 
 def _has_arrow_type(column: StructField) -> bool:
     try:
-        return to_arrow_type(column.dataType, timezone="UTC") is not None
+        return to_arrow_type(column.dataType, **_IN_UTC) is not None
     except TypeError:
         return False
 
