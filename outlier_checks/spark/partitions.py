@@ -23,6 +23,7 @@ from outlier_checks.engine.baseline.fits import RuleFit
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.expressions.parse import parse_expression
 from outlier_checks.io.frames.arrow_frame import ArrowFrame
 from outlier_checks.parsing.cells import MISSING, Parsed
 from outlier_checks.parsing.parser import TextParser
@@ -228,6 +229,7 @@ def _parsed_inputs(config: Config) -> list[str]:
     for rule in config.rules.values():
         columns = () if rule.method.judges_words else rule.columns
         names += rule.model_copy(update={"by": (), "columns": columns}).reads()
+    names += [name for text in config.conditions for name in parse_expression(text).columns()]
     names += [name for name in config.named_columns if name in config.derive]
     return config.inputs_of(names)
 

@@ -65,7 +65,7 @@ def test_identical_rows_in_two_partitions_keep_their_own_decisions(spark, tmp_pa
 
 
 def test_a_run_in_a_bucket_is_replaced_whole_and_can_be_explained(
-    spark, checks, s3_server, s3_url, monkeypatch
+    spark, checks, s3_server, s3_url, monkeypatch, tmp_path
 ):
     import s3fs
 
@@ -78,6 +78,7 @@ def test_a_run_in_a_bucket_is_replaced_whole_and_can_be_explained(
 
     checks.run(in_order(spark, FRAME[11:40], 1), baseline).write(s3_url, report=False)
     [clean] = store.glob(f"{s3_url}/clean.parquet/*")
-    assert pl.read_parquet(store.cat(clean)).equals(FRAME[11:40])
+    store.get_file(clean, copy := tmp_path / "clean.parquet")
+    assert to_polars(spark.read.parquet(f"file:{copy}")).equals(FRAME[11:40])
     assert not store.exists(f"{s3_url}/dropped.parquet")
     assert "x 14" in oc.open_run(s3_url).explain(key=11)
