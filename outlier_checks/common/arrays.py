@@ -85,8 +85,9 @@ def run_starts(values: Ints | Floats) -> Mask:
 
 def union(rising: Iterable[Ints]) -> Ints:
     """A stable sort merges rising runs, far faster than `np.unique` hashes them."""
-    rows = np.sort(np.concatenate([NO_ROWS, *rising]), kind="stable")
-    return rows.compress(run_starts(rows))
+    rows = np.concatenate([NO_ROWS, *rising])
+    rows.sort(kind="stable")
+    return rows.compress(run_starts(rows)) if len(rows) else rows
 
 
 def counts_of(codes: NDArray[np.integer], size: int) -> Ints:
