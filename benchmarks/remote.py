@@ -58,6 +58,7 @@ def from_postgresql(frame, folder, url):
     )
     jobs = {
         "check": check,
+        "check, without the report": (*check, "--no-report"),
         "check with a baseline": (*check, "--baseline", folder / "baseline.json"),
         "read_sql and pandera": ("-c", _READ_SQL_AND_PANDERA, url, QUERY, folder),
     }
@@ -78,7 +79,7 @@ def in_a_bucket(folder, name):
         job("-m", "outlier_checks", "check", folder / "rules.yaml", f"{place}/{name}", *options)
 
     runners = {"on the local disk": lambda: check(folder), "in the bucket": lambda: check("s3://lake")}
-    race(f"{name}, its baseline and its run folder", runners)
+    race(f"{name}, its baseline and its run folder", runners, rounds=2)
 
 
 if __name__ == "__main__":

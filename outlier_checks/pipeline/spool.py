@@ -23,6 +23,8 @@ from outlier_checks.io.source import Source
 CELLS_IN_MEMORY = 48_000_000
 _PARTS_IN_MEMORY = 8  # a part is this many times smaller than the largest batch that is kept in memory
 
+_MOST_MAPPED = 64  # columns at once, since each mapping holds a file descriptor
+
 
 class ArrayFile:
     """A temporary file of arrays. It has no name, so even a kill leaves nothing behind."""
@@ -67,7 +69,7 @@ class SpooledBatch:
     def _add(self, column: pl.Series, field: str) -> Callable[[], pl.Series]:
         if field == "values" and column.dtype == pl.Float64:
             floats = self._file.add(column.to_numpy())
-            return lambda: pl.Series(floats())
+            return lambda: pl.Series(floats().copy() if len(self.dtypes) > _MOST_MAPPED else floats())
         pickled = self._file.add(np.frombuffer(pickle.dumps(column), np.uint8))
         return lambda: pickle.loads(pickled().data)
 
@@ -103,7 +105,9 @@ def read_prepared(
     first = next(chunks := iter(chunks))
     share, cells = source.progress(), first.height * first.width
     chunks = chain([first], chunks)
-    are_fences = all(rule.method.has_bounds for rule in engine.config.rules.values() if rule.is_fitted)
+    are_fences = all(
+        rule.method.evaluator == "fence" for rule in engine.config.rules.values() if rule.is_fitted
+    )
     if not are_fences or share == 1 or cells <= share * cells_in_memory:
         return engine.prepare_chunks(chunks, source.parser)
     part_cells = cells_in_memory // _PARTS_IN_MEMORY

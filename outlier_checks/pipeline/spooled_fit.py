@@ -1,12 +1,12 @@
 """Fits fences exactly on a batch that is on disk: one column, and a few groups, at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of, kept, run_starts
+from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, counts_of, kept, run_starts
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, Profile, RuleFit
 from outlier_checks.engine.baseline.profile import sample_rows
@@ -28,12 +28,35 @@ _DIGIT_BITS = 4
 
 def fit_spooled(engine: Engine, batch: SpooledBatch) -> dict[str, RuleFit]:
     """What `Engine.fit` gives for the same rows in memory, by rule."""
+    rules = [rule for rule in engine.config.rules.values() if rule.is_fitted]
     groups_of, fits = cache(partial(_Groups, batch)), {}
-    for rule in (rule for rule in engine.config.rules.values() if rule.is_fitted):
+    whole_columns = _fit_whole_columns(batch, rules)
+    for rule in rules:
         levels = [groups_of(rule.by[: depth + 1]) for depth in range(len(rule.by))]
-        columns = {name: _Column(batch, rule, name).fit(levels) for name in rule.columns}
+        columns = {
+            name: whole_columns.get((rule.name, name)) or _Column(batch, rule, name).fit(levels)
+            for name in rule.columns
+        }
         fit = RuleFit(columns, state=rule.method.model_dump(mode="json", include={"threshold"}))
         fits[rule.name] = with_small_groups(fit, levels[-1].labels) if levels else fit
+    return fits
+
+
+def _fit_whole_columns(batch: SpooledBatch, rules: list[Rule]) -> dict[tuple[str, str], ColumnFit]:
+    """By rule and column, for a wide batch whose columns fit in memory a few at a time. Else empty."""
+    names = list(dict.fromkeys(name for rule in rules for name in rule.columns))
+    at_once = 2 * batch.part_cells // batch.rows
+    fits: dict[tuple[str, str], ColumnFit] = {}
+    for block in blocks(len(names), at_once) if at_once else ():
+        chosen = set(names[block])
+        evaluators = [
+            FenceEvaluator(rule.model_copy(update={"columns": own}), None, from_history=False)
+            for rule in rules
+            if (own := tuple(name for name in rule.columns if name in chosen))
+        ]
+        columns = concat_batches(batch.parts(chosen, {key for each in evaluators for key in each.rule.by}))
+        for each, fit in zip(evaluators, FenceEvaluator.fit_all(evaluators, columns), strict=True):
+            fits |= {(each.rule.name, name): column for name, column in fit.columns.items()}
     return fits
 
 
@@ -86,7 +109,9 @@ class _Column:
     def _tables(self, groups: _Groups) -> Iterator[pl.DataFrame]:
         """Groups are gathered in memory, as many at once as fit. One that is too large stays on disk."""
         parts = list(zip(groups.codes, self._batch.split(self._usable), strict=True))
-        counts = sum(counts_of(kept(codes(), usable), len(groups.labels)) for codes, usable in parts)
+        counts = reduce(
+            np.add, (counts_of(kept(codes(), usable), len(groups.labels)) for codes, usable in parts)
+        )
         large, room = np.flatnonzero(counts >= self._rule.min_rows), self._batch.part_cells // 2
         is_huge = counts[large] > room
         starts = run_starts(np.cumsum(counts[large]) // room)

@@ -80,6 +80,11 @@ def test_the_baseline_is_the_same(path, settings):
     assert fitted(path, settings, FEW_CELLS) == fitted(path, settings, CELLS_IN_MEMORY)
 
 
+def test_the_baseline_is_the_same_where_one_column_fits_in_memory(path):
+    settings = {"rules": SEVERAL | {"both": {"method": "zscore", "columns": ["signed", "count"]}}}
+    assert fitted(path, settings, 40_000) == fitted(path, settings, CELLS_IN_MEMORY)
+
+
 def test_frequent_errors_stay_out_of_the_bounds_and_the_profile(path):
     settings = {"rules": {"amount": {"by": "region"}}}
     on_disk, in_memory = (
