@@ -16,10 +16,12 @@ import yaml
 import outlier_checks as oc
 from benchmarks.speed import COLUMNS, ours, table
 from benchmarks.timing import cli
-from outlier_checks.methods import METHODS, Model
+from outlier_checks.methods import METHODS, Fence, Model
 
 ROWS = 100_000
 JUDGED = COLUMNS[:4]
+# benchmarks.interfaces times the other methods.
+FENCES_AND_MODELS = {name: method for name, method in METHODS.items() if issubclass(method, Fence | Model)}
 
 
 def data(rows):
@@ -73,11 +75,11 @@ def method_settings(name):
 
 IQR, CHECK = {"method": "iqr"}, ("check", "RULES", "DATA", "--out", "DIR")
 CASES = {
-    **{name: in_process(method_settings(name)) for name in METHODS},
+    **{name: in_process(method_settings(name)) for name in FENCES_AND_MODELS},
     **{
         f"{name}, 1,000 groups": in_process(method_settings(name) | {"by": "g"})
-        for name, method in METHODS.items()
-        if not issubclass(method, Model) and name != "range"
+        for name, method in FENCES_AND_MODELS.items()
+        if issubclass(method, Fence) and name != "range"
     },
     "mad, window of 25 rows": in_process({"method": "mad", "window": {"order": "t", "size": 25}}),
     "mad, window of 1h": in_process({"method": "mad", "window": {"order": "t", "size": "1h"}}),

@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.interfaces [ROWS]    (50,000 and ten times as many by default)
 
-Each job judges one day of orders under a baseline of 30 earlier days. `check` is a whole process on a CSV,
+Each job judges one day of orders under a baseline of 8 earlier days. `check` is a whole process on a CSV,
 with its report. The others get a pandas frame.
 """
 
@@ -10,7 +10,7 @@ import os
 import sys
 import tempfile
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
@@ -23,15 +23,12 @@ from benchmarks.integrations import gx_count, pandera_cases
 from benchmarks.speed import CHECKS_OFF, orders, ours
 from benchmarks.timing import best_times, cli
 
-DAYS = 30
+DAYS = 8
 FENCE = {"total": {"by": "shop"}}
 OFF = {"checks": CHECKS_OFF}
 CASES = {
     "One fence by shop": {"rules": FENCE, "batches": OFF},
-    "The fence, with batch checks": {
-        "rules": FENCE,
-        "batches": {"time": "at", "every": "1d", "checks": {"rows": "warn"}},
-    },
+    "The fence, with batch checks": {"rules": FENCE, "batches": {"time": "at", "every": "1d"}},
     "The fence, with its findings in the ledger": {"key": "id", "rules": FENCE, "batches": OFF},
     "`relation`": {
         "rules": {"total": {"method": "relation", "given": ["fare", "tip", "tolls"]}},
@@ -42,11 +39,16 @@ CASES = {
 }
 
 
+@cache
+def history(rows):
+    return orders(DAYS * rows, days=DAYS)
+
+
 def times(settings, rows, frames, folder):
     batch, rules, data = orders(rows, seed=1, first_day=DAYS), folder / "rules.yaml", folder / "data.csv"
     batch.write_csv(data)
     rules.write_text(yaml.safe_dump(settings))
-    oc.load(rules).fit(orders(150_000, days=DAYS)).save(folder / "baseline.json")
+    oc.load(rules).fit(history(rows)).save(folder / "baseline.json")
     rules.write_text(yaml.safe_dump(settings | {"baseline": "baseline.json"}))
     checks, frame = oc.load(rules), batch.to_pandas()
     if "key" in settings:

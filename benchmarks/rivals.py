@@ -98,6 +98,7 @@ def with_pointblank(frame):
 
 
 if __name__ == "__main__":
+    sys.modules["pyspark"] = None  # both tools import it where it is installed, which this job does not need
     import pandas as pd
 
     tool, data, folder = sys.argv[1:]

@@ -229,7 +229,7 @@ class PandasFrame(Frame):
         return type(self)(pd.concat([frame, added], axis=1).__finalize__(frame))
 
     def convert(self, ours: pl.DataFrame, aligned: bool = False) -> Any:
-        frame = _as_pandas(ours) if len(ours) else _with_no_rows(tuple(ours.schema.items())).copy(deep=False)
+        frame = _as_pandas(ours) if len(ours) else isolated(_with_no_rows(tuple(ours.schema.items())))
         if aligned:
             frame.index = self.native.index
         return frame
