@@ -98,3 +98,18 @@ def test_a_rule_that_could_fire_has_no_note():
 def test_a_cell_in_another_unit_is_told_the_columns_own():
     result = run({"x": {"method": "range", "min": 0}}, {"x": ["5 kg"] * 9 + ["11 lb"]})
     assert result.findings["reason"].to_list() == ["x '11 lb' is not a number in kg"]
+
+
+def test_rows_are_split_as_their_findings_say_though_those_are_built_later():
+    rng = np.random.default_rng(0)
+    actions = ["quarantine", "drop", "warn", "clip", "interpolate", "blank"]
+    data = {action: rng.standard_t(2, 500) for action in actions} | {"at": np.arange(500)}
+    data["clip"][::50] = np.inf
+    data["interpolate"][:9] = 99  # too long a gap to repair
+    rules = {action: {"method": "iqr", "action": action, "order": "at"} for action in actions}
+    result = run(rules, data)
+    clean, counts = set(result.clean["at"]), result.rows
+    held, dropped = (set(result.findings.filter(action=action)["row"]) for action in actions[:2])
+    assert held >= set(range(9))
+    assert clean == set(range(500)) - held - dropped
+    assert (counts["quarantined"], counts["dropped"]) == (len(held), len(dropped - held))
