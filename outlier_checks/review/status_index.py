@@ -33,7 +33,9 @@ class StatusIndex:
     def take(self, runs: Mapping[str, StoredRun], findings: pl.DataFrame) -> None:
         """The runs by `run_id`, and the findings of them all."""
         self._runs = runs
-        self._findings = self._numbered(findings.select(*_ROW, "key", "column", "value", "action", "decision"))
+        self._findings = self._numbered(
+            findings.select(*_ROW, "key", "column", "value", "action", "decision")
+        )
         self._identified = self._identified.filter(pl.col("run_id").is_in(list(runs)))
         self._statuses: pl.DataFrame | None = None
 
@@ -75,10 +77,14 @@ class StatusIndex:
                 is_open=(decision.is_null() & (action != "warn")).any(),
                 is_allowed=(decision == "allowed").any(),
             )
-            outcome = pl.when("is_held").then(pl.lit("quarantined")).when("is_dropped").then(pl.lit("dropped"))
+            outcome = (
+                pl.when("is_held").then(pl.lit("quarantined")).when("is_dropped").then(pl.lit("dropped"))
+            )
             allowed = pl.when(pl.col("is_allowed") & ~pl.col("is_open")).then(pl.lit("allowed"))
             rows = rows.join(self._from_ledger(rows), on="at", how="left", maintain_order="left")
-            rows = rows.with_columns(pl.coalesce(decision, allowed), outcome=outcome.otherwise(pl.lit("clean")))
+            rows = rows.with_columns(
+                pl.coalesce(decision, allowed), outcome=outcome.otherwise(pl.lit("clean"))
+            )
             self._statuses = rows.select(*_ROW, "outcome", "decision", "by", "note", "id")
         return self._statuses
 
@@ -99,11 +105,16 @@ class StatusIndex:
         )
         found = _summarised(latest, pl.concat([about, undos], how="diagonal"))
 
-        by_key = identities.select("run_id", "key", now="content").join(decisions.select("key", "content"), on="key")
+        by_key = identities.select("run_id", "key", now="content").join(
+            decisions.select("key", "content"), on="key"
+        )
         for run_id in by_key.filter(pl.col("content") != pl.col("now"))["run_id"].unique():
             with suppress(DataError):  # a damaged run shows its error when it is opened
                 (status := self._review(run_id).status).refresh()
-                exact = (self._numbered(each.with_columns(run_id=pl.lit(run_id))) for each in (status.settled, status.history()))
+                exact = (
+                    self._numbered(each.with_columns(run_id=pl.lit(run_id)))
+                    for each in (status.settled, status.history())
+                )
                 found = found.join(rows.filter(run_id=run_id), on="at", how="anti")
                 found = pl.concat([found, _summarised(*exact)])
         return found
@@ -121,7 +132,9 @@ class StatusIndex:
         known = pl.concat([own["at"], self._numbered(self._identified)["at"]])
         others, wanted = self._findings.filter(~pl.col("at").is_in(known.implode())), []
         with self._ledger.reading():
-            for (column,), part in others.filter(_may_have_key(others["key"], entries["key"])).group_by("column"):
+            for (column,), part in others.filter(_may_have_key(others["key"], entries["key"])).group_by(
+                "column"
+            ):
                 is_decided = is_watched(self._ledger, watch_list("flagged", column), part["value"])
                 wanted.append(part.filter(is_decided | ~part["value"].is_finite().fill_null(False)))
         if any(map(len, wanted)):
@@ -149,14 +162,23 @@ class StatusIndex:
         for run_id, found in zip(run_ids, concurrently(read, run_ids), strict=True):
             if found:
                 rules, manifest = (self._runs[run_id].summary.get(name, {}) for name in ("rules", "review"))
-                settings = rules.get("key"), rules.get("read"), list(rules["rules"]), manifest.get("decimal_hint")
+                settings = (
+                    rules.get("key"),
+                    rules.get("read"),
+                    list(rules["rules"]),
+                    manifest.get("decimal_hint"),
+                )
                 alike.setdefault(repr((found[1].schema, settings)), []).append((run_id, *found))
         for runs in alike.values():
             owners, rows, cells = zip(*runs, strict=True)
             with suppress(DataError):
                 identifier = self._review(owners[0]).folder.identifier
-                identified = identifier.identify(pl.Series(np.concatenate(rows)), pl.concat(cells, rechunk=True))
-                owner = pl.Series(owners).gather(np.repeat(np.arange(len(runs)), [len(each) for each in rows]))
+                identified = identifier.identify(
+                    pl.Series(np.concatenate(rows)), pl.concat(cells, rechunk=True)
+                )
+                owner = pl.Series(owners).gather(
+                    np.repeat(np.arange(len(runs)), [len(each) for each in rows])
+                )
                 copies = pl.int_range(pl.len()).over("run_id", "exact")
                 new = identified.rows.with_columns(run_id=owner).with_columns(copy=copies)
                 self._identified = pl.concat([self._identified, new.select(_IDENTITY)])
