@@ -9,10 +9,10 @@ from outlier_checks.common.version import __version__ as __version__
 if TYPE_CHECKING:
     from outlier_checks.checks import Checks, diff, load
     from outlier_checks.config.schema import json_schema
-    from outlier_checks.io.sql import Query
+    from outlier_checks.io.query import Query
     from outlier_checks.pipeline.result import Result
     from outlier_checks.review import open_run, open_runs
-    from outlier_checks.review.history import history
+    from outlier_checks.review.run_history import history
     from outlier_checks.store.baseline_file import Baseline
     from outlier_checks.tuning.suggest import suggest_rules
 
@@ -37,10 +37,10 @@ __all__ = [
 _MODULES = {
     "Baseline": "store.baseline_file",
     "Checks": "checks",
-    "Query": "io.sql",
+    "Query": "io.query",
     "Result": "pipeline.result",
     "diff": "checks",
-    "history": "review.history",
+    "history": "review.run_history",
     "json_schema": "config.schema",
     "load": "checks",
     "open_run": "review",

@@ -11,7 +11,7 @@ from outlier_checks.cli.app import app
 from outlier_checks.cli.terminal import echo
 from outlier_checks.common.errors import ChecksFailed, OutlierChecksError
 
-for _commands in ("check", "tuning", "review", "history", "export"):  # in the order that --help lists them
+for _commands in ("check", "tuning", "review", "export"):  # in the order that --help lists them
     import_module(f"{__name__}.{_commands}")
 
 

@@ -35,8 +35,8 @@ def check(
     from outlier_checks.checks import load
     from outlier_checks.common.locations import child, location, without_credentials
     from outlier_checks.io.open_data import data_from_arguments, source_of
-    from outlier_checks.pipeline.describe import describe
     from outlier_checks.pipeline.output import write_chunks
+    from outlier_checks.pipeline.result import describe
     from outlier_checks.pipeline.run import Run, past_of
     from outlier_checks.store.manifest import REPORT
 

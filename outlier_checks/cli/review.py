@@ -1,4 +1,4 @@
-"""The commands that follow a check: explain, review, decide, accept, allow and release."""
+"""The commands for finished runs: explain, review, decide, accept, allow, release and history."""
 
 import sys
 from typing import Annotated
@@ -206,3 +206,22 @@ def release(
     else:
         raise ConfigError(f"{runs} is a folder of runs. Add --new --out FILE, or give one run's folder.")
     echo(str(released))
+
+
+@app.command()
+def history(
+    runs: Annotated[str, typer.Argument(metavar="RUNS", help="A folder of run folders.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a page of charts (.html) or a table (.csv).")
+    ] = None,
+    ledger: LedgerOption = None,
+) -> None:
+    """Show each batch's verdict, rows, flagged share, incidents and undecided rows."""
+    from outlier_checks.common.locations import without_credentials
+    from outlier_checks.review.run_history import history
+
+    batches = history(runs, ledger)
+    echo(repr(batches))
+    if out:
+        batches.write(out)
+        echo(f"Wrote {without_credentials(out)}")

@@ -10,7 +10,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Ints, Mask
 from outlier_checks.common.errors import DataError
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.canonical import literal_text

@@ -11,7 +11,7 @@ from outlier_checks.common import rounding
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.value_types import Kind
 from outlier_checks.engine.prepare.columns import is_text
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.engine.prepare.units import standard
 from outlier_checks.expressions.evaluate import kind_of
 from outlier_checks.io.cell_types import as_text

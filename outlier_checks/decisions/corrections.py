@@ -12,7 +12,7 @@ import polars as pl
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.decisions.canonical import CellFormats
 from outlier_checks.decisions.identity import RowIdentifier
 from outlier_checks.engine.prepare.columns import is_text

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Ints
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.canonical import CellFormats, literal_text
 from outlier_checks.engine.batch_checks.affected_rows import SEGMENT_RULE
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.io.file_chunk import FileChunk
 from outlier_checks.io.header import fold
 from outlier_checks.parsing.parser import TextParser

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from outlier_checks.common.arrays import Ints
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch

@@ -14,7 +14,7 @@ from outlier_checks.engine.baseline.state import BaselineState, fit_settings
 from outlier_checks.engine.evaluate.category import CategoryEvaluator
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult
 from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
-from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
+from outlier_checks.engine.evaluate.models import ModelEvaluator
 from outlier_checks.engine.evaluate.relation import RelationEvaluator
 from outlier_checks.engine.evaluate.series import SeriesEvaluator
 from outlier_checks.engine.prepare.batch import Batch

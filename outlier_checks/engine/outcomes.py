@@ -17,7 +17,7 @@ from outlier_checks.common.arrays import (
     side_by_side,
     union,
 )
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.engine.explain.findings import assemble
 from outlier_checks.engine.explain.flags import Flags

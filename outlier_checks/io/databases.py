@@ -14,8 +14,8 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.locations import without_credentials
 from outlier_checks.io.arrow_columns import tables_of
 from outlier_checks.io.cell_types import text_of
+from outlier_checks.io.query import DATABASE_URL, Query
 from outlier_checks.io.remote import explaining_store_errors, import_extra
-from outlier_checks.io.sql import DATABASE_URL, Query
 
 _BATCH_ROWS = 65_536
 _MOST_DIGITS = 38  # of the decimals that Polars and Spark hold

@@ -17,7 +17,7 @@ import polars as pl
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.locations import Location, without_credentials
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.io.atomic import explaining_write_errors
 from outlier_checks.io.file_source import FileSource
 from outlier_checks.io.formats import family_of

@@ -14,7 +14,7 @@ import polars as pl
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.io.csv.small_files import open_csv_files
 from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
 from outlier_checks.io.formats import Family, identify, require_family

@@ -14,8 +14,8 @@ from outlier_checks.io.downloads import DownloadedSource
 from outlier_checks.io.file_source import open_source
 from outlier_checks.io.frames import as_frame, is_frame
 from outlier_checks.io.frames.source import FrameSource
+from outlier_checks.io.query import Query, is_database_url
 from outlier_checks.io.source import Source
-from outlier_checks.io.sql import Query, is_database_url
 from outlier_checks.io.table_formats import Snapshot, snapshot_at, snapshot_of
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.parsing.parser import TextParser
 
 

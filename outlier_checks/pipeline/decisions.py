@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.apply import BatchAccess, Decisions

@@ -12,12 +12,11 @@ import polars as pl
 
 from outlier_checks.common.errors import ChecksFailed
 from outlier_checks.common.locations import Location, location
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.io import Source, concat
 from outlier_checks.io.frames import Frame
-from outlier_checks.pipeline.describe import describe
 
 if TYPE_CHECKING:
     from outlier_checks.report import ReportData
@@ -194,3 +193,42 @@ class LocalResult(Result):
     def _converted(self, ours: pl.DataFrame) -> Any:
         table = self._chunks[0].table
         return table.convert(ours) if isinstance(table, Frame) else ours
+
+
+_MOST_RULES = 20
+_INCIDENT_ACTIONS = {"warn": "Warning", "quarantine": "Rows held", "accepted": "Accepted as real"}
+
+
+def describe(verdict: Verdict) -> str:
+    stats = verdict.stats
+    rows = stats.rows
+    counts = [f"{rows[outcome]:,} {outcome}" for outcome in ("clean", "quarantined", "dropped")]
+    if stats.repaired:
+        counts[0] += f" ({stats.repaired:,} of them repaired)"
+    lines = [f"{'PASSED' if verdict.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
+    lines += [f"  Failed because {failure}." for failure in verdict.failures]
+    lines += [
+        f"  {_INCIDENT_ACTIONS[each.action]}, the {each.check} check fired: {each.reason}."
+        for each in verdict.incidents
+        if each.action != "fail"
+    ]
+
+    shown = list(stats.coverage)
+    if len(shown) > _MOST_RULES:
+        shown = sorted(shown, key=lambda name: -stats.coverage[name].flagged)[:_MOST_RULES]
+    width = max(map(len, shown))
+    digits = max(len(f"{stats.coverage[name].flagged:,}") for name in shown)
+    for name in shown:
+        rule, coverage = verdict.config.rules[name], stats.coverage[name]
+        details = [f"{rule.method.method}, {rule.action}"]
+        if coverage.skipped:
+            details.append(f"skipped {coverage.why_skipped}")
+        flagged = f"{coverage.flagged:>{digits},} flagged of {coverage.checked:,}"
+        lines.append(f"  {name:<{width}}  {flagged}  ({'; '.join(details)})")
+    if hidden := len(stats.coverage) - len(shown):
+        lines.append(f"  and {hidden:,} more rules that flagged no more than these")
+    if stats.decisions:
+        lines.append(
+            f"  Review decisions applied: {', '.join(f'{n:,} {what}' for what, n in stats.decisions.items())}"
+        )
+    return "\n".join([*lines, *(f"  Note: {note}" for note in verdict.notes)])

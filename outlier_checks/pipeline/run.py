@@ -14,7 +14,7 @@ import polars as pl
 
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.common.locations import Location
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.batch_checks.affected_rows import affects_rows, apply_incidents

@@ -8,8 +8,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, counts_of, kept, run_starts
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.fits import ColumnFit, Profile, RuleFit
-from outlier_checks.engine.baseline.profile import sample_rows
+from outlier_checks.engine.baseline.fits import ColumnFit, Profile, RuleFit, sample_rows
 from outlier_checks.engine.engine import Engine, with_small_groups
 from outlier_checks.engine.evaluate.evaluator import fit_rows, on_rule_scale
 from outlier_checks.engine.evaluate.fences.comparison import fence_profile

@@ -18,7 +18,7 @@ from outlier_checks.config.report import compares_neighbours, has_scores
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.prepare.batch import NumericColumn, both, count
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.base import State
 from outlier_checks.methods.models.scaling import ColumnScale

@@ -13,7 +13,7 @@ from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import ChecksFailed, DataError
 from outlier_checks.common.locations import Location, child, without_credentials
 from outlier_checks.common.rounding import counted
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.decisions.corrections import correction_repairs
 from outlier_checks.decisions.entries import RELEASED, RELEASED_IN_FOLDER
 from outlier_checks.decisions.matching import names_one_row

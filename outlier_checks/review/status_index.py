@@ -23,7 +23,7 @@ _ENTRY_COLUMNS = ["id", "decision", "undoes", *_IDENTITY, "name", "note", "time"
 
 
 class StatusIndex:
-    """Joins rows with the entries that have all their cells. A run's `Status` decides the rare other cases."""
+    """Joins rows with the entries that have all their cells. A run's `Status` decides the other cases."""
 
     def __init__(self, ledger: Ledger | None, review: Callable[[str], Review]) -> None:
         self._ledger, self._review = ledger, review

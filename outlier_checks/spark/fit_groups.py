@@ -14,10 +14,9 @@ from pyspark.sql.types import LongType, StructField, StructType
 from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.fits import ColumnFit, RuleFit
-from outlier_checks.engine.baseline.profile import column_profile
+from outlier_checks.engine.baseline.fits import ColumnFit, RuleFit, column_profile
 from outlier_checks.engine.evaluate.category import FEWEST_WORDS
-from outlier_checks.engine.evaluate.models.evaluator import ModelEvaluator
+from outlier_checks.engine.evaluate.models import ModelEvaluator
 from outlier_checks.engine.evaluate.relation import FITTED_ROWS, RelationEvaluator
 from outlier_checks.engine.prepare.batch import Batch, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS
@@ -27,6 +26,7 @@ from outlier_checks.methods.category import Category
 from outlier_checks.methods.relation.search import FEWEST_ROWS
 from outlier_checks.methods.statistics.sampling import row_hashes, seeded_sample
 from outlier_checks.parsing.parser import TextParser
+from outlier_checks.spark.fit_input import Chunk
 from outlier_checks.spark.fit_values import (
     FitValues,
     Subjects,
@@ -36,7 +36,6 @@ from outlier_checks.spark.fit_values import (
     packed,
     unpacked,
 )
-from outlier_checks.spark.history import Chunk
 from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, payloads_in
 from outlier_checks.spark.partitions import Plan, numbered
 

@@ -24,7 +24,7 @@ from outlier_checks.engine.evaluate.evaluator import fit_rows
 from outlier_checks.engine.prepare.batch import Batch, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS, Level
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.spark.history import Chunk, History
+from outlier_checks.spark.fit_input import Chunk, History
 from outlier_checks.spark.jobs import (
     PAYLOAD_COLUMNS,
     as_payload,

@@ -15,8 +15,8 @@ from outlier_checks.pipeline.fit import config_for_fit, finished_baseline
 from outlier_checks.spark.decisions import SharedLedger
 from outlier_checks.spark.fit_fences import fit_fences
 from outlier_checks.spark.fit_groups import fit_categories, fit_models, fit_relations
+from outlier_checks.spark.fit_input import History
 from outlier_checks.spark.fit_values import FitValues, GroupLimits, cached_values, subjects_of
-from outlier_checks.spark.history import History
 from outlier_checks.spark.partitions import (
     Plan,
     readable_columns,

@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
 from pyspark.sql.types import StringType, StructField, StructType, TimestampType
 
 from outlier_checks.common.errors import ConfigError, DataError
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule

@@ -12,14 +12,14 @@ from outlier_checks.common.arrays import union
 from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.locations import is_url, without_credentials
 from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.identity import cells_at, own_names, sample_rows
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.engine.prepare.columns import is_text
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk

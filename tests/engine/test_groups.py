@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, PartOfGrouping
 from outlier_checks.methods.statistics.selection import select
 from tests.support import flagged, run

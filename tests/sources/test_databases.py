@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.io.sql import Query
+from outlier_checks.io.query import Query
 from tests.servers import execute, free_ports
 from tests.support import command, run
 

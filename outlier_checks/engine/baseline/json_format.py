@@ -8,8 +8,7 @@ import polars as pl
 
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.common.value_types import Kind
-from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
-from outlier_checks.engine.baseline.profile import SHARES
+from outlier_checks.engine.baseline.fits import SHARES, ColumnFit, GroupModel, RuleFit
 
 FORMAT = "outlier-checks-baseline"
 FORMAT_VERSION = 2  # 1 had no batches, small_groups or state

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from outlier_checks.common.number_format import percent_text
-from outlier_checks.engine.baseline.profile import at_share
+from outlier_checks.engine.baseline.fits import at_share
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.batch_checks.batch_stats import MOST_SEGMENTS, median
 from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, times_text

@@ -125,7 +125,7 @@ def level(expected: Expectations) -> Iterator[Checked]:
             problem = f"below the minimum of {fixed.min:,}"
         elif fixed.max is not None and median > fixed.max:
             problem = f"above the maximum of {fixed.max:,}"
-        elif band and not lower <= median <= upper and is_outside(values, Band(lower, band.usual, upper)):  # type: ignore[operator, arg-type]
+        elif band and not lower <= median <= upper and is_outside(values, Band(lower, band.usual, upper)):  # type: ignore[arg-type]
             factor = factor_of(median, band.usual)
             problem = (
                 f"{times_text(factor) if factor else 'far from'} the usual {expected.show(name, band.usual)}"

@@ -12,8 +12,7 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.number_format import percent_text
 from outlier_checks.common.rounding import decimal_scale, round_at
 from outlier_checks.config.rule import REPAIRS, Rule
-from outlier_checks.engine.baseline.fits import ColumnFit, Profile, RuleFit
-from outlier_checks.engine.baseline.profile import column_profile
+from outlier_checks.engine.baseline.fits import ColumnFit, Profile, RuleFit, column_profile
 from outlier_checks.engine.evaluate.by_group import Placement, groups_to_fit
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import RuleEvaluator, RuleResult, details_table

@@ -20,8 +20,7 @@ from outlier_checks.common.arrays import (
     run_starts,
 )
 from outlier_checks.common.number_format import number_text
-from outlier_checks.engine.baseline.fits import Profile
-from outlier_checks.engine.baseline.profile import at_share
+from outlier_checks.engine.baseline.fits import Profile, at_share
 from outlier_checks.engine.explain import scale_errors
 from outlier_checks.engine.explain.flags import Causes, CauseSearch, Flags
 from outlier_checks.engine.prepare.units import Unit

@@ -3,7 +3,7 @@
 import numpy as np
 
 from outlier_checks.common.arrays import Floats, Ints
-from outlier_checks.engine.baseline.profile import SHARES, at_share, has_decimals
+from outlier_checks.engine.baseline.fits import SHARES, at_share, has_decimals
 
 FACTORS = np.array([10, 100, 1000, 0.1, 0.01, 0.001, -1])
 """What each kind of error multiplies the true value by."""

@@ -150,7 +150,7 @@ class Formula:
         """Such as "total = fare + tip", or "price ≈ 4700 × carat^1.9 × factor(color)"."""
         if self.target.is_log:
             scale = float(np.exp(self.intercept))
-            parts = [(1, number(scale))] * (number(scale) != "1")
+            parts: list[tuple[float, str]] = [(1.0, number(scale))] * (number(scale) != "1")
             for term in self.terms:
                 power = "" if abs(term.coefficient) == 1 else f"^{number(abs(term.coefficient))}"
                 factor = f"{term}{power}" if term.is_log else f"exp({number(abs(term.coefficient))} × {term})"
@@ -179,10 +179,11 @@ class Formula:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Formula":
-        parts = {key: stored[key] for key in cls.__dataclass_fields__}
+        parts: dict[str, Any] = {key: stored[key] for key in cls.__dataclass_fields__}
         parts = {key: tuple(part) if isinstance(part, list) else part for key, part in parts.items()}
         terms = tuple(Term(**term) for term in stored["terms"])
-        return cls(**parts | {"target": Term(**stored["target"]), "terms": terms})
+        parts.update(target=Term(**stored["target"]), terms=terms)
+        return cls(**parts)
 
 
 def _joined(parts: list[tuple[float, str]], plus: str, minus: str, leading_minus: str) -> str:

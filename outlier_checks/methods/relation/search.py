@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: flo
 
 
 def _is_positive(values: Floats) -> bool:
-    return np.count_nonzero(values <= 0) <= 0.02 * len(values)
+    return bool(np.count_nonzero(values <= 0) <= 0.02 * len(values))
 
 
 @dataclass
@@ -75,7 +76,7 @@ class _Regression:
         """On complete rows. Columns with many gaps are left out, the worst first, until half are complete."""
         y, columns = goal.of(rows), {term: term.of(rows) for term in terms}
         gaps = {term: ~np.isfinite(values) for term, values in columns.items()}
-        is_complete, kept = np.isfinite(y), []
+        is_complete, kept = np.isfinite(y), list[Term]()
         for term in sorted(terms, key=lambda each: np.count_nonzero(gaps[each])):
             if np.count_nonzero(still := is_complete & ~gaps[term]) >= max(0.7 * len(y), 3 * len(kept) + 10):
                 is_complete = still
@@ -226,9 +227,9 @@ class _Regression:
     def _spread(self, chosen: list[int], effects: list[str], keep: Mask) -> float:
         """Corrected for the number of categories, since many of them can explain anything."""
         fitted = sum(
-            np.count_nonzero(np.bincount(self.rows.categories[name].codes[keep])) for name in effects
+            int(np.count_nonzero(np.bincount(self.rows.categories[name].codes[keep]))) for name in effects
         )
-        rows = np.count_nonzero(keep)
+        rows = int(np.count_nonzero(keep))
         return float(
             self._solve(chosen, effects, keep)[2][keep].std()
             * np.sqrt((rows + 2 * fitted) / max(rows - fitted, 1))
@@ -337,7 +338,7 @@ def _typical_error(formula: Formula, rows: Rows) -> float:
     )
 
 
-def _orderings(target: str, rows: Rows, timestamps: Collection[str]) -> dict[str, tuple[str, ...]]:
+def _orderings(target: str, rows: Rows, timestamps: Collection[str]) -> dict[str, Any]:
     """Columns that the target keeps to one side of, although shuffled values would cross them."""
     values, found = rows.numbers[target], dict[str, tuple[str, ...]](at_least=(), at_most=())
     shuffled = np.random.default_rng(0).permutation(values)

@@ -9,7 +9,7 @@ import polars as pl
 from outlier_checks.common.errors import DataError
 from outlier_checks.decisions.identity import find_column
 from outlier_checks.engine.outcomes import our_column_names
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.remote import concurrently
 from outlier_checks.review.runs import Runs

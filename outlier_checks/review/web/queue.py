@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.config.load import load_config
-from outlier_checks.engine.prepare.keys import key_text
+from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.review.runs import Runs
 from outlier_checks.review.web.cells import ROW_ID, FlaggedCells, folded
 from outlier_checks.review.web.groups import blamed_findings, group_card, summarised, with_groups

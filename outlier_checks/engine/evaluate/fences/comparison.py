@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask, rows_where
-from outlier_checks.engine.baseline.fits import Profile
-from outlier_checks.engine.baseline.profile import at_share, column_profile, quantiles_of, sample_rows
+from outlier_checks.engine.baseline.fits import Profile, at_share, column_profile, quantiles_of, sample_rows
 from outlier_checks.engine.evaluate.evaluator import details_table
 from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.evaluate.fences.messages import Crossings

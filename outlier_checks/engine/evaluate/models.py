@@ -1,17 +1,18 @@
 """Evaluates a rule with a model for each group: stored, or fitted on the batch itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
+from outlier_checks.common import rounding
 from outlier_checks.common.arrays import Floats, Ints, Mask, union
+from outlier_checks.common.number_format import number_text
 from outlier_checks.config.rule import Rule
-from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit
-from outlier_checks.engine.baseline.profile import column_profile
+from outlier_checks.engine.baseline.fits import ColumnFit, GroupModel, RuleFit, column_profile
 from outlier_checks.engine.evaluate.by_group import groups_to_fit, members
 from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.evaluator import (
@@ -21,13 +22,20 @@ from outlier_checks.engine.evaluate.evaluator import (
     fit_rows,
     on_rule_scale,
 )
-from outlier_checks.engine.evaluate.models.messages import ModelFindings, model_flags
 from outlier_checks.engine.explain.causes import likely_causes
-from outlier_checks.engine.explain.flags import Flags, invalid_flags
+from outlier_checks.engine.explain.flags import (
+    FELL_BACK,
+    NEVER_SEEN,
+    Flags,
+    Messages,
+    compared_with,
+    invalid_flags,
+)
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
 from outlier_checks.engine.prepare.groups import ALL_ROWS, NO_SLOT, Level, slots_by_group
 from outlier_checks.methods import Model
 from outlier_checks.methods.base import State
+from outlier_checks.methods.models.attribution import attribute
 from outlier_checks.methods.statistics.sampling import seeded_sample
 
 _ORDINARY_ROWS = 500
@@ -184,3 +192,106 @@ def _details(measure: NumericColumn, by_row: Floats, labels: pl.Series, rows: In
     (scores, cutoffs, slots), no_bound = by_row[:, rows], np.full(len(rows), np.nan)
     groups = labels.gather(pl.Series(slots, nan_to_null=True).cast(pl.UInt32))
     return details_table(measure, rows, no_bound, no_bound, scores, cutoffs, groups)
+
+
+class ModelFindings(NamedTuple):
+    rows: Ints
+    points: Floats
+    scores: Floats
+    cutoffs: Floats
+    groups: pl.Series
+    fell_back: Mask
+    never_seen: Mask
+
+
+def model_flags(
+    rule: Rule,
+    model: Model,
+    measures: Sequence[NumericColumn],
+    fit: RuleFit,
+    found: ModelFindings,
+    source: str,
+) -> list[Flags]:
+    """One finding for each row, under the column to blame."""
+    if not len(found.rows):
+        return []
+    (blamed, given, sizes), typical = np.empty((3, len(found.rows)), np.intp), np.empty(len(found.rows))
+    for label, rows in (
+        found.groups.to_frame("group").with_row_index().group_by("group").agg("index").iter_rows()
+    ):
+        blamed[rows], given[rows], typical[rows] = attribute(fit.models[label].ordinary, found.points[rows])
+        sizes[rows] = fit.models[label].rows
+    typical = np.exp(typical) if rule.transform else typical
+    with np.errstate(divide="ignore"):
+        severity = found.scores / found.cutoffs
+
+    place, sample = compared_with(bool(rule.by), source)
+    tail = pl.concat_str(
+        pl.when("is_high").then(pl.lit(" is high")).otherwise(pl.lit(" is low")),
+        "given",
+        " (about " + pl.col("typical") + f" is typical): {model.method} {model.score_name} ",
+        pl.col("score") + " is above " + pl.col("cutoff"),
+        place,
+        " (" + sample,
+        pl.when("never_seen")
+        .then(pl.lit(f"{NEVER_SEEN})"))
+        .when("fell_back")
+        .then(pl.lit(f"{FELL_BACK})"))
+        .otherwise(pl.lit(")")),
+    )
+    words = pl.DataFrame(
+        {
+            "group": found.groups,
+            "rows": number_text(sizes.astype(float)),
+            "fell_back": found.fell_back,
+            "never_seen": found.never_seen,
+            "given": _given_text(measures, given, found.rows),
+            "score": _brief(found.scores, np.ceil),
+            "cutoff": _brief(found.cutoffs, rounding.down),
+        }
+    )
+    flags = []
+    for index in np.unique(blamed):
+        measure, at = measures[index], np.flatnonzero(blamed == index)
+        rows, usual = found.rows[at], typical[at]
+        values = measure.values[rows]
+        # An estimate deserves few digits: those that tell it from the value.
+        gap_scale = rounding.decimal_scale(usual - values, 2, 0)
+        usual_text = measure.unit.show(
+            rounding.round_at(usual, np.fmax(gap_scale, rounding.decimal_scale(usual, 3, 0)))
+        )
+        messages = (
+            words[at]
+            .with_columns(is_high=values >= usual, typical=usual_text)
+            .select(group=pl.col("group") if rule.by else pl.lit(None, pl.String), tail=tail)
+        )
+        no_bound = np.full(len(at), np.nan)
+        flags.append(
+            Flags(
+                rule,
+                measure,
+                rows,
+                values,
+                no_bound,
+                no_bound,
+                usual,
+                found.scores[at],
+                severity[at],
+                Messages(messages, np.arange(len(at))),
+            )
+        )
+    return flags
+
+
+def _brief(values: Floats, direction: rounding.Rounding) -> pl.Series:
+    return number_text(rounding.round_at(values, rounding.decimal_scale(values, 3, 0), direction))
+
+
+def _given_text(measures: Sequence[NumericColumn], given: Ints, rows: Ints) -> pl.Series:
+    """Such as " for Weight 3,320", or nothing where the value is odd on its own."""
+    texts, positions = [pl.Series([""])], np.zeros(len(rows), np.intp)
+    for index in np.unique(given[given >= 0]):
+        measure, at = measures[index], np.flatnonzero(given == index)
+        positions[at] = sum(map(len, texts)) + np.arange(len(at))
+        texts.append(f" for {measure.name} " + measure.unit.show(measure.values[rows[at]]))
+    return pl.concat(texts).gather(positions)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from outlier_checks.common.table import Table
+from outlier_checks.common.table_protocol import Table
 from outlier_checks.engine.batch_checks.periods import DateLike
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.pipeline.decisions import reviewed_tables

@@ -1,1 +1,0 @@
-"""Fits and evaluates the rules that score several columns together."""
