@@ -101,9 +101,8 @@ def counts_of(codes: NDArray[np.integer], size: int) -> Ints:
 def order_of(codes: Ints) -> Ints:
     """The stable argsort of codes. A plain sort, with each position in the low bits, is twice as fast."""
     bits = len(codes).bit_length()
-    keys: NDArray[np.unsignedinteger] = codes.astype(
-        np.uint32 if (int(codes.max(initial=0)) + 1) << bits <= 2**32 else np.uint64
-    )
+    fits_32_bits = (int(codes.max(initial=0)) + 1) << bits <= 2**32
+    keys: NDArray[np.unsignedinteger] = codes.astype(np.uint32 if fits_32_bits else np.uint64)
     keys <<= bits
     keys |= np.arange(len(codes), dtype=keys.dtype)
     keys.sort()
