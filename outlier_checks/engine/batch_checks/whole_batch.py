@@ -22,7 +22,7 @@ from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import period_starts
 from outlier_checks.engine.batch_checks.samples import repeated_share
 
-# Chosen on the five feeds of the nightly replay that docs/batch-checks.md describes.
+# Chosen on the five feeds of the nightly replay that docs/reference/batch-checks.md describes.
 ROWS = Tolerance(below=2.4, above=6.5, factor=1.7)
 LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall toward zero looks large
 TAIL = Tolerance(below=4.5, above=3.5, factor=1.7)
