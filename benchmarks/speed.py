@@ -1,4 +1,4 @@
-"""The speed goals, each as a ratio of two times in one run. It prints the table of docs/reference/performance.md.
+"""The speed goals, each as a ratio of two times in one run, for docs/reference/performance.md.
 
 Usage: python -m benchmarks.speed [JOB ...] [--earlier CHECKOUT] [--scale 0.1]    (all jobs by default)
 
