@@ -109,6 +109,15 @@ class Config(FileSettings):
         return columns
 
     @cached_property
+    def needed_columns(self) -> dict[str, set[str | None]]:
+        """The judged columns and those that predict them: a gap in either leaves a row unchecked."""
+        columns: dict[str, set[str | None]] = {}
+        for rule in self.rules.values():
+            for name in (*rule.columns, *rule.inputs):
+                columns.setdefault(name, set()).add(rule.where)
+        return columns | self.judged_columns
+
+    @cached_property
     def segments(self) -> tuple[str, ...]:
         """The columns whose values name the sources that can break alone."""
         if self.batches.segments is not None:

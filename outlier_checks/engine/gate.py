@@ -26,10 +26,10 @@ _CHECKS = (
     whole_batch.stale,
     whole_batch.duplicates,
     whole_batch.missing,
-    whole_batch.constant,
     whole_batch.new_groups,
     segments.silent,
     segments.segment,
+    whole_batch.constant,
     whole_batch.level,
 )
 _BROKEN_SHARE, _FEWEST_BROKEN = 0.1, 20  # rows that a relation flags when it no longer holds
@@ -119,14 +119,18 @@ def verdict_of(
 ) -> Verdict:
     expected = Expectations(config, stats.batch, baseline.batches if baseline else None, past, as_of)
     readings, incidents = [], list(_broken_relations(config, stats))
+    notes: list[str] = []
     for check in _CHECKS if config.batches.is_on else ():
-        action = getattr(config.batches.checks, check.__name__).action
-        for reading, reason, factor in check(expected) if action != "off" or not stats.input else ():
-            readings += [reading] * (reading.segment is None and reading.value is not None)
-            if reason and not _is_explained(reading, incidents):
-                incidents.append(Incident(*reading, action if stats.input else "fail", reason, factor))
+        # An empty batch fails whatever the action, unless the rules allow it with a minimum of 0.
+        action = getattr(config.batches.checks, check.__name__).action if stats.input else "fail"
+        for reading, reason, factor in check(expected) if action != "off" else ():
+            if reading.segment is None and reading.value is not None:
+                readings.append(reading)
+            if reason and not _is_explained(reading, incidents, stats):
+                incidents.append(Incident(*reading, action, reason, factor))
     incidents, accepted_removal = _with_acceptances(expected, baseline, stats, incidents)
-    notes = [*past.notes, *drift.notes(expected, baseline, stats.coverage, incidents)] * config.batches.is_on
+    if config.batches.is_on:
+        notes = [*past.notes, *drift.notes(expected, baseline, stats.coverage, incidents)]
     return Verdict(
         config, baseline, stats, reading_notes, expected.period, readings, incidents, accepted_removal, notes
     )
@@ -151,12 +155,17 @@ def _broken_relations(config: Config, stats: RunStats) -> Iterator[Incident]:
             yield Incident(*reading, "warn" if rule.action == "warn" else action, reason, rule=name)
 
 
-def _is_explained(reading: Reading, incidents: Sequence[Incident]) -> bool:
-    """A level that a stopped segment has moved is not a second incident."""
-    return reading.check == "level" and any(
-        each.check == "segment" and each.column == reading.column and each.action != "warn"
+def _is_explained(reading: Reading, incidents: Sequence[Incident], stats: RunStats) -> bool:
+    """What stopped segments have done to a column of the whole batch is not a second incident."""
+    stopped = {
+        each.segment
         for each in incidents
-    )
+        if each.check == "segment" and each.column == reading.column and each.action != "warn"
+    }
+    if not stopped or reading.check != "constant":
+        return bool(stopped) and reading.check == "level"
+    rows = sum(each.rows[label] for each in stats.batch.segments.values() for label in stopped if label)
+    return (reading.value or 0) - rows / stats.input <= (reading.upper or 0)
 
 
 def _with_acceptances(

@@ -67,7 +67,7 @@ def _batch_stats(engine: Engine, chunk: ChunkResult) -> BatchStats:
     stats = BatchStats.of_removed(engine.config, batch, removed)
     if chunk.starts_batch:
         own = BatchStats.of(engine.config, batch, chunk.first_row - chunk.offset)
-        stats = own.with_unseen(batch, engine.known_groups) + stats
+        stats = own.with_unseen(batch, engine.known_groups).with_checksums(engine.config, batch) + stats
     if (names := engine.hashed_columns) and outcomes.rows:
         with suppress(DataError):  # a column of the history that this batch lacks
             stats = replace(stats, hashes=HashSample.draw(chunk.table.select(names), chunk.first_row))

@@ -96,7 +96,7 @@ def fit_source(
         state = engine.fit(batch)
     else:
         state = engine.baseline_from(fit_spooled(engine, batch), batch.zones, source.parser.units())
-    history = _history_stats(config, batch, hashes, counts)
+    history = _history_stats(engine.config, batch, hashes, counts)
     return Fitted(finished_baseline(config, state, history, hashed, previous, notes), batch.rows, notes)
 
 
@@ -209,7 +209,7 @@ class RowFilter:
     ) -> Self | None:
         """The filter for a history with these `counts`, or None if all its rows are to be kept."""
         names = sorted({name for name, _ in counts} - {""})
-        first = _first_period(self.config, names, since, last)
+        first = _first_period(self.config, {name: counts[name, False] for name in names}, since, last)
         if failed := [name for name in names if name >= first and name in past.failed_periods]:
             listed = ", ".join(failed[:_MOST_NAMED]) + ", ..." * (len(failed) > _MOST_NAMED)
             notes.append(
@@ -240,19 +240,25 @@ class RowFilter:
         return ["", *names], codes + 1, is_held
 
 
-def _first_period(config: Config, names: list[str], since: DateLike | None, last: str | None) -> str:
-    """`last` counts back from the end of the history's newest batch."""
+def _first_period(config: Config, rows: dict[str, int], since: DateLike | None, last: str | None) -> str:
+    """`rows` are by period, in order. `last` counts back from the end of the newest batch."""
     every = config.batches.every
     if since:
         return period_of(parse_date(since, "since"), every)
-    if not last or not names:
+    if not last or not rows:
         return ""
     try:
         length = parse_period(last)
     except ValueError:
         raise ConfigError(f"last is {last!r}. Write a length of time such as 180d, 26w or 6mo.") from None
-    end = pl.Series([parse_date(names[-1], "period")]).dt.offset_by(every)
-    return period_of(end.dt.offset_by(f"-{length}")[0], every)
+    for newest in reversed(rows):
+        end = pl.Series([parse_date(newest, "period")]).dt.offset_by(every)
+        first = period_of(end.dt.offset_by(f"-{length}")[0], every)
+        within = [count for period, count in rows.items() if first <= period <= newest]
+        # A few rows with a mistyped date, far after the others, are not the newest batch.
+        if len(within) > 1 or 4 * sum(within) >= np.median(list(rows.values())):
+            break
+    return first
 
 
 def _only_matching(
@@ -269,4 +275,5 @@ def _only_matching(
     if small := sorted(set().union(*matching.values()) - refitted):
         notes.append(f"Kept as they were, with too few rows to refit: {', '.join(small[:_MOST_NAMED])}.")
     segments = set().union(*(history.wholly_matching((name,)) for name in config.segments))
-    return with_groups(old, new, groups, segments)
+    is_whole_feed = any(each["matching"].sum() < each["rows"].sum() for each in history.groups.values())
+    return with_groups(old, new, groups, segments, is_whole_feed)

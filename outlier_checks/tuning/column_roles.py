@@ -135,7 +135,7 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
     if words in (["date"], ["year"]) or words[:2] in (["day", "of"], ["week", "of"], ["month", "of"]):
         return "calendar"
     low, high = np.quantile(numbers, [0.02, 0.98])
-    if _BEARING_WORDS.intersection(words) and low >= 0 and 45 < high <= 360:
+    if _BEARING_WORDS.intersection(words) and _is_bearing(numbers):
         return "bearing"
     if (numbers != np.floor(numbers)).any():
         is_year = low >= 1900 and high <= 2100 and bool(_CALENDAR_WORDS.intersection(words))
@@ -167,6 +167,13 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
     return "category" if is_few or _CYCLE_WORDS & last else "measurement"
 
 
+def _is_bearing(numbers: np.ndarray) -> bool:
+    """Degrees from 0 to 360, apart from rare errors and a few placeholders."""
+    is_inside = (numbers >= 0) & (numbers <= 360)
+    is_bounded = is_inside.mean() > 0.98 or len(np.unique(numbers[~is_inside])) <= 3
+    return bool(is_bounded and is_inside.any() and np.quantile(numbers[is_inside], 0.98) > 45)
+
+
 def _counts_rows(numbers: np.ndarray) -> bool:
     """Such as the index that pandas writes. Every file has the same ones, so they name no row."""
     return bool((numbers[1:] > numbers[:-1]).all() or len(np.unique(numbers)) == len(numbers))
@@ -174,9 +181,10 @@ def _counts_rows(numbers: np.ndarray) -> bool:
 
 def _is_packed_time(numbers: np.ndarray, distinct: int) -> bool:
     """Clock times such as 1430, or dates such as 20240131."""
-    low, high, ends = numbers.min(), numbers.max(), numbers % 100
-    is_clock = distinct > 60 and low >= 0 and 600 < high <= 2400 and ends.max() < 60 and (ends % 10).any()
-    return bool(is_clock or (low > 19000000 and high < 21000000 and ends.min() >= 1 and ends.max() <= 31))
+    (low, high), ends = np.quantile(numbers, [0.01, 0.99]), numbers % 100
+    is_clock = distinct > 60 and low >= 0 and 600 < high <= 2400 and (ends < 60).mean() > 0.98
+    is_date = low > 19000000 and high < 21000000 and ((ends >= 1) & (ends <= 31)).mean() > 0.98
+    return bool((is_clock and (ends % 10 > 0).mean() > 0.02) or is_date)
 
 
 def _is_erratic(column: Column) -> bool:

@@ -27,6 +27,7 @@ _SOURCE_WORDS = {
     "plant",
     "till",
 }
+_NOT_ARRIVAL_WORDS = {"birth", "birthdate", "birthday", "born", "dob", "expiry", "expires", "expiration"}
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
 _DRIFTS = 0.5  # the rank correlation of each value with the one before it in its group
 _MOST_CANDIDATES = 30
@@ -100,7 +101,9 @@ def find_time(columns: Sequence[Column]) -> Column | None:
     times = [
         each
         for each in columns
-        if each.role == "timestamp" and each.cells.null_count() <= 0.01 * len(each.cells)
+        if each.role == "timestamp"
+        and each.cells.null_count() <= 0.01 * len(each.cells)
+        and not _NOT_ARRIVAL_WORDS.intersection(words_of(each.name))
     ]
     return max(times, key=follows, default=None)
 

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -32,6 +33,15 @@ INCIDENTS = {
     "new codes": ("new_groups", TUESDAY.with_columns(aisle="A-" + pl.col("aisle"))),
     "a silent store": ("silent", TUESDAY.filter(~STORE_5)),
     "a store in cents": ("segment", scaled(TUESDAY, 100, STORE_5)),
+    "times that default to 1970": ("stale", TUESDAY.with_columns(day=date(1970, 1, 1))),
+    "times that default to 9999": ("stale", TUESDAY.with_columns(day=date(9999, 12, 31))),
+    "half, some of them late or early": (
+        "rows",
+        TUESDAY.filter(EVERY_OTHER).with_columns(
+            day=pl.col("day") + pl.duration(days=(pl.col("id") % 20).replace_strict({0: -1, 2: 1}, default=0))
+        ),
+    ),
+    "a few rows of three days": ("rows", pl.concat(night(FITTED_NIGHTS + at)[:9] for at in range(3))),
     "no times": ("stale", TUESDAY.with_columns(day=pl.lit(None, pl.Date))),
 }
 
@@ -124,6 +134,14 @@ def test_a_held_store_is_quarantined_whole_and_the_rest_is_loaded(tmp_path):
     )
 
 
+@pytest.mark.parametrize("value", [0.0, -999.0])
+def test_a_held_store_that_sends_one_value_does_not_fail_the_rest(value):
+    batch = TUESDAY.with_columns(amount=pl.when(pl.col("store") >= 6).then(value).otherwise("amount"))
+    result = check(batch, {"segment": "quarantine"})
+    assert result.passed and set(fired(result)) == {"segment"}
+    assert result.clean.equals(batch.filter(pl.col("store") < 6))
+
+
 def test_a_batch_must_be_of_the_period_that_is_asked_for():
     checks = oc.load(rules())
     assert checks.run(TUESDAY, baseline(), as_of=TUESDAY["day"][0]).passed
@@ -180,3 +198,12 @@ def test_the_statistics_do_not_depend_on_the_chunks(cuts):
     assert (cut.metrics, cut.fingerprint) == (whole.metrics, whole.fingerprint)
     assert sorted(cut.hashes.numbers) == sorted(whole.hashes.numbers)
     assert whole.metrics["level"]["amount"][1] == pytest.approx(batch["amount"].median(), rel=0.03)
+
+
+def test_the_fingerprint_ignores_the_order_of_rows_but_no_change_of_a_value():
+    checks = oc.load({"batches": {"time": "day"}, "rules": {"amount": "auto", "aisle": "category"}})
+    batch = history().head(8192)
+    changes = [{"amount": -pl.col("amount")}, {"amount": 2 * pl.col("amount")}, {"aisle": pl.lit("x")}]
+    batches = [batch.reverse(), batch, *(batch.with_columns(**each) for each in [*changes, {"day": day(0)}])]
+    found = [checks.run(each).verdict.stats.batch.fingerprint for each in batches]
+    assert found[0] == found[1] and len(set(found)) == 5

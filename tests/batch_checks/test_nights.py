@@ -55,6 +55,15 @@ def test_an_acceptance_ends_with_the_first_normal_night_and_covers_nothing_else(
     assert not checks.run(larger(FIRST + 2)).passed
 
 
+def test_accepted_gaps_do_not_cover_a_column_with_no_values(checks):
+    def with_gaps(number, tenths):
+        return night(number).with_columns(amount=pl.when(pl.col("id") % 10 >= tenths).then("amount"))
+
+    run_night(checks, with_gaps(FIRST, 7))
+    accept(checks, FIRST)
+    assert [checks.run(with_gaps(FIRST + 1, tenths)).passed for tenths in (7, 9, 10)] == [True, False, False]
+
+
 def test_later_and_failed_runs_and_other_rules_do_not_change_an_answer(checks, tmp_path):
     before = checks.run(night(FIRST + 3)).verdict.readings
     assert not run_night(checks, scaled(night(FIRST), 3)).passed
@@ -123,6 +132,8 @@ def test_since_and_last_choose_the_period(checks):
         == checks.fit(history(), since=day(FIRST - 14)).period
         == expected
     )
+    mistyped = pl.concat([history(), night(FIRST + 900)[:1]])
+    assert checks.fit(mistyped, last="14d").period[0] == expected[0]
     with pytest.raises(oc.DataError, match="No row of the history is left"):
         checks.fit(history(), since="2030-01-01")
     with pytest.raises(oc.ConfigError, match="need the column that dates"):
@@ -138,6 +149,21 @@ def test_only_refits_the_matching_groups_and_diff_shows_them(checks, tmp_path):
     assert checks.run(in_grams, refitted).findings.is_empty()
     with pytest.raises(oc.DataError, match="no whole group"):
         checks.fit(in_grams, only="amount > 4000")
+
+
+@pytest.mark.parametrize("segments", ["store", "aisle"])
+def test_nights_pass_after_a_group_is_refitted_in_a_new_unit(tmp_path, segments):
+    def in_grams(number):
+        return scaled(night(number), 1000, pl.col("aisle") == "fruit")
+
+    settings = rules(runs=tmp_path / "runs", baseline=tmp_path / "b.json")
+    checks = oc.load(settings | {"batches": settings["batches"] | {"segments": segments}})
+    checks.fit(history()).save(tmp_path / "b.json")
+    assert run_night(checks, night(FIRST)).passed
+    assert not checks.run(in_grams(FIRST + 1)).passed
+    checks.fit(in_grams(FIRST + 1), only="aisle = 'fruit'").save(tmp_path / "b.json")
+    assert [fired(run_night(checks, in_grams(FIRST + number))) for number in range(2, 20)] == [[]] * 18
+    assert not checks.run(scaled(in_grams(FIRST + 20), 100)).passed
 
 
 def test_fit_over_a_baseline_says_which_groups_came_and_went(checks, tmp_path):

@@ -7,19 +7,28 @@ from polars.testing import assert_frame_equal
 
 import outlier_checks as oc
 from outlier_checks.methods import METHODS, Model
+from outlier_checks.methods.base import Fence
+from tests.support import OPEN_GATE
 
 ROWS = 400
+ON_BOTH_COLUMNS = [name for name, method in METHODS.items() if issubclass(method, Fence | Model)]
+SETTINGS = {name: {"columns": ["x", "y"]} for name in ON_BOTH_COLUMNS} | {
+    "range": {"columns": ["x", "y"], "min": -8, "max": 8},
+    "relation": {"column": "y", "given": "x"},
+    "category": {"column": "word"},
+    "series": {"column": "wave", "order": "id"},
+}
+on_both_columns = pytest.mark.parametrize("rule", ON_BOTH_COLUMNS, indirect=True)
 
 
 @pytest.fixture(params=METHODS)
 def rule(request):
-    limits = {"min": -8, "max": 8} if request.param == "range" else {}
-    return {"method": request.param, "columns": ["x", "y"], **limits}
+    return {"method": request.param, **SETTINGS[request.param]}
 
 
 @pytest.fixture(params=[{}, {"by": "g"}], ids=["whole", "grouped"])
 def checks(rule, request):
-    return oc.load({"max_removed": "100%", "rules": {"r": rule | request.param}})
+    return oc.load({**OPEN_GATE, "rules": {"r": rule | request.param}})
 
 
 def table(seed):
@@ -33,6 +42,8 @@ def table(seed):
             "g": rng.choice(["a", "b", "rare"], ROWS, p=[0.5, 0.48, 0.02]),
             "x": x,
             "y": x + noise,
+            "word": np.where(np.arange(ROWS) == 7, f"typo {seed}", rng.choice(["cash", "card"], ROWS)),
+            "wave": np.sin(np.arange(ROWS) / 30) + x / 100 + 9 * (np.arange(ROWS) == 7),
         }
     )
 
@@ -45,7 +56,7 @@ def test_catches_a_gross_outlier_and_little_else(checks):
     for result in (checks.run(table(0)), checks.run(table(1), checks.fit(table(0)))):
         assert 7 in ids(result)
         assert len(ids(result)) < 0.1 * ROWS
-        assert result.findings["reason"].str.contains(r"^[xy] -?[\d,.]+ is (above|below|high|low)").all()
+        assert result.findings["reason"].str.contains(r"^(x|y|wave) -?[\d,.]+ \w|^word 'typo").all()
 
 
 def test_baseline_round_trip(checks, tmp_path):
@@ -67,6 +78,7 @@ def test_row_order_does_not_matter(checks):
     )
 
 
+@pytest.mark.parametrize("rule", [name for name in METHODS if not METHODS[name].needs_order], indirect=True)
 def test_a_frozen_verdict_does_not_depend_on_the_batch(checks):
     baseline, batch = checks.fit(table(0)), table(1)
     pieces = [batch[:7], batch[7:8], batch[8:8], batch[8:]]
@@ -80,22 +92,27 @@ def test_a_frozen_verdict_does_not_depend_on_the_batch(checks):
 
 def test_missing_values_are_skipped_counted_and_change_nothing(checks):
     holes = pl.DataFrame({"id": [-1, -2], "g": "a", "x": [None, float("nan")], "y": [float("nan"), None]})
-    result = checks.run(pl.concat([holes, table(0)]))
+    result = checks.run(pl.concat([holes, table(0)], how="diagonal"))
     assert ids(result) == ids(checks.run(table(0)))
-    assert result.coverage.select("checked", "skipped", "missing").row(0) == (ROWS, 2, 2)
+    skipped = 2 if checks.rules["r"].by and checks.rules["r"].order else 0  # ends of a short series
+    counts = result.coverage.select("checked", "skipped", "missing").row(0)
+    assert counts == (ROWS - skipped, 2 + skipped, 2)
 
 
+@pytest.mark.parametrize("rule", [name for name in METHODS if not METHODS[name].judges_words], indirect=True)
 def test_infinity_is_flagged_and_stays_out_of_the_fit(checks):
-    endless = pl.DataFrame({"id": [-1], "g": "a", "x": [float("inf")], "y": [float("-inf")]})
-    assert ids(checks.run(pl.concat([endless, table(0)]))) == [-1, *ids(checks.run(table(0)))]
+    endless = pl.DataFrame({"id": [-1], "g": "a", "x": np.inf, "y": -np.inf, "wave": np.inf})
+    assert ids(checks.run(pl.concat([endless, table(0)], how="diagonal"))) == [-1, *ids(checks.run(table(0)))]
 
 
+@on_both_columns
 def test_constant_columns_flag_nothing_against_themselves(checks):
     constant = table(0).with_columns(x=-0.087, y=pl.lit(0.1) + 0.2)
     assert ids(checks.run(constant)) == ids(checks.run(constant, checks.fit(constant))) == []
     assert ids(checks.run(table(0)[7], checks.fit(constant))) == [7]
 
 
+@on_both_columns
 def test_one_constant_column_hides_nothing(checks):
     assert 7 in ids(checks.run(table(0).with_columns(y=1.0)))
 
@@ -111,6 +128,7 @@ def test_tiny_batches_do_not_break(checks):
         assert checks.run(table(0).head(rows)).rows["input"] == rows
 
 
+@on_both_columns
 def test_models_flag_at_most_half_a_percent_of_clean_normal_data(rule):
     checks = oc.load({"rules": {"r": rule}})
     history, batch = (

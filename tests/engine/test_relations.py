@@ -113,6 +113,29 @@ def test_a_relation_that_stops_holding_is_one_incident():
     )
 
 
+@pytest.mark.parametrize("action", ["quarantine", "blank"])
+def test_gross_errors_are_still_stopped_while_a_broken_relation_only_warns(action):
+    rules = {"total": TOTAL["total"] | {"action": action}}
+    checks = oc.load({"batches": {"checks": {"relation": "warn"}}, "rules": rules})
+    batch = changed(trips(500, 1).with_columns(pl.col("total") + 0.5), 3, total=pl.col("total") * 100)
+    result = checks.run(batch, checks.fit(trips()))
+    assert result.passed and result.findings["row"].to_list() == [3]
+    assert result.clean["total"].drop_nulls().equals(batch["total"].filter(np.arange(500) != 3))
+
+
+@pytest.mark.parametrize(("rules", "name"), [(TOTAL, "tip"), ({"fare": "relation"}, "zone")])
+def test_an_input_that_goes_missing_fails_the_run(rules, name):
+    checks, history = oc.load({"rules": rules}), trips() if name == "tip" else trips().drop("total")
+    batch = trips(500, 1).with_columns(pl.when(pl.int_range(500) % 10 == 0).then(name))
+    incidents = checks.run(batch, checks.fit(history)).incidents
+    assert ("missing", name) in incidents.select("check", "column").rows()
+
+
+def test_an_empty_column_that_no_relation_chooses_is_no_incident():
+    frame = trips().with_columns(remark=pl.lit(None, pl.Float64), tags=[1])
+    assert oc.load({"rules": {"fare": "relation"}}).run(frame).incidents.is_empty()
+
+
 def test_chosen_inputs_are_stored_and_read_from_any_format(tmp_path):
     checks, batch = (
         oc.load({"rules": {"fare": "relation"}}),

@@ -3,6 +3,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 
 import outlier_checks as oc
 from tests.support import command, shared_path
@@ -166,3 +167,22 @@ def test_a_sensor_gets_series_for_each_site(tmp_path):
         ("site",),
         ("site",),
     )
+
+
+def test_placeholders_hide_neither_a_bearing_nor_a_clock_time_and_a_birth_dates_no_batch():
+    rng, is_gap = np.random.default_rng(0), np.arange(2000) % 150 == 0
+    minutes = rng.integers(300, 1440, 2000)
+    frame = pl.DataFrame(
+        {
+            "wind_dir": np.where(np.arange(2000) % 10 == 0, -999, rng.integers(0, 360, 2000)),
+            "departed": np.where(is_gap, 9999, minutes // 60 * 100 + minutes % 60),
+            "birth_date": pl.Series(rng.integers(0, 15_000, 2000)).cast(pl.Date),
+            "amount": rng.lognormal(1, 0.5, 2000).round(2),
+        }
+    )
+    rules = yaml.safe_load(oc.suggest_rules(frame))
+    assert rules["rules"] == {
+        "wind_dir": {"method": "range", "min": 0, "max": 360, "missing": -999},
+        "amount": "auto",
+    }
+    assert "time" not in rules["batches"]

@@ -15,7 +15,7 @@ FORMAT_VERSION = 2  # 1 had no batches, small_groups or state
 
 _BATCH_KEYS = (
     *("settings", "rows", "period", "quantiles", "common", "gaps", "missing", "constant"),
-    *("duplicates", "segments", "recent", "new_groups"),
+    *("duplicates", "segments", "recent", "since", "new_groups"),
 )
 
 Settings = dict[str, dict[str, Any]]

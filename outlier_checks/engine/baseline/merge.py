@@ -11,23 +11,27 @@ from outlier_checks.engine.baseline.state import BaselineState
 
 
 def with_groups(
-    old: BaselineState, new: BaselineState, groups: dict[str, set[str]], segments: set[str]
+    old: BaselineState,
+    new: BaselineState,
+    groups: dict[str, set[str]],
+    segments: set[str],
+    is_whole_feed: bool,
 ) -> BaselineState:
-    """`groups` has the labels to take from `new`, by rule."""
+    """`groups` has the labels to take from `new`, by rule. `is_whole_feed`: `new` saw other groups too."""
     fits = {
         name: _merged(fit, new.fits[name], groups[name]) if groups.get(name) else fit
         for name, fit in old.fits.items()
     }
     batches = old.batches
     if batches and new.batches:
-        later = {each["period"]: each["segment_level"] for each in new.batches["recent"]}
+        columns = {column for name, labels in groups.items() if labels for column in old.fits[name].columns}
+        # The levels of these columns have changed, so earlier batches no longer say what to expect.
+        since = dict.fromkeys(sorted(columns | segments), (new.batches["period"] or [""])[0])
+        quantiles = new.batches["quantiles"] if is_whole_feed else {}
         batches = batches | {
+            "quantiles": _replaced(batches["quantiles"], quantiles, columns),
             "segments": _replaced(batches["segments"], new.batches["segments"], segments),
-            "recent": [
-                each
-                | {"segment_level": _replaced(each["segment_level"], later.get(each["period"], {}), segments)}
-                for each in batches["recent"]
-            ],
+            "since": batches["since"] | since,
         }
     return replace(old, fits=fits, batches=batches, path=None)
 

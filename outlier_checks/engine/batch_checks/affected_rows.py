@@ -12,9 +12,11 @@ from outlier_checks.engine.batch_checks.incidents import Incident
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.engine.outcomes import HOLDING_ACTIONS, RowOutcomes
+from outlier_checks.engine.repairs import Repair
 
 SEGMENT_RULE = "segment"
 """The `rule` of the findings that hold a segment's rows."""
+_GROSS = 3  # spans from the 1% to the 99% quantile
 
 
 def affects_rows(incident: Incident) -> bool:
@@ -27,8 +29,12 @@ def apply_incidents(config: Config, incidents: Sequence[Incident], chunk: ChunkR
     findings, repairs = chunk.outcomes.findings, chunk.outcomes.repairs
     for incident in incidents:
         if incident.check == "relation":
-            findings = findings.filter((pl.col("rule") != incident.rule) | pl.col("score").is_infinite())
-            repairs = [each for each in repairs if each.rule != incident.rule]
+            stays = pl.col("score").is_infinite()
+            if incident.action != "fail":  # the rows go onward, so gross errors must still be stopped
+                stays |= _is_gross(chunk, str(incident.rule))
+            findings = findings.filter((pl.col("rule") != incident.rule) | stays)
+            left = findings.filter(rule=incident.rule)["row"].to_numpy()
+            repairs = [_only(each, left) if each.rule == incident.rule else each for each in repairs]
             continue
         rows = _rows_of(config, chunk, incident.segment)
         if incident.action == "quarantine":
@@ -36,6 +42,22 @@ def apply_incidents(config: Config, incidents: Sequence[Incident], chunk: ChunkR
         if incident.factor is not None:
             findings = _with_factor(findings, incident, rows)
     return RowOutcomes(chunk.outcomes.rows, findings.sort("row", maintain_order=True), repairs)
+
+
+def _only(repair: Repair, rows: np.ndarray) -> Repair:
+    keep = np.isin(repair.rows, rows)
+    return repair._replace(rows=repair.rows[keep], values=repair.values.filter(keep))
+
+
+def _is_gross(chunk: ChunkResult, rule: str) -> pl.Expr:
+    """Whether a finding's value is far outside its column, whatever the rest of the row."""
+    fit, is_gross = chunk.rule_results[rule].fit, pl.lit(False)
+    for name, column in fit.columns.items() if fit else ():
+        if column.profile:
+            low, high = column.profile["quantiles"][0], column.profile["quantiles"][-1]
+            margin = _GROSS * (high - low)
+            is_gross |= (pl.col("column") == name) & ~pl.col("value").is_between(low - margin, high + margin)
+    return is_gross
 
 
 def _rows_of(config: Config, chunk: ChunkResult, segment: str | None) -> np.ndarray:

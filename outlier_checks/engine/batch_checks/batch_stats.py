@@ -1,16 +1,17 @@
 """What the batch checks need to know of a batch. The statistics of its parts add up to those of the whole."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of
+from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of, parallel_map
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.samples import HashSample, RowSample
@@ -51,25 +52,34 @@ class SegmentStats:
 @dataclass(frozen=True)
 class BatchStats:
     rows: int = 0
-    in_scope: Counter[str] = field(default_factory=Counter)  # rows that a rule covers, by judged column
+    in_scope: Counter[str] = field(default_factory=Counter)  # rows that a rule covers, by column
     present: Counter[str] = field(default_factory=Counter)  # those of them with a value
     kinds: dict[str, Kind] = field(default_factory=dict)  # of the judged columns that have values
     columns: tuple[str, ...] = ()  # of the samples; the last row of `values` holds the batch's time
     sample: RowSample | None = None
     segments: dict[str, SegmentStats] = field(default_factory=dict)  # by segment column
-    unseen: Counter[str] = field(
-        default_factory=Counter
-    )  # rows of groups that the baseline never had, by `by`
+    unseen: Counter[str] = field(default_factory=Counter)  # rows of groups that are new, by `by`
+    checksums: Counter[str] = field(default_factory=Counter)  # by column
     hashes: HashSample = field(default_factory=HashSample)
 
     @classmethod
     def of(cls, config: Config, batch: Batch, first_row: int, rows: Ints | None = None) -> Self:
         """Of a prepared batch, or of some of its `rows`."""
         names, size = tuple(config.judged_columns), batch.rows if rows is None else len(rows)
-        scopes = {name: _scope(config, batch, name) for name in names}
+        scopes = {
+            name: _scope(batch, wheres)
+            for name, wheres in config.needed_columns.items()
+            if name in batch.values or name in batch.keys
+        }
 
         def among(values: Any) -> Any:
             return values if rows is None or values is None else values[rows]
+
+        def has_value(name: str) -> Mask | None:
+            if name in batch.values:
+                return among(batch.measure(name).present)
+            words = batch.words_of(name)
+            return words.text.is_not_null().to_numpy().take(among(words.codes))
 
         def read(sampled: Ints) -> Floats:
             sampled = sampled if rows is None else rows[sampled]
@@ -94,12 +104,10 @@ class BatchStats:
                 counts = level.counts if rows is None else counts_of(codes, len(labels))
                 sample = RowSample.draw(_SAMPLED_IN_SEGMENT, first_row, counts, read, labels, codes)
                 segments[name] = SegmentStats(_by_label(level, counts), Counter(), sample)
-        present = {
-            name: count(among(both(batch.measure(name).present, scopes[name])), size) for name in names
-        }
+        present = {name: count(both(has_value(name), among(scope)), size) for name, scope in scopes.items()}
         return cls(
             rows=size,
-            in_scope=Counter({name: count(among(scopes[name]), size) for name in names}),
+            in_scope=Counter({name: count(among(scope), size) for name, scope in scopes.items()}),
             present=Counter(present),
             kinds={name: batch.measure(name).unit.kind for name in names if present[name]},
             columns=names,
@@ -128,6 +136,11 @@ class BatchStats:
             unseen[", ".join(by)] = int(level.counts[~is_known].sum())
         return replace(self, unseen=unseen)
 
+    def with_checksums(self, config: Config, batch: Batch) -> Self:
+        names = [*config.judged_columns, *filter(None, [config.batches.time])]
+        sums = parallel_map(partial(_checksum, batch), names, batch.rows)
+        return replace(self, checksums=Counter(dict(zip(names, sums, strict=True))))
+
     def __add__(self, other: Self) -> Self:
         return type(self)(
             rows=self.rows + other.rows,
@@ -138,6 +151,7 @@ class BatchStats:
             sample=_added(self.sample, other.sample),
             segments=add_by_key(self.segments, other.segments),
             unseen=self.unseen + other.unseen,
+            checksums=self.checksums + other.checksums,
             hashes=self.hashes + other.hashes if other.hashes.rows else self.hashes,
         )
 
@@ -170,10 +184,9 @@ class BatchStats:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same rows in any format, library or chunks."""
-        values = np.nan_to_num(self.sample.values, nan=np.inf) if self.sample else np.empty(0)
-        counts = [self.rows, *sorted((+self.present).items())]
-        return hashlib.sha256(repr(counts).encode() + values.tobytes()).hexdigest()
+        """The same for the same rows in any order, format, library or chunks."""
+        counts = [self.rows, *sorted((+self.present).items()), *sorted((+self.checksums).items())]
+        return hashlib.sha256(repr(counts).encode()).hexdigest()
 
     @cached_property
     def missing(self) -> dict[str, float]:
@@ -243,10 +256,19 @@ def wall_clock(config: Config, batch: Batch, rows: Ints | None = None) -> Floats
     )
 
 
-def _scope(config: Config, batch: Batch, name: str) -> Mask | None:
-    """The rows in which some rule judges the column."""
-    wheres = config.judged_columns[name]
+def _scope(batch: Batch, wheres: set[str | None]) -> Mask | None:
+    """The rows that meet any of the rules' conditions."""
     return None if None in wheres else reduce(np.logical_or, map(batch.scope, wheres))  # type: ignore[arg-type]
+
+
+def _checksum(batch: Batch, name: str) -> int:
+    """A sum over the values, so that their order does not matter."""
+    column = batch.measure(name, 0)
+    if words := column.words:
+        counts = zip(words.text.fill_null(""), words.counts.tolist(), strict=True)
+        return sum(zlib.crc32(text.encode()) * rows for text, rows in counts)
+    values = np.ascontiguousarray(column.values if column.finite is None else column.values[column.finite])
+    return int(values.view(np.uint32).sum(dtype=np.uint64))
 
 
 def _by_label(level: Level, counts: Ints) -> Counter[str]:

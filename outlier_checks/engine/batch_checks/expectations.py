@@ -29,7 +29,7 @@ class Expectations:
         self.config, self.stats, self.past = config, stats, past
         self.feed = feed if feed and feed["rows"] >= _FEWEST_ROWS else {}
         self.has_history = bool(self.feed or past.runs)
-        self.as_of = as_of and period_of(as_of, config.batches.every)
+        self.as_of = period_of(as_of, config.batches.every) if as_of else None
 
     @cached_property
     def row_periods(self) -> list[str]:
@@ -41,9 +41,21 @@ class Expectations:
 
     @cached_property
     def period(self) -> str | None:
-        """None for rows of three periods or more, such as a whole history: they are not one batch."""
+        """None if the rows are not one batch: they span three periods, and none has most of them."""
         periods = self.row_periods
-        return self.as_of or (periods[1] if 0 < len(set(periods)) < 3 else None)
+        if self.as_of or not periods:
+            return self.as_of
+        return periods[1] if len(set(periods)) < 3 or self.share_in(periods[1]) > 0.5 else None
+
+    def share_in(self, period: str) -> float:
+        """Of the rows that have a time."""
+        starts = period_starts(self.stats.times, self.config.batches.every)
+        return float((starts == datetime.fromisoformat(period)).to_numpy().mean())
+
+    @cached_property
+    def fitted(self) -> list[Metrics]:
+        """The baseline's last batches, unless it cut its history in another way than the rules now do."""
+        return self.feed["recent"] if self.feed.get("settings") == feed_settings(self.config) else []
 
     @cached_property
     def earlier_runs(self) -> list[Summary]:
@@ -54,10 +66,10 @@ class Expectations:
         """The last batches before this one at the same time of day. A run replaces the baseline's batch."""
         if not self.period:
             return []
-        fitted = self.feed["recent"] if self.feed.get("settings") == feed_settings(self.config) else []
-        by_period = {each["period"]: each for each in [*fitted, *map(_to_learn_from, self.earlier_runs)]}
+        by_period = {each["period"]: each for each in [*self.fitted, *map(_to_learn_from, self.earlier_runs)]}
         periods = [each for each in by_period if each < self.period and each[10:] == self.period[10:]]
-        return [by_period[each] for each in sorted(periods)[-MOST_BATCHES:]]
+        since = self.feed.get("since", {})
+        return [_without_old_levels(by_period[each], since) for each in sorted(periods)[-MOST_BATCHES:]]
 
     @cached_property
     def earlier_times(self) -> Floats:
@@ -113,6 +125,15 @@ def _to_learn_from(run: Summary) -> Metrics:
     metrics = run["batch"]["metrics"]
     levels = {label: each for label, each in metrics["segment_level"].items() if label not in held}
     return {**metrics, "period": run["batch"]["period"], "segment_level": levels, "from_run": True}
+
+
+def _without_old_levels(metrics: Metrics, since: dict[str, str]) -> Metrics:
+    """Leaves out the levels of the columns and segments that were refitted on later batches."""
+    old = {name for name, period in since.items() if metrics["period"] < period}
+    return metrics | {
+        part: {name: level for name, level in metrics[part].items() if name not in old}
+        for part in (("level", "segment_level") if old else ())
+    }
 
 
 def share_limit(usual: float, rows: int, floor: float) -> float:

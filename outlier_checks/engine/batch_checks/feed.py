@@ -24,7 +24,8 @@ from outlier_checks.engine.prepare.batch import Batch
 Feed = dict[str, Any]
 """`settings`; the history's `rows` and `period`; by column its `quantiles`, `common` values, `gaps`, and the
 usual top of the shares `missing` and `constant`; `segments` with their quantiles; `duplicates`; `new_groups`;
-and the metrics of the `recent` batches."""
+the metrics of the `recent` batches; and, after a partial refit, by column or segment the period `since` which
+its level counts."""
 
 _SLICES, _FEWEST_IN_SLICE = 100, 20
 _MOST_KEPT = 12 * MOST_BATCHES  # of batches shorter than a day, which compare with their own time of day
@@ -161,7 +162,7 @@ def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> 
 
     def high(check: str) -> dict[str, float]:
         shares = {
-            name: [each[check][name] for each in metrics if name in each[check]] for name in whole.columns
+            name: [each[check][name] for each in metrics if name in each[check]] for name in whole.in_scope
         }
         return {name: float(np.quantile(each, HIGH_QUANTILE)) for name, each in shares.items() if each}
 
@@ -181,6 +182,7 @@ def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> 
             for label, columns in sorted(whole.segment_values.items())
         },
         "recent": recent if config.batches.time else [],
+        "since": {},
         "new_groups": _small_group_shares(config, history),
     }
 

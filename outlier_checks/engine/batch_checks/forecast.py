@@ -11,6 +11,7 @@ from outlier_checks.common.arrays import Floats, Ints
 MOST_BATCHES = 84  # twelve weeks of nights
 FEWEST_BATCHES = 10
 _RECENT = 7  # batches whose median is the current level
+_FURTHEST = 1_000  # batches ahead
 _DAY = 86_400
 _WEEKDAY_GAIN = 0.8  # a weekday effect is used if it cuts the errors to this share
 
@@ -39,7 +40,7 @@ def weekdays(seconds: Floats) -> Ints:
 
 
 def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance, as_ratios: bool) -> Band | None:
-    """The band at time `at`, from earlier values in order of time. None if there are too few.
+    """The band at time `at`, from earlier values in order of time. None if too few, or too long ago.
 
     The usual value is the median of the last batches, plus the weekday's effect and the trend. The width
     comes from the errors that this forecast made in the past, when it looked as far ahead. With `as_ratios`,
@@ -51,6 +52,8 @@ def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance, as_
     is_log = as_ratios and bool(values.min() > 0)
     values = np.log(values) if is_log else values
     ahead = max(1, round((at - times[-1]) / np.median(np.diff(times))))
+    if ahead > _FURTHEST:
+        return None
     usual, spread = _level_and_spread(values, ahead)
     by_weekday = False
     if (effects := _weekday_effects(weekdays(times), values)) is not None:

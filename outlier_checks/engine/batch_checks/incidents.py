@@ -12,6 +12,7 @@ Summary = dict[str, Any]
 """The summary.json of a run, or the part of it that `accept` records."""
 
 _ALIKE = 1.5  # the ratio within which an incident is like an accepted one
+_SHARES = ("missing", "constant", "duplicates", "new_groups", "relation")
 _ACCEPTED_FOR = 14  # batches
 
 
@@ -86,6 +87,8 @@ def _is_alike(now: Incident, then: Incident) -> bool:
         return False
     if now.value * then.value <= 0:
         return now.value == then.value
+    if now.check in _SHARES and (1 - now.value) * _ALIKE < 1 - then.value:
+        return False  # 70% missing is not like 100% missing
     ratios = [now.value / then.value]
     if now.check == "rows" and now.upper and then.upper:  # each against its own weekday
         ratios.append(ratios[0] * then.upper / now.upper)

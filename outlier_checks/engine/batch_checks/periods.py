@@ -33,7 +33,8 @@ def period_of(moment: datetime, every: str) -> str:
 
 def periods_between(first: str, last: str, every: str) -> int:
     start, end = (datetime.fromisoformat(each) for each in (first, last))
-    return round((end - start) / (pl.Series([start]).dt.offset_by(every)[0] - start))
+    length = ((starts := pl.Series([start])).dt.offset_by(every) - starts)[0]
+    return round((end - start) / length)
 
 
 def seconds_of(periods: list[str]) -> Floats:

@@ -17,9 +17,8 @@ from outlier_checks.engine.batch_checks.expectations import (
     share_limit,
     times_text,
 )
-from outlier_checks.engine.batch_checks.forecast import Band, Tolerance
+from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES, Band, Tolerance
 from outlier_checks.engine.batch_checks.incidents import Reading
-from outlier_checks.engine.batch_checks.periods import period_starts
 from outlier_checks.engine.batch_checks.samples import repeated_share
 
 # Chosen on the five feeds of the nightly replay that docs/reference/batch-checks.md describes.
@@ -33,6 +32,7 @@ _FEWEST_OF_NEW_VALUE = 20  # rows
 _FEW_ROWS = 5  # more or fewer than usual never count
 _FEWEST_DISTINCT = 12  # rows, to call it no accident that each comes twice
 _FEWEST_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
+_FAR_YEARS = 10  # from the history: such a date is a default or a fault, as 1970 and 9999 are
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 
 
@@ -53,6 +53,8 @@ def rows(expected: Expectations) -> Iterator[Checked]:
             int(max(band.upper, band.usual + _FEW_ROWS)),
         )
         by_weekday = band.by_weekday
+    elif len(expected.fitted) >= FEWEST_BATCHES:  # the rows' times give them no place among the batches
+        lower = int(np.quantile([each["rows"] for each in expected.fitted], 0.1) / 4) or None
     lower, upper = (lower if fixed.min is None else fixed.min), (upper if fixed.max is None else fixed.max)
     reason, too_few, too_many = None, lower is not None and count < lower, upper is not None and count > upper
     if not count and fixed.min != 0:
@@ -63,13 +65,16 @@ def rows(expected: Expectations) -> Iterator[Checked]:
         reason = f"{counted(count, 'row')}, above the maximum of {fixed.max:,}"
     elif too_few or too_many:
         days = _WEEKDAYS[datetime.fromisoformat(str(expected.period)).weekday()] if by_weekday else "batches"
-        reason = f"{counted(count, 'row')}, where {days} bring {lower:,} to {upper:,}"
+        reason = f"{counted(count, 'row')}, where {days} bring "
+        reason += f"at least {lower:,}" if upper is None else f"{lower:,} to {upper:,}"
     yield Checked(Reading("rows", None, None, count, lower, upper), reason)
 
 
 def missing(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.missing.max is not None
     for name, share in stats.metrics["missing"].items():
+        if name not in expected.config.judged_columns and not expected.feed:
+            continue  # with no baseline, a relation chooses among the inputs that have values
         count, usual = stats.in_scope[name], expected.usual_top("missing", name)
         upper = _upper(expected, "missing", usual, count)
         reason = None
@@ -89,9 +94,8 @@ def constant(expected: Expectations) -> Iterator[Checked]:
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
         usual, share = expected.usual_top("constant", name), stats.metrics["constant"][name]
         upper, reason = _upper(expected, "constant", usual, len(values)), None
-        if (
-            upper is not None and usual is not None and not is_fixed
-        ):  # where values hardly repeat, less will do
+        if upper is not None and usual is not None and not is_fixed:
+            # Where values hardly repeat, a smaller share counts.
             upper = min(upper, share_limit(min(4 * usual, 1), len(values), 2 * _NEW_VALUE_FLOOR))
         if upper is not None and share > upper:
             value = most_common(values)[0]
@@ -204,13 +208,16 @@ def stale(expected: Expectations) -> Iterator[Checked]:
     if not len(stats.times):
         yield Checked(reading, f"no row has a time in {options.time}")
     elif expected.as_of:
-        share = (period_starts(stats.times, options.every) == datetime.fromisoformat(expected.as_of)).mean()
-        if share < 0.5:  # type: ignore[operator]
+        if (share := expected.share_in(expected.as_of)) < 0.5:
             reason = (
-                f"{percent_text(share)} of the rows are of {expected.as_of}; "  # type: ignore[arg-type]
+                f"{percent_text(share)} of the rows are of {expected.as_of}; "
                 f"the middle one is of {expected.row_periods[1]}"
             )
-            yield Checked(reading._replace(value=share, lower=0.5), reason)  # type: ignore[arg-type]
+            yield Checked(reading._replace(value=share, lower=0.5), reason)
+    elif expected.fitted:
+        (first, last), middle = expected.feed["period"], expected.row_periods[1]
+        if not int(first[:4]) - _FAR_YEARS <= int(middle[:4]) <= int(last[:4]) + _FAR_YEARS:
+            yield Checked(reading, f"the rows are of {middle}, but the history runs from {first} to {last}")
     for folder in expected.past.folders_by_input.get(stats.fingerprint, [])[:1]:
         yield Checked(reading, f"the run {folder} has already delivered these same rows")
 
