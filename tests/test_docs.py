@@ -79,7 +79,12 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
     assert ",10.48" in (tmp_path / "week-07.csv").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_links_every_page():
+    linked = {ROOT / target for target in re.findall(r"\]\((docs/[^)#]*)", PAGES[0].read_text("utf-8"))}
+    assert set(PAGES[1:]) <= linked
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page
