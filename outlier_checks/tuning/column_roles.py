@@ -11,6 +11,7 @@ from outlier_checks.common.arrays import parallel_map
 from outlier_checks.common.errors import DataError
 from outlier_checks.engine.prepare.columns import is_text
 from outlier_checks.engine.prepare.units import standard
+from outlier_checks.methods.relation.search import is_clock_time
 from outlier_checks.parsing.parser import TextParser
 
 Role = Literal[
@@ -147,7 +148,7 @@ def _role_of_numbers(words: list[str], values: pl.Series) -> Role:
     if _MEASURE_WORDS.intersection(words):
         return "measurement"
     distinct = values.n_unique()
-    if _CALENDAR_WORDS & last or _is_packed_time(numbers, distinct):
+    if _CALENDAR_WORDS & last or is_clock_time(numbers) or _is_packed_date(numbers):
         return "calendar"
     if distinct == len(numbers) and (
         np.ptp(numbers) < 1.2 * distinct
@@ -179,12 +180,10 @@ def _counts_rows(numbers: np.ndarray) -> bool:
     return bool((numbers[1:] > numbers[:-1]).all() or len(np.unique(numbers)) == len(numbers))
 
 
-def _is_packed_time(numbers: np.ndarray, distinct: int) -> bool:
-    """Clock times such as 1430, or dates such as 20240131."""
-    (low, high), ends = np.quantile(numbers, [0.01, 0.99]), numbers % 100
-    is_clock = distinct > 60 and low >= 0 and 600 < high <= 2400 and (ends < 60).mean() > 0.98
-    is_date = low > 19000000 and high < 21000000 and ((ends >= 1) & (ends <= 31)).mean() > 0.98
-    return bool((is_clock and (ends % 10 > 0).mean() > 0.02) or is_date)
+def _is_packed_date(numbers: np.ndarray) -> bool:
+    """Such as 20240131, but for a few errors."""
+    days = numbers % 100
+    return bool(((numbers > 19000000) & (numbers < 21000000) & (days >= 1) & (days <= 31)).mean() > 0.98)
 
 
 def _is_erratic(column: Column) -> bool:

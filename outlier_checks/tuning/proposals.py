@@ -16,7 +16,7 @@ from outlier_checks.tuning.structure import drifts, find_crowded, find_groups
 from outlier_checks.tuning.trial import Proposal, Trial, flagged_rows, flags_more_than
 
 _NOISY = 0.01  # of the later rows; above it a rule only warns
-_WIDE = 4  # a threshold
+_DRIFTING, _WIDE = 3, 4  # thresholds
 _CROWDED = 0.002  # above it, flags that crowd into one category call for `by`
 _THRESHOLDS = (0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 _PRICE, _FAR_WEIGHT, _WORTHWHILE = 150, 0.35, 0.3  # see `_best_threshold`
@@ -39,7 +39,7 @@ def single_columns(columns: Sequence[Column], labels: Sequence[Column], trial: T
             why = f"without by, most flagged rows were of one {''.join(by)}"
         if by and drifts(column, [each for each in others if each.name in by], trial.order):
             why += "; it drifts, so it gets wider bounds"
-            grouped[column.name] = Proposal(column.name, {"by": by, "threshold": _WIDE}, why)
+            grouped[column.name] = Proposal(column.name, {"by": by, "threshold": _DRIFTING}, why)
         elif by:
             grouped[column.name] = Proposal(column.name, {"by": by}, why)
     with_groups = trial.on_later_rows(list(grouped.values()), _ROWS_FOR_FENCES)[0]

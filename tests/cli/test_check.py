@@ -59,7 +59,7 @@ def test_fit_then_a_failing_night(job):
     (job / "data.csv").write_text("id,amount\n1,150\n2,250\n3,350\n")
     done = check(job, "--no-report")
     assert done.returncode == 1
-    assert "more than max_removed 50%" in done.stdout
+    assert "more than max_removed 10%" in done.stdout
     assert not {"clean.csv", "report.html"} & {path.name for path in (job / "run").iterdir()}
     summary = json.loads((job / "run/summary.json").read_bytes())
     assert (summary["passed"], summary["baseline"]["sha256"]) == (
@@ -159,4 +159,4 @@ def test_a_notebooks_backend_does_not_cost_the_charts(job):
 def test_fit_tells_of_the_cells_that_it_could_not_read(job):
     (job / "data.csv").write_text("amount\n" + "5 kg\n" * 30 + "11 lb\n" * 2)
     done = command("fit", "rules.yaml", "data.csv", "--out", "b.json", cwd=job)
-    assert "left out 2 unreadable cell(s) of 'amount', such as '11 lb'" in done.stdout
+    assert "Left out 2 unreadable cells of 'amount', such as '11 lb'" in done.stdout

@@ -28,12 +28,12 @@ def test_a_batch_in_cents_passes_alone_and_fails_under_a_baseline(saved):
     assert checks().run(cents).passed
     result = checks().run(cents, baseline=saved)
     assert (result.passed, len(result.quarantined)) == (False, 100)
-    assert len(result.notes) == 1
-    assert "median is 100× the baseline's" in result.notes[0]
+    assert result.incidents["check"].to_list() == ["level"]
+    assert "about 100 times the usual" in result.failures[0]
 
 
 def test_the_file_is_versioned_json_with_one_group_a_line(saved):
-    assert json.loads(saved.read_text())["format_version"] == 1
+    assert json.loads(saved.read_text())["format_version"] == 2
     groups = [json.loads(line.rstrip(",")) for line in saved.read_text().splitlines() if '"group":' in line]
     assert [(each["group"], each["rows"]) for each in groups] == [("all rows", 100), ("g=a", 50), ("g=b", 50)]
     assert groups[0]["q1"] == pytest.approx(11)
@@ -85,7 +85,7 @@ def test_a_new_rule_or_a_changed_derivation_is_refused(saved):
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "damaged"),
         (lambda text: "[1]", "not a baseline"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer outlier-checks"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer outlier-checks"),
         (lambda text: text.replace('"q3"', '"q4"'), "damaged"),
         (lambda text: text.replace('"q1":11.0', '"q1":null'), "damaged"),
         (lambda text: text.replace('"all rows"', '"g=c"'), "damaged"),

@@ -103,6 +103,19 @@ def test_each_group_has_its_own_formula():
     assert found.select("row", "group", "suggested").rows() == [(0, "zone=city", 2.0)]
 
 
+def test_a_time_of_day_may_pass_midnight():
+    rng = np.random.default_rng(0)
+    planned, delay = rng.integers(300, 1440, 3000), rng.exponential(20, 3000).astype(int)
+    clock = {"planned": planned, "left": (planned + delay) % 1440}
+    frame = pl.DataFrame(
+        {name: each // 60 * 100 + each % 60 for name, each in clock.items()} | {"delay": delay}
+    )
+    assert (frame["left"] < frame["planned"]).sum() > 20
+    batch = changed(frame, 5, planned=2200, delay=0, left=900)
+    found = run({"left": {"method": "relation", "given": ["planned", "delay"]}}, batch, frame).findings
+    assert found["row"].to_list() == [5] and found["suggested"][0] == pytest.approx(2200, abs=30)
+
+
 def test_a_relation_that_stops_holding_is_one_incident():
     checks = oc.load({"rules": TOTAL})
     result = checks.run(trips(500, 1).with_columns(pl.col("total") + 0.5), checks.fit(trips()))

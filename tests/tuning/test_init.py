@@ -97,8 +97,10 @@ def test_flights_stay_quiet_and_catch_doubled_air_times(tmp_path):
     )
     assert (len(nights), (nights["share"] > 0.02).sum() <= 5) == (184, True)
 
-    doubled = later.drop_nulls("air_time").gather_every(20).with_columns(pl.col("air_time") * 2)
-    assert checks.run(doubled, baseline).rows["quarantined"] >= 0.9 * len(doubled)
+    is_doubled = pl.int_range(pl.len()) % 20 == 0
+    doubled = later.drop_nulls("air_time").with_columns(pl.col("air_time") * (1 + is_doubled))
+    caught = checks.run(doubled, baseline).quarantined["_row"] % 20 == 0
+    assert caught.sum() >= 0.9 * len(doubled) / 20
 
 
 def test_names_and_shapes_that_mislead(tmp_path):

@@ -128,11 +128,11 @@ class Ellipsoids(NamedTuple):
         """`subsets` is sets × rows × columns. `ridge` is added to each column's variance."""
         centres = subsets.mean(axis=1, keepdims=True)
         offsets = subsets - centres
-        covariances = offsets.mT @ offsets / (subsets.shape[1] - 1)
+        covariances = offsets.swapaxes(1, 2) @ offsets / (subsets.shape[1] - 1)
         diagonal = np.arange(len(ridge))
         covariances[:, diagonal, diagonal] *= 1 + 1e-13  # keeps singular ones positive whatever their size
         covariances[:, diagonal, diagonal] += ridge
-        return cls(centres, np.linalg.inv(np.linalg.cholesky(covariances)).mT)
+        return cls(centres, np.linalg.inv(np.linalg.cholesky(covariances)).swapaxes(1, 2))
 
     def squared_distances(self, rows: Floats) -> Floats:
         white = (rows - self.centres) @ self.whitening

@@ -70,6 +70,7 @@ class Formula:
     at_most: tuple[str, ...] = ()
     is_exact: bool = False  # it is an identity
     differences: tuple[float, ...] = ()  # from an identity, that so many rows have that they are no errors
+    wraps_at: float = 0.0  # 2400 for a time of day such as 2350, which starts again at midnight
     rows: int = 0
     holds_in: float = 1.0  # the share of the fitted rows
 
@@ -97,6 +98,10 @@ class Formula:
         if self.differences:
             allowed = np.array([0, *self.differences])
             predicted += allowed[np.abs(self.target.of(rows) - predicted - allowed[:, None]).argmin(axis=0)]
+        if day := self.wraps_at:
+            predicted %= day
+            nearest = predicted + day * np.rint((self.target.of(rows) - predicted) / day)
+            predicted = np.where(np.abs(nearest - day / 2) < 0.6 * day, nearest, predicted)
         return predicted
 
     @np.errstate(all="ignore")
@@ -140,10 +145,10 @@ class Formula:
         if name == self.target.column:
             return self.target.cell_for(predicted, rows)
         [term] = (each for each in self.terms if each.column == name)
-        others = tuple(each for each in self.terms if each is not term)
-        rest = replace(self, terms=others, differences=()).predict(rows)
-        if self.differences:
-            rest += predicted - replace(self, differences=()).predict(rows)
+        plain = replace(self, differences=(), wraps_at=0.0)
+        rest = replace(plain, terms=tuple(each for each in self.terms if each is not term)).predict(rows)
+        if plain != self:
+            rest += predicted - plain.predict(rows)
         return term.cell_for((self.target.of(rows) - rest) / term.coefficient, rows)
 
     def text(self, number: Callable[[float], str] = lambda value: f"{value:.4g}") -> str:

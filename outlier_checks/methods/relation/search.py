@@ -42,7 +42,8 @@ def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: flo
         if identity := regression.identity(step):
             found = [identity]
             break
-        found.append(_with_bounds(regression.simplest(), rows, step))
+        wraps_at = 2400 if not goal.is_log and is_clock_time(goal.of(rows)) else 0
+        found.append(_with_bounds(replace(regression.simplest(), wraps_at=wraps_at), rows, step))
     best = min(
         found, key=lambda formula: _typical_error(formula, rows) * (1.05 if formula.target.is_log else 1)
     )
@@ -52,6 +53,14 @@ def find_formula(target: str, rows: Rows, timestamps: Collection[str], step: flo
     return replace(
         best, rows=int(np.count_nonzero(scores >= 0)), holds_in=float(np.mean(scores[scores >= 0] <= 1))
     )
+
+
+def is_clock_time(values: Floats) -> bool:
+    """Whether these are times of day written as numbers, such as 1430, but for a few errors."""
+    minutes = values % 100
+    is_time = (values >= 0) & (values <= 2400) & (minutes < 60) & (values % 1 == 0)
+    times = np.unique(values[is_time])
+    return bool(is_time.mean() > 0.98 and len(times) > 60 and times[-1] > 600 and (times % 10).any())
 
 
 def _is_positive(values: Floats) -> bool:
