@@ -74,6 +74,8 @@ def to_polars(column: pa.ChunkedArray | pa.Array, field: pa.Field | None = None)
         column = column.cast(kind.storage_type)
     elif pa.types.is_timestamp(kind) and _ODD_OFFSET.fullmatch(kind.tz or ""):
         column = column.cast(pa.timestamp(kind.unit, "UTC"))  # Polars knows only whole-hour offsets
+    elif "_view" in str(kind):
+        column = column.cast(without_views(kind))  # views that pyarrow 24 has cast can crash Polars
     if field is None:
         return pl.Series(column)
     # With its field, whose metadata tells an Enum from a Categorical.

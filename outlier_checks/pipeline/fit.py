@@ -19,6 +19,7 @@ from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.merge import with_groups
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.batch_checks.feed import HistoryStats, columns_to_hash, learn_feed, periods_of
+from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES
 from outlier_checks.engine.batch_checks.incidents import Past
 from outlier_checks.engine.batch_checks.periods import DateLike, parse_date, period_of
 from outlier_checks.engine.batch_checks.samples import HashSample
@@ -133,6 +134,11 @@ def finished_baseline(
     if config.conditions:
         assert previous
         state = _only_matching(config, history, previous, state, notes)
+    elif config.batches.time and len(history.periods) < FEWEST_BATCHES:
+        notes.append(
+            f"The history has {counted(len(history.periods), 'period')}. The size of a batch is checked only "
+            f"once there are {FEWEST_BATCHES}, here or as runs in the history folder."
+        )
     return Baseline.of(state)
 
 
@@ -272,8 +278,8 @@ def _only_matching(
             "columns, and give at least min_rows rows of each group."
         )
     notes.append(f"Refitted {counted(len(refitted), 'group')}, and kept the rest of the baseline.")
-    if small := sorted(set().union(*matching.values()) - refitted):
-        notes.append(f"Kept as they were, with too few rows to refit: {', '.join(small[:_MOST_NAMED])}.")
+    if small := sorted(set().union(*(matching[name] for name in groups if groups[name])) - refitted):
+        notes.append(f"Kept as they were, with too few rows to refit: {'; '.join(small[:_MOST_NAMED])}.")
     segments = set().union(*(history.wholly_matching((name,)) for name in config.segments))
     is_whole_feed = any(each["matching"].sum() < each["rows"].sum() for each in history.groups.values())
     return with_groups(old, new, groups, segments, is_whole_feed)

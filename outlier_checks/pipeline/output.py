@@ -17,6 +17,7 @@ from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.io import Source, open_writer, output_extension
 from outlier_checks.report import ReportData, build_report
+from outlier_checks.store.history import refuse_other_period
 from outlier_checks.store.manifest import (
     BASELINE,
     FINDINGS,
@@ -57,6 +58,7 @@ def write_run(
         check_outside(config.ledger, path)
     with staging or replacing_folder(path, inputs) as folder:
         verdict, report_data, origin, digest, entries = write_tables(folder)
+        refuse_other_period(config, path, verdict.period)
         summary = summarise(verdict, origin, digest) | entries
         if verdict.baseline:  # a copy, since the declared file may be refitted before a row is explained
             (folder / BASELINE).write_bytes(verdict.baseline.to_json().encode())

@@ -208,7 +208,7 @@ def describe(verdict: Verdict) -> str:
     lines = [f"{'PASSED' if verdict.passed else 'FAILED'}  {rows['input']:,} rows: {', '.join(counts)}"]
     lines += [f"  Failed because {failure}." for failure in verdict.failures]
     lines += [
-        f"  {_INCIDENT_ACTIONS[each.action]}, the {each.check} check fired: {each.reason}."
+        f"  {_INCIDENT_ACTIONS[each.action]} ({each.check} check): {each.reason}."
         for each in verdict.incidents
         if each.action != "fail"
     ]

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from outlier_checks.common.errors import DataError
 from outlier_checks.common.locations import Location
+from outlier_checks.common.rounding import counted
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.incidents import Past, Summary
 from outlier_checks.store.run_folder import list_runs
@@ -49,6 +51,19 @@ def read_past(config: Config, acceptances: Sequence[Summary], own_folder: Locati
         failed.keys() - by_period.keys(),
         notes,
     )
+
+
+def refuse_other_period(config: Config, folder: Location, period: str | None) -> None:
+    """A rerun may replace a run of the history. Another batch may not, if that loses quarantined rows."""
+    if not period or not config.batches.history or not _is_within(folder, config.batches.history):
+        return
+    for run in list_runs(folder).runs:
+        then, rows = run.summary.get("batch", {}).get("period"), run.summary["rows"]["quarantined"]
+        if run.summary["passed"] and rows and then not in (None, period):
+            raise DataError(
+                f"{run} holds the run of {then}, with {counted(rows, 'quarantined row')}, and this batch is "
+                f"of {period}. Give each batch its own folder, or delete that run first."
+            )
 
 
 def _is_within(place: Location, folder: Location) -> bool:

@@ -222,6 +222,8 @@ def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal
     formula, scores, coverage = _formula(result), result.scores(), result.coverage
     if not formula.inputs or not coverage.checked or coverage.unfitted > 0.2 * coverage.checked:
         return None
+    if formula.target.minus and not formula.terms and not _is_certain(formula):
+        return None  # a date that only repeats its row's timestamp
     worth, threshold = _best_threshold(column.name, result)
     if _is_certain(formula):
         if np.count_nonzero(scores > threshold) > _MOST_BROKEN * coverage.checked:

@@ -101,6 +101,7 @@ def _proposals(
             for each in having("measurement", "calendar")
             if each.values is not None
             and each.values.head(10_000).n_unique() > (60 if each.role == "calendar" else 10)
+            and not _is_mostly_one_value(each.values)
         ]
         inputs = [
             *having("measurement", "count"),
@@ -113,6 +114,12 @@ def _proposals(
     position = {each.name: at for at, each in enumerate(columns)}
     found = [each for each in found if each.name not in position or "column" not in each.settings]
     return sorted(found, key=lambda each: position.get(each.name, len(columns)))
+
+
+def _is_mostly_one_value(values: pl.Series) -> bool:
+    """Such as tolls, which are mostly zero. A formula for one only follows its rare other values."""
+    sample = values.drop_nulls().gather_every(1 + len(values) // 10_000)
+    return bool(sample.unique_counts().sort()[-1] > 0.8 * len(sample)) if len(sample) else True
 
 
 def _sample(source: Source) -> tuple[pl.DataFrame, int]:
@@ -205,7 +212,7 @@ def _next_steps(time: Column | None) -> list[str]:
     commands = [
         *["backtest rules.yaml HISTORY"] * bool(time),
         "fit rules.yaml HISTORY --out baseline.json",
-        "check rules.yaml BATCH --baseline baseline.json --out runs/DATE",
+        "check rules.yaml BATCH --baseline baseline.json --out runs/DATE" + (" --as-of DATE" if time else ""),
         "review runs",
     ]
     return [

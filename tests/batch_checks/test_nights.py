@@ -87,6 +87,15 @@ def test_the_same_input_in_a_second_folder_is_stale_but_a_rerun_is_not(checks, t
     assert "already delivered" in runs[1].stdout
 
 
+def test_another_night_does_not_replace_a_quarantine_in_the_history(checks, tmp_path):
+    first = checks.run(scaled(night(FIRST), 1000, pl.col("id") % 10_000 == 7))
+    for _ in range(2):
+        folder = first.write(tmp_path / "runs/today", report=False)
+    with pytest.raises(oc.DataError, match="Give each batch its own folder"):
+        checks.run(night(FIRST + 1)).write(folder, report=False)
+    assert pl.read_parquet(folder / "quarantine.parquet")["id"].to_list() == [10_000 * FIRST + 7]
+
+
 def test_drift_is_announced_well_before_a_run_fails(tmp_path):
     checks = oc.load(
         rules(runs=tmp_path / "runs", max_removed="5%")

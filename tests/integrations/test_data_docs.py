@@ -71,7 +71,7 @@ def test_a_suite_renders_for_gx_cloud():
     suite = checks.to_gx(gate=True)
     suite.render()
     texts = [each.rendered_content[0].value.params["text"]["value"] for each in suite.expectations[:2]]
-    assert "at most 10% (or 10 rows, but never over half) of the rows" in texts[0]
+    assert "at most 10% of the rows" in texts[0]
     assert texts[1].startswith("weight must be within the bounds")
 
 

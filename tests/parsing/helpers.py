@@ -23,4 +23,4 @@ def rewritten(cells, values, expect=None, **options):
     """How the column of `cells` writes `values`, and its resolution."""
     using = parser(**options)
     read(cells, expect, using)
-    return using.format(pl.Series("^x$", values)).to_list(), using.resolution("^x$")
+    return using.format(pl.Series(values).alias("^x$")).to_list(), using.resolution("^x$")

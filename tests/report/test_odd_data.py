@@ -56,7 +56,7 @@ def draw_odd_case(seed, folder, charts=3):
     )
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.* deprecated")  # old matplotlib, new pyparsing
 @pytest.mark.parametrize("seed", range(27))
 def test_odd_columns_draw(seed, tmp_path):
     draw_odd_case(seed, tmp_path)

@@ -54,7 +54,11 @@ def segment(expected: Expectations) -> Iterator[Checked]:
         odd = [label for label, checked in found.items() if checked]
         normal = len(found) - len(odd)
         if len(odd) <= normal:
-            others = f"the other {normal:,} look normal" if normal > 1 else "the other one looks normal"
+            others = (
+                f"the other {normal:,} segments look normal"
+                if normal > 1
+                else "the other segment looks normal"
+            )
             yield from (
                 each._replace(reason=f"{each.reason}; {others}") for label in odd for each in found[label]
             )

@@ -209,10 +209,10 @@ def stale(expected: Expectations) -> Iterator[Checked]:
         yield Checked(reading, f"no row has a time in {options.time}")
     elif expected.as_of:
         if (share := expected.share_in(expected.as_of)) < 0.5:
-            reason = (
-                f"{percent_text(share)} of the rows are of {expected.as_of}; "
-                f"the middle one is of {expected.row_periods[1]}"
-            )
+            middle, wanted = expected.row_periods[1], expected.as_of
+            reason = f"the batch is of {middle}, not of {wanted}"
+            if middle == wanted:
+                reason = f"only {percent_text(share)} of the rows are of {wanted}"
             yield Checked(reading._replace(value=share, lower=0.5), reason)
     elif expected.fitted:
         (first, last), middle = expected.feed["period"], expected.row_periods[1]
