@@ -2,23 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import cast
 
-import numpy as np
 import polars as pl
 
-from outlier_checks.common import rounding
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.evaluate.fences.evaluator import FenceEvaluator
-from outlier_checks.engine.evaluate.fences.limits import Limits
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.integrations.rule_sets import engine_of, rule_of
+from outlier_checks.io.cell_types import EXACT_IN_FLOAT
 from outlier_checks.parsing.parser import TextParser
-
-_EXACT_IN_FLOAT = 2**53
 
 
 def has_known_bounds(engine: Engine, rule: Rule) -> bool:
@@ -54,22 +49,7 @@ def plain_range(text: str) -> tuple[str, float, float] | None:
         return None
     limits = compare_keys(engine, rule, column).limits
     lower, upper = float(limits.lower[0]), float(limits.upper[0])
-    is_exact = limits.unit.is_plain and not any(abs(each) >= _EXACT_IN_FLOAT for each in (lower, upper))
+    is_exact = limits.unit.is_plain and not any(abs(each) >= EXACT_IN_FLOAT for each in (lower, upper))
     if not is_exact or lower > upper or (limits.logarithmic and math.isnan(lower)):
         return None
     return column, -math.inf if math.isnan(lower) else lower, math.inf if math.isnan(upper) else upper
-
-
-def shown_bounds(limits: Limits, zone: str | None, most: int) -> pl.DataFrame:
-    """`group`, `lower`, `upper` and `rows` of the first groups, rounded as in a reason. Null is no bound."""
-    unit, table = replace(limits.unit, zone=zone), limits.table.head(most)
-
-    def shown(bounds: np.ndarray, direction: rounding.Rounding) -> pl.Series:
-        bounds = bounds[: len(table)]
-        return pl.select(
-            pl.when(pl.Series(np.isfinite(bounds))).then(unit.show(bounds, direction))
-        ).to_series()
-
-    return table.select(
-        "group", lower=shown(limits.lower, rounding.up), upper=shown(limits.upper, rounding.down), rows="rows"
-    )

@@ -1,11 +1,14 @@
 """A rule as a sentence, for error messages and Data Docs. It holds users' text, so pages must escape it."""
 
+from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
+from outlier_checks.common import rounding
 from outlier_checks.config.rule import Rule
-from outlier_checks.integrations.bounds import compare_keys, has_known_bounds, shown_bounds
+from outlier_checks.integrations.bounds import compare_keys, has_known_bounds
 from outlier_checks.integrations.rule_sets import engine_of, rule_of
 from outlier_checks.integrations.serialization import CACHED_TEXTS
 
@@ -13,11 +16,21 @@ MOST_GROUPS_SHOWN = 50
 
 
 def known_bounds(text: str, column: str) -> tuple[pl.DataFrame, int]:
-    """The bounds of the first groups, with all rows first, and the number of groups."""
+    """`group`, `lower`, `upper` and `rows` of all rows and of the first groups; and the number of groups.
+
+    The bounds are text, rounded as in a reason. Null is no bound.
+    """
     engine = engine_of(text)
     limits = compare_keys(engine, rule_of(text), column).limits
     zone = engine.config.timezone or (engine.baseline.zones.get(column) if engine.baseline else None)
-    return shown_bounds(limits, zone, MOST_GROUPS_SHOWN + 1), len(limits.table) - 1
+    unit, table = replace(limits.unit, zone=zone), limits.table.head(MOST_GROUPS_SHOWN + 1)
+
+    def shown(bounds: np.ndarray, direction: rounding.Rounding) -> pl.Expr:
+        bounds = bounds[: len(table)]
+        return pl.when(pl.Series(np.isfinite(bounds))).then(unit.show(bounds, direction))
+
+    lower, upper = shown(limits.lower, rounding.up), shown(limits.upper, rounding.down)
+    return table.select("group", lower=lower, upper=upper, rows="rows"), len(limits.table) - 1
 
 
 def _between(lower: str | None, upper: str | None) -> str:

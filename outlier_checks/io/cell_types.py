@@ -33,6 +33,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
+def as_json(values: pl.Expr) -> pl.Expr:
+    """Each value as JSON text. Polars encodes only structs, so this wraps each in one and cuts that off."""
+    return pl.struct(v=values).struct.json_encode().str.slice(len('{"v":')).str.strip_suffix("}")
+
+
 def text_of(value: Any, decimal: str = ".") -> str | None:
     match value:
         case None | str():

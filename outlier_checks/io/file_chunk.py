@@ -58,9 +58,9 @@ class FileChunk(ABC):
             return self
         chunks: list[FileChunk] = [self, *others]
         names = pl.Series([printable(chunk.path) for chunk in chunks])
-        ends = np.cumsum([len(chunk) for chunk in chunks])
-        files = names.gather(np.repeat(np.arange(len(chunks)), np.diff(ends, prepend=0)))
-        for chunk, end in zip(chunks, ends, strict=True):
+        sizes = [len(chunk) for chunk in chunks]
+        files = repeat_each(names, sizes)
+        for chunk, end in zip(chunks, np.cumsum(sizes), strict=True):
             if chunk.files is not None:
                 files.scatter(np.arange(end - len(chunk), end), chunk.files)
         lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
@@ -128,6 +128,11 @@ class FileChunk(ABC):
         lines = unknown if self.lines is None else pl.Series(self.lines[rows], dtype=pl.Int64)
         file = pl.repeat(printable(self.path), len(rows), dtype=pl.String, eager=True)
         return pl.DataFrame({"file": file if self.files is None else self.files.gather(rows), "line": lines})
+
+
+def repeat_each(values: pl.Series, counts: Sequence[int] | Ints) -> pl.Series:
+    """`np.repeat` for a Series: turns one value for each file or run into one for each of its rows."""
+    return values.gather(np.repeat(np.arange(len(counts)), counts))
 
 
 def printable(path: Path) -> str:

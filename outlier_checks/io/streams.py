@@ -28,6 +28,7 @@ from outlier_checks.io.arrow_columns import tables_of, to_polars, without_views
 from outlier_checks.io.atomic import explaining_write_errors
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import CHUNK_ROWS
+from outlier_checks.io.frames.base import no_locations
 from outlier_checks.io.header import Columns
 from outlier_checks.io.parquet.reader import CHUNK_BYTES, ParquetChunk
 from outlier_checks.parsing.parser import TextParser
@@ -48,7 +49,7 @@ def arrow_tables(stream: Any) -> Iterator[pa.Table]:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StreamChunk(ParquetChunk):
     def locate(self, rows: Ints) -> pl.DataFrame:
-        return pl.DataFrame(schema={"file": pl.String, "line": pl.Int64}).clear(len(rows))
+        return no_locations(len(rows))
 
 
 class StreamSource:

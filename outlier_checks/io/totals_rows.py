@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk
+from outlier_checks.parsing.cells import nulls
 from outlier_checks.parsing.parser import MISSING, TextParser
 
 _Rows = TypeVar("_Rows", bound=FileChunk)
@@ -172,13 +174,13 @@ class TotalsRows:
         return count if stated and abs(total - stated) <= min(0.5, abs(stated) * 1e-4) else 0
 
     def _numbers(self, cells: pl.Series) -> pl.Series:
-        try:
-            values = cells
-            if cells.dtype == pl.String:
+        values = cells
+        if cells.dtype == pl.String:
+            with suppress(DataError):  # an ambiguous column is reported only if a rule reads it
                 values = TextParser(self._options, decimal_hint=self._hint).parse(cells, "number").values
-        except DataError:  # an ambiguous column is reported only if a rule reads it
-            values = cells
-        return values.cast(pl.Float64).fill_nan(None) if values.dtype.is_numeric() else _nulls(len(cells))
+        if not values.dtype.is_numeric():
+            return nulls(cells, pl.Float64)
+        return values.cast(pl.Float64).fill_nan(None)
 
     def _note_subtotals(self, chunk: FileChunk) -> None:
         labels = as_text(chunk.own_cells(chunk.columns.names[:1]).to_series())
@@ -202,10 +204,6 @@ def _holds_units(sample: pl.DataFrame, row: int) -> bool:
     below = (as_text(sample[name]).slice(row + 1) for name, cell in cells.items() if cell != "Smp")
     # `m` or `in` may well be a value in a column of words.
     return all(column.str.contains(r"^\W{0,3}\d|^(?i:nan)$").any() for column in below)
-
-
-def _nulls(length: int) -> pl.Series:
-    return pl.Series(dtype=pl.Float64).clear(length)
 
 
 def _filled(sample: pl.DataFrame, row: int) -> dict[str, str]:

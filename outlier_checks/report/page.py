@@ -13,6 +13,7 @@ import polars as pl
 import yaml
 
 from outlier_checks.common.rounding import counted
+from outlier_checks.io.cell_types import as_json
 from outlier_checks.report import wording
 from outlier_checks.report.charts.catalog import draw_charts
 from outlier_checks.report.data import ReportData
@@ -239,8 +240,8 @@ def _worst_first(findings: _Findings) -> tuple[float, int]:
 def _search_rows(findings: pl.DataFrame, budget: int) -> list[str]:
     """JSON arrays for report.js, within the budget. Keys have room first, and reasons take what is left."""
 
-    def as_json(text: pl.Expr) -> pl.Expr:
-        quoted = pl.struct(x=text.cast(pl.String)).struct.json_encode().str.slice(5).str.strip_suffix("}")
+    def in_script(text: pl.Expr) -> pl.Expr:
+        quoted = as_json(text.cast(pl.String))
         return quoted.str.replace_all("<", r"\u003c", literal=True)  # so that no text can end the script
 
     repair = pl.format(" (now {})", "new_value").fill_null("")
@@ -252,7 +253,7 @@ def _search_rows(findings: pl.DataFrame, budget: int) -> list[str]:
         pl.col("key", "outcome", "severity", "row_rank", "place").first(), "position", "reason"
     )
     outcome = pl.col("outcome").replace_strict(_OUTCOMES, range(len(_OUTCOMES)))
-    head = rows.select(pl.format("[{},{},{}", "row", as_json(pl.col("key")), outcome)).to_series()
+    head = rows.select(pl.format("[{},{},{}", "row", in_script(pl.col("key")), outcome)).to_series()
     fields = [
         pl.col("severity"),
         pl.col("row_rank").round_sig_figs(6),
@@ -261,7 +262,7 @@ def _search_rows(findings: pl.DataFrame, budget: int) -> list[str]:
         pl.col("reason").list.join("\n"),
     ]
     rows = rows.filter(pl.col("reason").list.first().is_not_null().cum_min())
-    details = rows.select(pl.format(",{}" * len(fields), *map(as_json, fields))).to_series()
+    details = rows.select(pl.format(",{}" * len(fields), *map(in_script, fields))).to_series()
     room = budget - (head.str.len_bytes() + 2).cast(pl.Int64).cum_sum()  # 2 for the bracket and comma
     detailed = int((details.str.len_bytes().cast(pl.Int64).cum_sum() <= room[-1]).sum())
     head = head.filter(room >= 0)

@@ -14,6 +14,7 @@ from outlier_checks.decisions.corrections import Change, all_in_column, correcti
 from outlier_checks.decisions.entries import SCHEMA
 from outlier_checks.decisions.identity import SEPARATOR
 from outlier_checks.engine.prepare.columns import is_text
+from outlier_checks.io.frames.base import with_values
 from outlier_checks.review.explain import shown, values_in
 from outlier_checks.review.status import Status
 from outlier_checks.store.run_reader import RunFolder
@@ -165,9 +166,7 @@ def still_flagged(folder: RunFolder, status: Status, entries: pl.DataFrame) -> l
     for repair in repairs:
         column = cells[repair.column].alias("")
         column = column.cast(pl.String) if is_text(column.dtype) else column
-        sources = np.arange(len(rows))
-        sources[np.searchsorted(rows, repair.rows)] = len(rows) + np.arange(len(repair.rows))
-        column = pl.concat([column, repair.values.alias("").cast(column.dtype)]).gather(sources)
+        column = with_values(column, np.searchsorted(rows, repair.rows), repair.values.alias(""))
         cells = cells.with_columns(column.alias(repair.column))
     batch = values_in(folder, cells)
 

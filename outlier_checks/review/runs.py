@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from outlier_checks.common.errors import ConfigError, DataError
@@ -15,12 +14,13 @@ from outlier_checks.config.config import Config
 from outlier_checks.config.load import load_config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.entries import in_force
+from outlier_checks.io.file_chunk import repeat_each
 from outlier_checks.io.remote import StoreError, concurrently
 from outlier_checks.review import allowances
 from outlier_checks.review.lookup import KeyNotFound, typed_keys
 from outlier_checks.review.release import Released
 from outlier_checks.review.release_new import release_new
-from outlier_checks.review.session import PAST_TENSE, Decided, Decision, Draft, Review, record
+from outlier_checks.review.session import MOST_EXPLAINED, PAST_TENSE, Decided, Decision, Draft, Review, record
 from outlier_checks.review.status_index import StatusIndex
 from outlier_checks.store.history import same_rules
 from outlier_checks.store.ledger import Ledger, required
@@ -34,7 +34,6 @@ from outlier_checks.store.run_reader import (
 
 Place = str | os.PathLike[str]
 RowsByRun = Mapping[str, Iterable[int]]
-_MOST_EXPLAINED = 20
 
 
 class Runs:
@@ -51,7 +50,7 @@ class Runs:
         listed: RunList | None = None,
     ) -> None:
         """`rules` is a rules file or its name. By default they are the rules of the newest run."""
-        self.location, self._arguments = location(place), (place, ledger, rules)
+        self.location, self._rules_were_chosen = location(place), bool(rules)
         listed = listed or _listed(self.location)
         config = load_config(rules) if rules and Path(rules).is_file() else None
         named = [
@@ -101,10 +100,9 @@ class Runs:
             for run_id in cache.keys() - self.stored.keys():
                 del cache[run_id]
         parts = [self._findings[run_id] for run_id in self.stored]
-        run_ids = pl.Series(list(self.stored), dtype=pl.String)
-        self.findings = pl.concat(
-            [FINDINGS_SCHEMA.to_frame(), *parts], how="diagonal", rechunk=True
-        ).with_columns(run_id=run_ids.gather(np.repeat(np.arange(len(parts)), [len(part) for part in parts])))
+        run_ids = repeat_each(pl.Series(list(self.stored), dtype=pl.String), [len(part) for part in parts])
+        findings = pl.concat([FINDINGS_SCHEMA.to_frame(), *parts], how="diagonal", rechunk=True)
+        self.findings = findings.with_columns(run_id=run_ids)
         self._index.take(self.stored, self.findings)
 
     def _is_ours(self, summary: Mapping[str, Any]) -> bool:
@@ -230,7 +228,7 @@ class Runs:
         The same `out` gets the same rows again, so a retry is safe.
         """
         self.refresh()
-        if self.other_runs and not self._arguments[2]:
+        if self.other_runs and not self._rules_were_chosen:
             raise ConfigError(
                 f"{self} holds runs of several rules, such as {list(self.stored.values())[-1]} and "
                 f"{self.other_runs[-1]}, which cannot share a release. Choose with --rules RULES."
@@ -245,7 +243,7 @@ class Runs:
             shown = shown_keys(typed_keys(names, [parts])).item()
             flagged = self.findings.filter(key=shown)["run_id"].unique(maintain_order=True).to_list()
             found = []
-            for run_id in flagged[-_MOST_EXPLAINED:] or list(self.stored)[::-1]:
+            for run_id in flagged[-MOST_EXPLAINED:] or list(self.stored)[::-1]:
                 try:
                     found.append(f"Run {self.stored[run_id]}\n{self.review(run_id).explain(key=[parts])}")
                 except (KeyNotFound, ConfigError):  # or its rules had another key

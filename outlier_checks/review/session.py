@@ -27,7 +27,7 @@ from outlier_checks.store.run_reader import RunFolder, ledger_of
 Rows = int | Iterable[int] | None
 Decision = Literal["approve", "reject", "correct"]
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "correct": "corrected"}
-_MOST_EXPLAINED = 20
+MOST_EXPLAINED = 20
 
 
 class DecisionConflict(DataError):
@@ -98,6 +98,11 @@ def record(
     return Decided(decision, rows, list(dict.fromkeys(notes)), version, drafts[0].changes)
 
 
+def is_too_many_removed(failure: str) -> bool:
+    """Whether a failure in summary.json is about how many rows were removed, which can be accepted."""
+    return "max_removed" in failure or "held segments" in failure
+
+
 class Review:
     """One run's folder. `row` is one position or several; `key` is one key, or a list of keys."""
 
@@ -117,7 +122,7 @@ class Review:
             self.status.refresh()
         except ConfigError as error:  # the rules' part needs no ledger
             remarks.append(f"Decisions are not shown. {error}")
-        texts = explain_rows(self.folder, self.status, rows if key is None else rows[:_MOST_EXPLAINED])
+        texts = explain_rows(self.folder, self.status, rows if key is None else rows[:MOST_EXPLAINED])
         if len(texts) < len(rows):
             texts.append(f"And {len(rows) - len(texts):,} more rows with that key.")
         return "\n\n".join(texts + remarks)
@@ -163,7 +168,7 @@ class Review:
         """Record that this batch's incidents are real, so that its rerun and the next batch like it pass."""
         summary, ledger = self.folder.summary, required(self.ledger)
         incidents = [each for each in summary.get("incidents", []) if each["action"] != "accepted"]
-        removed = [text for text in summary["failures"] if "max_removed" in text or "held segments" in text]
+        removed = [text for text in summary["failures"] if is_too_many_removed(text)]
         if not summary["rows"]["input"]:
             raise DataError(
                 "An empty batch cannot be accepted. If this feed can be empty, add "

@@ -9,6 +9,7 @@ import polars as pl
 from outlier_checks.common.errors import DataError
 from outlier_checks.decisions.entries import DECISIONS, SCHEMA, in_force, is_watched, watch_list
 from outlier_checks.engine.outcomes import HOLDING_ACTIONS
+from outlier_checks.io.file_chunk import repeat_each
 from outlier_checks.io.remote import concurrently
 from outlier_checks.review.session import Review
 from outlier_checks.store.ledger import Ledger
@@ -176,9 +177,7 @@ class StatusIndex:
                 identified = identifier.identify(
                     pl.Series(np.concatenate(rows)), pl.concat(cells, rechunk=True)
                 )
-                owner = pl.Series(owners).gather(
-                    np.repeat(np.arange(len(runs)), [len(each) for each in rows])
-                )
+                owner = repeat_each(pl.Series(owners), [len(each) for each in rows])
                 copies = pl.int_range(pl.len()).over("run_id", "exact")
                 new = identified.rows.with_columns(run_id=owner).with_columns(copy=copies)
                 self._identified = pl.concat([self._identified, new.select(_IDENTITY)])

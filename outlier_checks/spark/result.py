@@ -4,7 +4,7 @@ In that folder each table is a folder of Parquet files that the executors wrote.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from os import PathLike
@@ -25,7 +25,6 @@ from pyspark.sql.types import ArrayType, ByteType, LongType, StringType, StructF
 from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.locations import Location, child, location, without_credentials
 from outlier_checks.engine.baseline.fits import RuleFit
-from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.engine.gate import Verdict
@@ -38,7 +37,7 @@ from outlier_checks.pipeline.result import Result
 from outlier_checks.report import ReportData
 from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, our_errors, payloads_in, to_arrow
 from outlier_checks.spark.partitions import chunks_of, numbered, with_no_rows
-from outlier_checks.store.manifest import FITS, located_findings
+from outlier_checks.store.manifest import located_findings, write_fits
 from outlier_checks.store.run_writer import RemoteRunUpload
 
 _CLEAN, _QUARANTINED, _DROPPED = range(3)
@@ -141,10 +140,38 @@ class SparkResult(Result):
             tables["clean"] = (self.clean, self.rows["clean"])
         if stats.dropped:
             tables["dropped"] = (self.dropped, stats.dropped)
-        _write_folder(
-            place, self._data, tables, self._verdict, self._gathered if report else None, self._batch_fits
-        )
+        self._write_folder(place, tables, report)
         return place
+
+    def _write_folder(
+        self, place: Location, tables: Mapping[str, tuple[DataFrame, int]], report: bool
+    ) -> None:
+        """`tables` has each one's name, rows and number of rows."""
+        names, verdict = self._data.columns, self._verdict
+        folded = [name.casefold() for name in names]
+        if twice := [name for name in names if folded.count(name.casefold()) > 1]:
+            raise DataError(
+                f"Spark cannot write more than one column named {twice[0]!r}. Rename or drop one."
+            )
+        inputs = _inputs(self._data)
+        upload = None if isinstance(place, Path) else RemoteRunUpload(place, inputs)
+
+        def write(folder: Path) -> WrittenRun:
+            for name, (table, rows) in tables.items():
+                target = folder / f"{name}.parquet"
+                written = _upload(table, target, upload.url) if upload else _write(table, target)
+                # An executor that does not share the place writes to its own, and Spark reports success.
+                if written != rows:
+                    raise DataError(
+                        f"Cannot write the run to {without_credentials(place)}: {written:,} of the {rows:,} "
+                        f"rows of {target.name} arrived. Give a path or a URL that the driver and all "
+                        "executors share."
+                    )
+            write_fits(folder, self._batch_fits)
+            entries = {"extension": "parquet", "our_columns": our_column_names(names), "engine": "spark"}
+            return WrittenRun(verdict, self._gathered if report else None, {}, None, entries)
+
+        write_run(verdict.config, place, inputs, write, _publishing(upload) if upload else None)
 
     def unpersist(self) -> None:
         """Free the cache. A table that is used afterwards is read and checked again."""
@@ -157,41 +184,6 @@ class SparkResult(Result):
 
     def _converted(self, ours: pl.DataFrame) -> DataFrame:
         return self._data.sparkSession.createDataFrame(to_arrow(ours))
-
-
-def _write_folder(
-    place: Location,
-    data: DataFrame,
-    tables: Mapping[str, tuple[DataFrame, int]],
-    verdict: Verdict,
-    report_data: ReportData | None,
-    batch_fits: dict[str, RuleFit],
-) -> None:
-    """`tables` has each one's name, rows and number of rows."""
-    folded = [name.casefold() for name in data.columns]
-    if twice := [name for name in data.columns if folded.count(name.casefold()) > 1]:
-        raise DataError(f"Spark cannot write more than one column named {twice[0]!r}. Rename or drop one.")
-    inputs = _inputs(data)
-    upload = None if isinstance(place, Path) else RemoteRunUpload(place, inputs)
-
-    def write(folder: Path) -> WrittenRun:
-        for name, (table, rows) in tables.items():
-            target = folder / f"{name}.parquet"
-            written = _upload(table, target, upload.url) if upload else _write(table, target)
-            # An executor that does not share the place writes to its own, and Spark reports success.
-            if written != rows:
-                raise DataError(
-                    f"Cannot write the run to {without_credentials(place)}: {written:,} of the {rows:,} rows "
-                    f"of {target.name} arrived. Give a path or a URL that the driver and all executors share."
-                )
-        if batch_fits:  # for `explain`
-            with suppress(ValueError):  # JSON has no infinity
-                state = BaselineState({name: {} for name in batch_fits}, batch_fits, {}, {})
-                (folder / FITS).write_bytes(state.to_json().encode(errors="replace"))
-        entries = {"extension": "parquet", "our_columns": our_column_names(data.columns), "engine": "spark"}
-        return WrittenRun(verdict, report_data, {}, None, entries)
-
-    write_run(verdict.config, place, inputs, write, _publishing(upload) if upload else None)
 
 
 @contextmanager

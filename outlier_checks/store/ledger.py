@@ -25,6 +25,7 @@ import polars as pl
 from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.locations import Location, location, without_credentials
 from outlier_checks.decisions.entries import IDENTITY, SCHEMA, values_to_watch
+from outlier_checks.io.cell_types import as_json
 from outlier_checks.io.remote import StoreError, import_extra
 
 FORMAT_VERSION = 2
@@ -56,7 +57,7 @@ class _Connection(ABC):
 
     placeholder: str
     prefix: str  # of our tables' names
-    key_index: str
+    key_index: str  # how to index the key column
     json_array: str  # the aggregate function
     driver: Any  # the DB-API connection
 
@@ -232,10 +233,7 @@ class Ledger:
             last = self.version()
             entries = pl.concat([SCHEMA.to_frame(), entries], how="diagonal_relaxed").select(SCHEMA.names())
             entries = entries.with_columns(id=pl.int_range(pl.len()) + last + 1)
-            stored = entries.with_columns(
-                pl.struct(v=name).struct.json_encode().str.slice(len('{"v":')).str.head(-1).alias(name)
-                for name in _LISTS
-            )
+            stored = entries.with_columns(as_json(pl.col(name)).alias(name) for name in _LISTS)
             connection.insert("entries", SCHEMA.names(), pl.DataFrame(map(_storable, stored)).rows())
             self._watch(connection, entries)
             return last + len(entries)

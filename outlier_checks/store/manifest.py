@@ -15,6 +15,7 @@ from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.identity import cells_at, own_names, sample_rows
+from outlier_checks.engine.baseline.fits import RuleFit
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.outcomes import our_column_names
@@ -93,6 +94,14 @@ def check_outside(ledger: Path, folder: Path) -> None:
         )
 
 
+def write_fits(folder: Path, fits: dict[str, RuleFit]) -> None:
+    """Saves the fits of a run with no baseline, so that `explain` need not fit the batch again."""
+    if fits:
+        state = BaselineState({name: {} for name in fits}, fits, {}, {})
+        with suppress(ValueError):  # JSON has no infinity; `explain` then does fit again
+            (folder / FITS).write_bytes(state.to_json().encode(errors="replace"))
+
+
 class Manifest:
     """Gathers the `review` entry of summary.json, and the rows of review.parquet, from a run's chunks."""
 
@@ -100,7 +109,7 @@ class Manifest:
         self._config, self._source = config, source
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}
-        self._fits = BaselineState({}, {}, {}, {})
+        self._fits: dict[str, RuleFit] = {}
         self._ledger = Ledger(config.ledger) if config.ledger else None
         self._last_record, self._has_reviewed_rows = self._ledger.last_record() if self._ledger else 0, False
 
@@ -114,8 +123,7 @@ class Manifest:
                 "columns": own_names(chunk.table, self._config),
                 "ambiguous": _ambiguous_names(chunk.table),
             }
-            fits = {name: result.fit for name, result in chunk.rule_results.items() if result.fit}
-            self._fits = BaselineState({name: {} for name in fits}, fits, {}, {})
+            self._fits = {name: result.fit for name, result in chunk.rule_results.items() if result.fit}
         for name, values in chunk.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)
@@ -124,10 +132,7 @@ class Manifest:
         return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + chunk.first_row, pl.Int64)])
 
     def write_fits(self, folder: Path) -> None:
-        """For a run with no baseline, so that `explain` need not fit the batch again."""
-        if self._fits.fits:
-            with suppress(ValueError):  # JSON has no infinity; `explain` then does fit again
-                (folder / FITS).write_bytes(self._fits.to_json().encode(errors="replace"))
+        write_fits(folder, self._fits)
 
     def _refuse_after_release(self) -> None:
         """A release during the run may have delivered rows that are now in the clean file too."""

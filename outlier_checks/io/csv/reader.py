@@ -21,7 +21,7 @@ from outlier_checks.io.csv.syntax import (
     lengths_of,
     unquote,
 )
-from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk
+from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, repeat_each
 from outlier_checks.io.header import Columns, above_header_note, fold
 from outlier_checks.io.paths import InputPath
 from outlier_checks.io.text_files import (
@@ -310,7 +310,7 @@ def with_partitions(
     syntax, records = chunk.layout.syntax, chunk.records
     values = [syntax.quote(pl.Series([each[key] for each in partitions], dtype=pl.String)) for key in keys]
     cells = pl.select(pl.concat_str(values, separator=syntax.separator)).to_series()
-    added = cells.gather(np.repeat(np.arange(len(partitions)), counts))
+    added = repeat_each(cells, counts)
     records = without_line_ends(records) + syntax.separator + added + line_ends(records).cast(pl.String)
     layout = replace(chunk.layout, width=chunk.layout.width + len(keys))
     return replace(chunk, records=records, layout=layout, text=None)

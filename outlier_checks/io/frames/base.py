@@ -12,6 +12,11 @@ from outlier_checks.common.errors import DataError, missing_columns
 from outlier_checks.io.cell_types import as_text
 
 
+def no_locations(rows: int) -> pl.DataFrame:
+    """`Table.locate` for rows that came from no file."""
+    return pl.DataFrame(schema={"file": pl.String, "line": pl.Int64}).clear(rows)
+
+
 class Frame(ABC):
     """A `Table` around one library's frame."""
 
@@ -41,7 +46,7 @@ class Frame(ABC):
         return list(names)
 
     def locate(self, rows: Ints) -> pl.DataFrame:
-        return pl.DataFrame(schema={"file": pl.String, "line": pl.Int64}).clear(len(rows))
+        return no_locations(len(rows))
 
     @abstractmethod
     def names(self) -> list[str]: ...
@@ -81,7 +86,7 @@ class Frame(ABC):
         """An Arrow table. Where these are some rows of `whole`, its JSON columns are JSON here too."""
 
 
-def _scattered(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+def with_values(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
     """A copy with these cells set. `Series.scatter` is quicker, but does not take every type."""
     if column.dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
         return column.clone().scatter(rows, values.cast(column.dtype))
@@ -111,7 +116,7 @@ class PolarsFrame(Frame):
         if isinstance(column.dtype, pl.Enum):
             labels = pl.concat([column.dtype.categories, values.cast(pl.String).drop_nulls()])
             column = column.cast(pl.Enum(labels.unique(maintain_order=True)))
-        return type(self)(self.native.with_columns(_scattered(column, rows, values).alias(name)))
+        return type(self)(self.native.with_columns(with_values(column, rows, values).alias(name)))
 
     def append(self, ours: pl.DataFrame) -> Self:
         return type(self)(self.native.hstack(ours))

@@ -11,6 +11,8 @@ from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.frames.base import Frame
 from outlier_checks.parsing.parser import TextParser
 
+_DIGESTED_ROWS = 1 << 18
+
 
 class FrameSource:
     extension = "parquet"
@@ -38,13 +40,10 @@ class FrameSource:
     def digest(self) -> str:
         """Of the frame as an Arrow stream."""
         digest = hashlib.sha256()
-        for start in range(0, max(len(cells := self.frame.cells()), 1), 1 << 18):
-            stream = (
-                cells.slice(start, 1 << 18)
-                .rechunk()
-                .write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
-            )
-            digest.update(stream.getbuffer())
+        cells = self.frame.cells()
+        for start in range(0, max(len(cells), 1), _DIGESTED_ROWS):
+            part = cells.slice(start, _DIGESTED_ROWS).rechunk()
+            digest.update(part.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getbuffer())
         return digest.hexdigest()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.io.cell_types import as_text, text_of
+from outlier_checks.io.cell_types import as_json, as_text, text_of
 from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.jsonl.reader import JsonChunk, JsonLinesFile
 from outlier_checks.io.jsonl.records import with_members, without_members
@@ -82,5 +82,4 @@ def _values(column: pl.Series) -> pl.Series:
         return text.zip_with(column.is_finite(), '"' + text + '"').fill_null("null")
     if dtype.is_numeric() or dtype == pl.Boolean:
         return text.fill_null("null")
-    wrapped = text.to_frame("v").to_struct().struct.json_encode()
-    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+    return text.to_frame("text").select(as_json(pl.col("text"))).to_series()

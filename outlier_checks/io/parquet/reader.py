@@ -23,7 +23,7 @@ from outlier_checks.io.arrow_columns import (
     with_cells,
     without_views,
 )
-from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts, printable
+from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts, printable, repeat_each
 from outlier_checks.io.formats import require_family
 from outlier_checks.io.header import Columns, fold
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
@@ -211,7 +211,7 @@ class ParquetFile:
             path=self.path,
             columns=self.columns,
             lines=None,
-            files=_repeated(paths, counts),
+            files=repeat_each(paths, counts),
             table=pa.Table.from_arrays(arrays, schema=self.schema),
         )
 
@@ -226,15 +226,11 @@ class ParquetFile:
             array = batch.column(self.stored.names[source] if by_name else source)
         else:
             values = list(self.partition.values())[source - len(self.stored)]
-            array = _repeated(pl.Series(values, dtype=pl.String), counts).to_arrow()
+            array = repeat_each(pl.Series(values, dtype=pl.String), counts).to_arrow()
         try:
             return array if array.type == field.type else array.cast(field.type)
         except pa.ArrowException as error:
             raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
-
-
-def _repeated(values: pl.Series, counts: list[int]) -> pl.Series:
-    return values.gather(np.repeat(np.arange(len(counts)), counts))
 
 
 def _small_table(path: Path, schema: pq.ParquetSchema) -> pa.Table | None:

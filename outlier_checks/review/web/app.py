@@ -168,7 +168,7 @@ _HEADERS = {
 
 
 def add_guards(app: Flask, token: str, ticket: str | None) -> None:
-    """A `ticket` can be exchanged for the token, once."""
+    """Answers only local requests that carry the token and come from no other site."""
     tickets = [ticket] if ticket else []
 
     @app.before_request

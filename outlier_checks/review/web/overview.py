@@ -1,6 +1,5 @@
 """Each run as the page describes it: its verdict, incidents and notes, and what would make it pass."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,10 +7,10 @@ import polars as pl
 
 from outlier_checks.common.rounding import counted
 from outlier_checks.config.load import load_config
+from outlier_checks.review.session import is_too_many_removed
 from outlier_checks.review.web.cells import ROW_ID, value_in_label
 from outlier_checks.review.web.queue import Queue
 
-_TOO_MANY_REMOVED = re.compile("max_removed|held segments")  # in the text of a failure
 _INCIDENT_OUTCOMES = {"fail": "Failed", "warn": "Warning", "quarantine": "Held", "accepted": "Accepted"}
 
 
@@ -72,7 +71,7 @@ def _can_accept(summary: dict[str, Any]) -> bool:
     if "incidents" not in summary or not summary["rows"]["input"]:
         return False
     has_incident = any(each["action"] != "accepted" for each in summary["incidents"])
-    return has_incident or any(map(_TOO_MANY_REMOVED.search, summary["failures"]))
+    return has_incident or any(map(is_too_many_removed, summary["failures"]))
 
 
 def advice(queue: Queue, run_id: str, is_accepted: bool) -> str | None:
@@ -95,7 +94,7 @@ def _steps_to_pass(queue: Queue, run_id: str, is_accepted: bool) -> Iterator[str
     failing = queue.runs.findings.filter(is_ours, action="fail")
     if undecided := len(queue.rows.filter(is_ours, status="open").join(failing, on=ROW_ID, how="semi")):
         yield f"Decide the {counted(undecided, 'row')} that a rule with action fail flagged."
-    if not all(_TOO_MANY_REMOVED.search(text) or "action fail" in text for text in _other_failures(summary)):
+    if not all(is_too_many_removed(text) or "action fail" in text for text in _other_failures(summary)):
         yield "Fix what the other checks above found."  # those of pandera or GX
     if is_accepted:
         return
