@@ -22,7 +22,6 @@ RulesArgument = Annotated[Path, typer.Argument(metavar="RULES", help="The YAML r
 DataArgument = Annotated[
     list[str], typer.Argument(metavar="DATA...", help="Files, folders, patterns or URLs that make one batch.")
 ]
-
 QueryOption = Annotated[
     str | None, typer.Option(metavar="SQL", help="The rows to read, where DATA is a database URL.")
 ]

@@ -46,7 +46,8 @@ def check(
         run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))
         verdict = write_chunks(run.engine.config, source, run.execute, folder, format, report)
     echo(describe(verdict))
-    echo(without_credentials(f"Wrote {folder}" + f"; the report is {child(folder, REPORT)}" * report))
+    report_note = f"; the report is {child(folder, REPORT)}" if report else ""
+    echo(without_credentials(f"Wrote {folder}{report_note}"))
     if verdict.stats.input and any(each.action == "fail" for each in verdict.incidents):
         echo(without_credentials(f"If the batch is real, record that with: outlier-checks accept {folder}"))
     if not verdict.passed:

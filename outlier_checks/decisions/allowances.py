@@ -46,7 +46,8 @@ class Allowance:
     def __str__(self) -> str:
         settings = {"min": self.min, "max": self.max, "until": self.until}
         limits = "".join(f", {name} {value}" for name, value in settings.items() if value is not None)
-        signature = f"by {self.by} on {self.time[:10]}" + f": {self.note}" * bool(self.note)
+        note = f": {self.note}" if self.note else ""
+        signature = f"by {self.by} on {self.time[:10]}{note}"
         return f"{self.id}: rule {self.rule!r} where {self.where}{limits} ({signature})"
 
     def settles(self, chunk: ChunkResult, config: Config, parser: TextParser) -> Mask:

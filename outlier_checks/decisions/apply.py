@@ -14,7 +14,7 @@ from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.canonical import literal_text
-from outlier_checks.decisions.corrections import correction_repairs
+from outlier_checks.decisions.corrections import correction_repairs, without_rows
 from outlier_checks.decisions.entries import (
     KEYS,
     RELEASED,
@@ -208,7 +208,8 @@ class Decisions:
         """
         releases = matches.releases
         is_certain = (releases["decision"] == RELEASED) & releases["is_identical"]
-        if (is_certain & ~(is_unique := names_one_row(releases, self._config))).any():
+        is_unique = names_one_row(releases, self._config)
+        if (is_certain & ~is_unique).any():
             is_certain &= is_unique | (releases["input"] == (self._digest or "")).fill_null(False)
         left_out = releases.filter(is_certain).unique("row", keep="last", maintain_order=True)
         kept = releases.join(left_out, on="row", how="anti")
@@ -257,15 +258,13 @@ class Decisions:
     ) -> pl.DataFrame:
         """A finding with a reason for each rejected, corrected or released row that the rules let pass."""
         still_flagged = findings.join(matches.covered, on=["row", "rule", "inputs"], how="semi")
-        wanted = pl.concat(
-            each.select("row", "name", "decision", "findings")
-            for each in (
-                matches.latest.filter(pl.col("decision") != "approved").join(
-                    still_flagged, on="row", how="anti"
-                ),
-                left_out.join(findings, on="row", how="anti"),
-            )
-        ).unique("row", keep="first")
+        errors = matches.latest.filter(pl.col("decision") != "approved")
+        passing = (
+            errors.join(still_flagged, on="row", how="anti"),
+            left_out.join(findings, on="row", how="anti"),
+        )
+        wanted = pl.concat(each.select("row", "name", "decision", "findings") for each in passing)
+        wanted = wanted.unique("row", keep="first")
         if wanted.is_empty():
             return wanted
         wanted = wanted.explode("findings").unnest("findings")
@@ -280,9 +279,8 @@ class Decisions:
         others = wanted.join(known, on="row", how="anti").unique("row").with_columns(**first)
         reason = pl.format("{} is no longer flagged, but {} {} it in review", "column", "name", "decision")
         parts = []
-        for (rule, column), rows in pl.concat([known, others]).group_by(
-            "rule", "column", maintain_order=True
-        ):
+        by_rule = pl.concat([known, others]).group_by("rule", "column", maintain_order=True)
+        for (rule, column), rows in by_rule:
             details = chunk.details(rule, column, rows["row"].to_numpy())
             group = pl.col("group") if self._config.rules[rule].by else pl.lit(None, pl.String)
             figures = details.select("value", "lower", "upper", "score", group=group)
@@ -313,10 +311,8 @@ class Decisions:
 
 def _undecided_repairs(repairs: Sequence[Repair], findings: pl.DataFrame) -> list[Repair]:
     """The rules' repairs, without those of findings that have a decision."""
-    decided, kept = findings.filter(pl.col("decision").is_not_null()), []
-    for repair in repairs:
-        stays = ~np.isin(
-            repair.rows, decided.filter(rule=repair.rule, column=repair.column)["row"].to_numpy()
-        )
-        kept.append(repair._replace(rows=repair.rows[stays], values=repair.values.filter(stays)))
-    return kept
+    decided = findings.filter(pl.col("decision").is_not_null())
+    return [
+        without_rows(repair, decided.filter(rule=repair.rule, column=repair.column)["row"].to_numpy())
+        for repair in repairs
+    ]

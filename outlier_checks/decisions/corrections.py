@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table_protocol import Table
@@ -57,9 +58,9 @@ def read_change(cells: pl.Series, entered: Any, formats: CellFormats, zone: str 
         values = next((each for each in readings if each is not None), None)
         if values is None:
             unit = formats.parser.unit(name)
+            needed = f"{kind} in {unit}" if unit else kind
             raise DataError(
-                f"{text!r:.80} is not a {kind}{f' in {unit}' * bool(unit)}, as {name!r} needs. "
-                f"Write one such as {_EXAMPLES[kind]}."
+                f"{text!r:.80} is not a {needed}, as {name!r} needs. Write one such as {_EXAMPLES[kind]}."
             )
         change = Change(name, kind, _plain_text(_on_clock(values, cells, formats, zone)))
     return change
@@ -121,9 +122,8 @@ def correction_repairs(
             fitting = [value for value in values if not isinstance(value, str)]
             if fitting:
                 rows = rows[[not isinstance(value, str) for value in values]]
-                new = pl.concat([value.to_frame("value") for value in fitting], how="vertical_relaxed")[
-                    "value"
-                ]
+                frames = [value.to_frame("value") for value in fitting]
+                new = pl.concat(frames, how="vertical_relaxed").to_series()
                 order = np.argsort(rows)
                 repair = Repair(None, own, rows[order], new.rechunk().gather(order))
                 if table is not None:  # it may refuse too, as pandas does for an index level
@@ -131,11 +131,12 @@ def correction_repairs(
                 repairs.append(repair)
         except DataError as error:
             refused |= dict.fromkeys(rows.tolist(), str(error))
-    kept = [~np.isin(repair.rows, list(refused)) for repair in repairs]
-    return [
-        repair._replace(rows=repair.rows[is_kept], values=repair.values.filter(is_kept))
-        for repair, is_kept in zip(repairs, kept, strict=True)
-    ], refused
+    return [without_rows(repair, list(refused)) for repair in repairs], refused
+
+
+def without_rows(repair: Repair, rows: Ints | list[int]) -> Repair:
+    stays = ~np.isin(repair.rows, rows)
+    return repair._replace(rows=repair.rows[stays], values=repair.values.filter(stays))
 
 
 def all_in_column(

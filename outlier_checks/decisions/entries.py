@@ -33,9 +33,7 @@ SCHEMA = pl.Schema(
         "seen": _records("column", "value"),  # the cells behind the findings, and the corrected ones
         "changes": _records("column", "kind", "value"),
         # Format 2 added these, and `context` above.
-        "others": pl.List(
-            pl.Int64
-        ),  # hashes of the cells that were neither judged nor corrected, if there is a key
+        "others": pl.List(pl.Int64),  # with a key: hashes of the cells that were neither judged nor corrected
         "notation": _records("column", "value"),
         "about": pl.Int64,  # for a release, its decision; for a later decision on that row, the release
         "release": pl.Int64,  # the record of the release that wrote this entry

@@ -40,10 +40,8 @@ def rule_facts(config: Config) -> pl.DataFrame:
     facts: list[tuple[str, str | None, str, str]] = []
     for name, rule in config.rules.items():
         context = joined(each for each in rule.reads() if each not in rule.columns)
-        is_alone = (
-            (rule.method.has_bounds or rule.method.judges_words) and rule.votes == 1 and not rule.inputs
-        )
-        together = None if is_alone else joined(rule.columns)
+        is_per_column = rule.method.has_bounds or rule.method.judges_words
+        together = None if is_per_column and rule.votes == 1 and not rule.inputs else joined(rule.columns)
         facts += [
             (name, column, together or joined([column]), context) for column in (*rule.columns, *rule.inputs)
         ]

@@ -32,9 +32,8 @@ def match(
     holding = _unchanged_findings(identified, pairs, other_notation, entries, facts, findings)
     releases = pairs.join(in_force(entries, RELEASES), on="id")
     # A row whose cells have changed is the same row only if its key was unique then, and is now.
-    if len(
-        pairs.filter(~pl.col("is_identical")).join(pl.concat([holding[_PAIR], releases[_PAIR]]), on=_PAIR)
-    ):
+    applying = pl.concat([holding[_PAIR], releases[_PAIR]])
+    if len(pairs.filter(~pl.col("is_identical")).join(applying, on=_PAIR)):
         shared = identified.rows.filter(pl.col("key").is_in(repeated_keys().implode()))["row"]
         pairs = pairs.filter(pl.col("is_identical") | ~pl.col("row").is_in(shared.implode()))
         holding, releases = (each.join(pairs, on=_PAIR, how="semi") for each in (holding, releases))
@@ -55,10 +54,8 @@ def same_rows(identified: IdentifiedRows, entries: pl.DataFrame) -> tuple[pl.Dat
     """
     rows = identified.rows
     identical = pl.concat(
-        rows.select("row", digest, "copy").join(entries.select("id", digest, "copy"), on=[digest, "copy"])[
-            _PAIR
-        ]
-        for digest in ("content", "literal")
+        rows.select("row", *same).join(entries.select("id", *same), on=same)[_PAIR]
+        for same in (["content", "copy"], ["literal", "copy"])
     ).unique()
     keyed = rows.select("row", "key").filter(pl.col("key").is_unique())
     keyed = keyed.join(entries.select("id", "key"), on="key")[_PAIR]
@@ -118,19 +115,12 @@ def _unchanged_findings(
     decided = decided.join(facts, on=["rule", "inputs"], how="semi")
     if not pairs["is_identical"].all():
         seen = identified.with_cells(_items(pairs.filter(~pl.col("is_identical")), entries, "seen"))
-        changed = pl.concat(
-            [
-                seen.filter(pl.col("cell").ne_missing(pl.col("value"))),
-                identified.with_own_names(seen)
-                .join(other_notation, on=[*_PAIR, "own"], how="semi")
-                .drop("own"),
-            ]
-        )
+        other_value = seen.filter(pl.col("cell").ne_missing(pl.col("value")))
+        other_unit = identified.with_own_names(seen).join(other_notation, on=[*_PAIR, "own"], how="semi")
+        changed = pl.concat([other_value, other_unit.drop("own")])
         # An approval is of each finding. A rejection or a correction may be owed to any of them.
-        columns = pl.concat_str("inputs", "context", separator=SEPARATOR, ignore_nulls=True).str.split(
-            SEPARATOR
-        )
-        is_untouched = columns.list.set_intersection("changed").list.len() == 0
+        columns = pl.concat_str("inputs", "context", separator=SEPARATOR, ignore_nulls=True)
+        is_untouched = columns.str.split(SEPARATOR).list.set_intersection("changed").list.len() == 0
         decided = decided.join(changed.group_by(_PAIR).agg(changed="column"), on=_PAIR, how="left").filter(
             pl.col("changed").is_null() | (pl.col("approved") & is_untouched)
         )

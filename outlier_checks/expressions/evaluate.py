@@ -74,7 +74,8 @@ def _in_one_zone(operands: Sequence[pl.Series]) -> list[pl.Series]:
 
 def _results_of(node: Node) -> list[Node]:
     """The operands that a node's result is made of: not the condition of a CASE, nor a null."""
-    return [each for each in node.operands[node.operation == "if" :] if each != Node("literal")]
+    operands = node.operands[1:] if node.operation == "if" else node.operands
+    return [each for each in operands if each != Node("literal")]
 
 
 def _kinds(operands: Sequence[pl.Series]) -> list[Kind | None]:
@@ -213,10 +214,9 @@ class Evaluator:
                 raise DataError("only a date takes a number of days. Write it like interval '1 day'.")
             other = (other * _MICROSECONDS_IN_DAY).cast(pl.Int64).cast(pl.Duration("us"))
         length = -other if node.operation == "sub" else other
-        lengths = node.operands[moments is values[0]].walk()
-        if getattr(moments.dtype, "time_zone", None) and any(
-            each.operation == "calendar_days" for each in lengths
-        ):
+        length_node = node.operands[1 if moments is values[0] else 0]
+        is_in_days = any(each.operation == "calendar_days" for each in length_node.walk())
+        if is_in_days and getattr(moments.dtype, "time_zone", None):
             return _apply(_plus_calendar_days, [moments, length])
         return _apply(lambda start, length: start + length, [moments, length])
 
@@ -285,12 +285,9 @@ class Evaluator:
 
     def _text(self, node: Node) -> pl.Series:
         series = self.evaluate(node)
-        if node.operation == "column" and self._scope.raw[node.value].dtype in (
-            pl.Boolean,
-            pl.Decimal,
-            pl.Time,
-        ):
-            series = self._scope.raw[node.value].zip_with(series.is_not_null(), pl.Series([None]))
+        raw = self._scope.raw[node.value] if node.operation == "column" else None
+        if raw is not None and raw.dtype in (pl.Boolean, pl.Decimal, pl.Time):
+            series = raw.zip_with(series.is_not_null(), pl.Series([None]))
         elif series.dtype == pl.Datetime and self._is_date(node):
             series = series.dt.date()
         return _as_text(series)
@@ -332,9 +329,8 @@ class Evaluator:
     def _are_values(self, nodes: Sequence[Node]) -> bool:
         """Whether text operands compare as a typed frame's would: '9' as a number, but '007' as a code."""
         quoted = [node.value for node in nodes if node.operation == "literal" and node.value is not None]
-        if any(node.operation not in ("literal", "column") for node in nodes) or not all(
-            map(_A_VALUE.fullmatch, quoted)
-        ):
+        is_computed = any(node.operation not in ("literal", "column") for node in nodes)
+        if is_computed or not all(map(_A_VALUE.fullmatch, quoted)):
             return False
         # Beside a number, a word in the column is a different code, and must not turn into null.
         strictly = not all(map(_A_DATE.match, quoted))

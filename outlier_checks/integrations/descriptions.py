@@ -49,16 +49,18 @@ def describe_rule(text: str) -> str:
     if rule.inputs:
         demand = f"{names} must fit {_listed(rule.inputs)}{groups}"
     elif not rule.method.has_bounds:
-        along = f" along {rule.order}" * rule.method.needs_order
-        demand = f"{names} must not be unusual{' together' * (len(rule.columns) > 1)}{along}{groups}"
+        together = " together" if len(rule.columns) > 1 else ""
+        along = f" along {rule.order}" if rule.method.needs_order else ""
+        demand = f"{names} must not be unusual{together}{along}{groups}"
     elif has_known_bounds(engine, rule):
         demand, basis = _describe_bounds(text, rule, groups)
     else:
         side = "the bounds" if rule.side == "both" else f"the {rule.side} bound"
         demand = f"{names} must be within {side}{groups}"
         if rule.window:
-            size = f"{rule.as_mapping()['window']['size']}{' rows' * isinstance(rule.window.size, int)}"
-            basis = f"in a window of {size} along {rule.window.order}"
+            size = rule.as_mapping()["window"]["size"]
+            unit = " rows" if isinstance(rule.window.size, int) else ""
+            basis = f"in a window of {size}{unit} along {rule.window.order}"
     if rule.where:
         demand += f" where {rule.where}"
     details = "; ".join(filter(None, [_settings(rule), basis]))
@@ -75,7 +77,7 @@ def _describe_bounds(text: str, rule: Rule, groups: str) -> tuple[str, str]:
             overall = f"within the bounds{groups} (for all rows: {overall})"
         demands.append(f"{column} must be {overall}")
         rows, count = max(rows, int(table["rows"][0])), max(count, its_groups)
-    basis = f"{count:,} groups, " * bool(count) + f"{rows:,} baseline rows"
+    basis = f"{count:,} groups, {rows:,} baseline rows" if count else f"{rows:,} baseline rows"
     return _listed(demands), basis if rule.is_fitted else ""
 
 
@@ -84,7 +86,7 @@ def _settings(rule: Rule) -> str:
         mode="json", exclude_none=True, exclude={"method", "min", "max", "given"}
     )
     words = [f"{key} {_plain(value)}" for key, value in settings.items()]
-    return ", ".join(words + ["log scale"] * bool(rule.transform))
+    return ", ".join([*words, "log scale"] if rule.transform else words)
 
 
 def _plain(value: object) -> str:

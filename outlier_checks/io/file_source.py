@@ -111,8 +111,9 @@ class FileSource:
         chunks = self._kept or (
             self._read_and_keep() if small else _read_ahead(self._read(only_wanted, to_judge))
         )
-        for chunk, self._progress in chunks:
-            self._is_split |= self._progress < 1
+        for chunk, progress in chunks:
+            self._progress = progress
+            self._is_split |= progress < 1
             yield chunk
         self._progress = 1.0
 

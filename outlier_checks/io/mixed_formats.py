@@ -146,7 +146,8 @@ class FormatUnifier:
                 f"{file.path} writes {name!r} in another format than the files before it, as in "
                 f"{cells[differing[0]]!r}. The outputs have that column in one format."
             )
-            self._notes += [note] * (note not in self._notes)
+            if note not in self._notes:
+                self._notes.append(note)
         self._rewritten[name, file.path] = own
         yield file.start + differing.to_numpy(), self._batch.format(values.gather(differing).alias(name))
 

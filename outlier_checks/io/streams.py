@@ -85,12 +85,8 @@ class StreamSource:
         if first is None:
             self._schema = pa.schema(dict.fromkeys(wanted, pa.string()))
         else:
-            self._schema = pa.schema(
-                [
-                    _common_field([*fields.values()] or [field])
-                    for fields, field in zip(seen, first, strict=True)
-                ]
-            )
+            found = ([*fields.values()] or [field] for fields, field in zip(seen, first, strict=True))
+            self._schema = pa.schema(list(map(_common_field, found)))
         self._columns = Columns.of(name, self._schema.names, options)
 
     def names(self) -> list[str]:
@@ -100,7 +96,8 @@ class StreamSource:
         waiting, rows, size, done = [pa.Table.from_batches([], self._schema)], 0, 0, 0
         for table in self._spool.tables():
             if rows and (rows + len(table) > CHUNK_ROWS or size + table.nbytes > CHUNK_BYTES):
-                self._progress = (done := done + rows) / self._spool.rows
+                done += rows
+                self._progress = done / self._spool.rows
                 yield self._chunk(waiting)
                 waiting, rows, size = [], 0, 0
             arrays = list(map(_converted, table.columns, self._schema))

@@ -89,8 +89,10 @@ def grammar(affix: Affix, mark: str) -> str:
     fraction = rf"[{mark}][0-9]+"
     digits = rf"(?:(?:{'|'.join(groups)})(?:{fraction})?|(?:[0-9]+|[0-9]*{fraction})(?:[eE][-+]?[0-9]+)?)"
     prefix, suffix = (re.escape(part) for part in (BARE if affix == TRUTH else affix))
-    suffix += "s?" * _is_word(affix.suffix)
-    prefix, suffix = (f" *(?:{part}){'?' * affix.is_optional} *" for part in (prefix, suffix))
+    if _is_word(affix.suffix):
+        suffix += "s?"
+    optional = "?" if affix.is_optional else ""
+    prefix, suffix = (f" *(?:{part}){optional} *" for part in (prefix, suffix))
     if affix == TRUTH:
         prefix = suffix = ""
     forms = [
@@ -176,11 +178,9 @@ class NumberParser:
     @property
     def unit(self) -> str:
         """The currency, percent sign or unit that the cells are written with, if any."""
-        return (
-            ""
-            if self._affix == TRUTH
-            else unicodedata.normalize("NFKC", "".join(self._affix)).removesuffix(".")
-        )
+        if self._affix == TRUTH:
+            return ""
+        return unicodedata.normalize("NFKC", "".join(self._affix)).removesuffix(".")
 
     @property
     def _affix(self) -> Affix:
@@ -372,6 +372,5 @@ def _surroundings(examples: list[re.Match[str]], affix: Affix) -> tuple[tuple[st
             (negative if re.search(NEGATIVE, parts[0]) else positive)[parts["before"], parts["after"]] += 1
     usual = max(positive or negative, key=(positive or negative).__getitem__, default=("", ""))
     before, after = (re.sub("[-()]", "", text) for text in usual)
-    return (before, after), max(
-        negative, key=negative.__getitem__, default=("-" + before.replace("+", ""), after)
-    )
+    with_minus = "-" + before.replace("+", ""), after
+    return (before, after), max(negative, key=negative.__getitem__, default=with_minus)

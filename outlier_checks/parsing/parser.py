@@ -141,16 +141,15 @@ class TextParser:
             counts, fewest = whole, _FEWEST_UNREADABLE
         if counts.is_mostly_unreadable(fewest):
             examples = ", ".join(f"{cell!r:.40}" for cell in bad.unique(maintain_order=True).head(3))
-            unit = self.unit(name)
+            in_unit = f" in {unit}" if (unit := self.unit(name)) else ""
             raise DataError(
-                f"Column {name!r} is mostly not {expect or 'number'}s{f' in {unit}' * bool(unit)}: "
+                f"Column {name!r} is mostly not {expect or 'number'}s{in_unit}: "
                 f"at least {counts.unreadable:,} of its cells are like {examples}. "
                 "Check that the rule names the right column, and the read: settings."
             )
         # Cells that fit both formats would be misread, so flagging the others is not enough.
-        if counts.mixes_formats(_FEWEST_OF_A_FORMAT) and len(
-            odd := bad.filter(bad.str.contains(_NUMBER_OR_DATE))
-        ):
+        odd = bad.filter(bad.str.contains(_NUMBER_OR_DATE))
+        if counts.mixes_formats(_FEWEST_OF_A_FORMAT) and len(odd):
             usual = cells.filter(values.is_not_null()).first()
             raise DataError(
                 f"Column {name!r} mixes two formats: {odd[0]!r} is not written like "

@@ -329,7 +329,7 @@ class TimestampStyle:
     def _pattern(self, step: int, zone: str) -> str:
         fraction = "" if step >= SECOND else f"%{9 if self._is_nano else 6 if step < 1000 else 3}f"
         if self._model is None:
-            return "%Y-%m-%d" + (" %H:%M:%S" + (fraction and "." + fraction)) * (step < DAY)
+            return "%Y-%m-%d %H:%M:%S" + (fraction and "." + fraction) if step < DAY else "%Y-%m-%d"
         model = self._model.groupdict()
         colon = "" if self._layout == "compact" and ":" not in self._model[0] else ":"
         fraction = fraction and (model["fraction"] or ".")[0] + fraction
@@ -343,17 +343,15 @@ class TimestampStyle:
             "name": "%B" if self._has_full_names else "%b",
             "weekday": "%a" if len(model.get("weekday") or "") < 6 else "%A",
             "hour": self._padded("hour", "I" if model.get("half") else "H"),
-            "minute": "%M" + seconds * (step < _MINUTE),
+            "minute": f"%M{seconds}" if step < _MINUTE else "%M",
             "seconds": "",
             "half": "%p" if (model.get("half") or "").isupper() else "%P",
             "zone": zone,
         }
         pattern = self._model[0]
-        for name in sorted(
-            (name for name in directives if model.get(name)), key=self._model.start, reverse=True
-        ):
+        for name in sorted(filter(model.get, directives), key=self._model.start, reverse=True):
             pattern = pattern[: self._model.start(name)] + directives[name] + pattern[self._model.end(name) :]
-        return pattern + f" %H{colon}%M{seconds}" * (step < DAY and not model["time"])
+        return f"{pattern} %H{colon}%M{seconds}" if step < DAY and not model["time"] else pattern
 
     def _padded(self, field: str, letter: str) -> str:
         """Where no example has a small value in this field, its partner in the date decides."""

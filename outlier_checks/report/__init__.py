@@ -5,11 +5,4 @@ from outlier_checks.report.data import ReportData
 from outlier_checks.report.history import render_history
 from outlier_checks.report.page import Report, build_report, render_for_notebook
 
-__all__ = [
-    "Report",
-    "ReportData",
-    "build_report",
-    "plot",
-    "render_for_notebook",
-    "render_history",
-]
+__all__ = ["Report", "ReportData", "build_report", "plot", "render_for_notebook", "render_history"]

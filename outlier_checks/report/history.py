@@ -59,8 +59,10 @@ def render_history(batches: Sequence[Mapping[str, Any]], title: str, notes: Sequ
         ):
             charts: list[str] = []
             for each in series[:most]:
-                trend(canvas := Canvas(chart), times, unit, *each)
-                charts.append(render_svg(chart := canvas.chart, f"{name} {len(charts)}"))
+                canvas = Canvas(reuse=chart)
+                trend(canvas, times, unit, *each)
+                chart = canvas.chart
+                charts.append(render_svg(chart, f"{name} {len(charts)}"))
             if charts:
                 sections.append(_Section(name, heading, caption, charts, len(series) - len(charts)))
     return template("history.html").render(
@@ -101,7 +103,7 @@ def _metric_series(batches: Sequence[Mapping[str, Any]]) -> list[_Series]:
         name, is_share = _METRICS.get(subject[0], (subject[0], False))
         title = ": ".join(filter(None, [name, *subject[1:]]))
         values = points[subject] * (100 if is_share else 1)
-        series.append(_Series(title, "% of rows" * is_share, values, marked[subject]))
+        series.append(_Series(title, "% of rows" if is_share else "", values, marked[subject]))
     return series
 
 

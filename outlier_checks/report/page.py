@@ -163,9 +163,8 @@ def _title(data: ReportData, summary: dict[str, Any]) -> str:
     files, title = summary["input"]["files"], data.config.report.title
     if title or not files:
         return short(title or "Outlier report", 200)
-    return file_labels(files[:1], files)[0] + f" and {counted(len(files) - 1, 'more file')}" * (
-        len(files) > 1
-    )
+    [first] = file_labels(files[:1], files)
+    return f"{first} and {counted(len(files) - 1, 'more file')}" if len(files) > 1 else first
 
 
 def _rule_entries(data: ReportData, summary: dict[str, Any]) -> list[_RuleEntry]:
@@ -187,7 +186,8 @@ def _within(budget: int, items: Iterable[_Item], render: Callable[[_Item], str])
     kept = []
     for item in items:
         text = render(item)
-        if (budget := budget - len(text.encode(errors="replace"))) < 0:
+        budget -= len(text.encode(errors="replace"))
+        if budget < 0:
             break
         kept.append((item, text))
     return kept

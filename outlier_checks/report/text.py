@@ -45,7 +45,8 @@ def show(value: float, unit: Unit, side: str | None = None) -> str:
 
 def weighted_count(weights: Floats, noun: str = "row") -> str:
     """How many rows of the run some sampled rows stand for, such as "about 1,200 rows"."""
-    return "about " * bool((weights != 1).any()) + counted(max(round(weights.sum()), len(weights)), noun)
+    count = counted(max(round(weights.sum()), len(weights)), noun)
+    return f"about {count}" if (weights != 1).any() else count
 
 
 def share(part: float, whole: float) -> str:

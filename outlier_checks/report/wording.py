@@ -167,7 +167,7 @@ def rule_sentence(rule: Rule, has_baseline: bool) -> str:
 def method_line(rule: Rule) -> str:
     settings = rule.method.model_dump(exclude_none=True)
     parts = [settings.pop("method"), *(f"{key} {_setting(value)}" for key, value in settings.items())]
-    return short(", ".join(parts) + ", on a log scale" * bool(rule.transform), 300)
+    return short(", ".join([*parts, "on a log scale"] if rule.transform else parts), 300)
 
 
 def _setting(value: Any) -> str:
@@ -183,12 +183,10 @@ def _between(lower: str | None, upper: str | None) -> str:
 
 
 def _bounds(view: RuleView, column: str, lower: float | None, upper: float | None) -> str:
-    return _between(
-        *(
-            None if bound is None or np.isnan(bound) else show(bound, view.unit(column), side)
-            for bound, side in ((lower, "lower"), (upper, "upper"))
-        )
-    )
+    def text(bound: float | None, side: str) -> str | None:
+        return None if bound is None or np.isnan(bound) else show(bound, view.unit(column), side)
+
+    return _between(text(lower, "lower"), text(upper, "upper"))
 
 
 def _fixed_range(rule: Rule) -> str:
@@ -231,7 +229,7 @@ def bounds_table(view: RuleView) -> Table | None:
     if rule.by:
         column = view.columns[0]
         groups = view.groups(column)
-        about = "about " * (view.sample.flagged.total > view.sample.flagged.size)
+        about = "about " if view.sample.flagged.total > view.sample.flagged.size else ""
         rows = [
             (
                 short(view.group_name(each)),
@@ -240,11 +238,8 @@ def bounds_table(view: RuleView) -> Table | None:
             )
             for each in groups.head(_MOST_GROUPS).iter_rows(named=True)
         ]
-        which = (
-            f"{len(rows)} groups, the most flagged first"
-            if groups.height > len(rows) or view.is_sampled
-            else "each group"
-        )
+        is_partial = groups.height > len(rows) or view.is_sampled
+        which = f"{len(rows)} groups, the most flagged first" if is_partial else "each group"
         return Table(f"Bounds of {short(column, 60)} for {which}", ("Group", "Bounds", "Flagged"), rows)
     if len(rule.columns) == 1:
         return None
@@ -266,8 +261,8 @@ def coverage_line(coverage: dict[str, Any]) -> str:
         text += f", {coverage['fell_back']:,} of them against a wider group than their own"
     if coverage["skipped"]:
         counts = {words: coverage[name] for name, words in SKIP_REASONS.items() if coverage[name]}
-        reasons = "; ".join(words + f": {number:,}" * (len(counts) > 1) for words, number in counts.items())
-        text += f"; {coverage['skipped']:,} skipped ({reasons})"
+        reasons = [f"{words}: {number:,}" if len(counts) > 1 else words for words, number in counts.items()]
+        text += f"; {coverage['skipped']:,} skipped ({'; '.join(reasons)})"
     return text
 
 

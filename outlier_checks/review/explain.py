@@ -38,11 +38,8 @@ def explain_rows(folder: RunFolder, status: Status, rows: Ints) -> list[str]:
         return []
     cells = _cells(folder, rows)
     passes = _why_not_flagged(folder, rows, cells)
-    keys = (
-        shown_keys(pl.DataFrame({name: cells[folder.own_names[name]] for name in folder.config.key}))
-        if folder.config.key
-        else None
-    )
+    key_cells = {name: cells[folder.own_names[name]] for name in folder.config.key}
+    keys = shown_keys(pl.DataFrame(key_cells)) if key_cells else None
     texts = []
     for at, (row, outcome) in enumerate(zip(rows.tolist(), folder.outcome_names(rows), strict=True)):
         findings = folder.findings.filter(row=row)
@@ -82,10 +79,9 @@ def history_lines(status: Status, row: int) -> list[str]:
 
 def _entry_text(entry: dict[str, Any]) -> str:
     changes = ", ".join(str(Change(**each)) for each in entry["changes"] or [])
-    text = (
-        f"{entry['time'].replace('T', ' ').replace('+00:00', ' UTC')}: {entry['decision']} by {entry['name']}"
-    )
-    return text + f" ({changes})" * bool(changes) + f": {entry['note']}" * bool(entry["note"])
+    time = entry["time"].replace("T", " ").replace("+00:00", " UTC")
+    text = f"{time}: {entry['decision']} by {entry['name']}" + (f" ({changes})" if changes else "")
+    return f"{text}: {entry['note']}" if entry["note"] else text
 
 
 def _cells(folder: RunFolder, rows: Ints) -> pl.DataFrame:
@@ -100,7 +96,9 @@ def _rule_lines(
 ) -> Iterator[tuple[str, str]]:
     for finding in findings.to_dicts():
         text = f"flagged ({finding['decision'] or finding['action']}): {finding['reason']}"
-        yield finding["rule"], text + f"; now {finding['replacement']}" * (finding["replacement"] is not None)
+        if finding["replacement"] is not None:
+            text += f"; now {finding['replacement']}"
+        yield finding["rule"], text
         if arithmetic := _arithmetic(folder, finding):
             yield "", arithmetic
     for name in folder.config.rules:
@@ -157,8 +155,7 @@ def shown(unit: Unit, value: float, direction: rounding.Rounding = np.rint) -> s
 
 def _batches(folder: RunFolder, rows: Ints, cells: pl.DataFrame) -> Iterator[tuple[Engine, Batch, Ints]]:
     """Batches to evaluate, each with the positions of `rows` in it. Few rules need more than those rows."""
-    config, baseline = folder.config, folder.baseline
-    fits = folder.fits
+    config, baseline, fits = folder.config, folder.baseline, folder.fits
     flagging = folder.findings.filter(pl.col("row").is_in(rows.tolist())).unique(["row", "rule"])["rule"]
     rules = [rule for name, rule in config.rules.items() if (flagging == name).sum() < len(rows)]
 
@@ -185,9 +182,8 @@ def _inputs(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> pl.DataFr
 
 def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
     parser = folder.parser()
-    engine.prepare(
-        _inputs(folder, engine, folder.sample), parser, is_part=True
-    )  # shows the parser the formats
+    # The sample goes first, so that the parser learns each column's format from it.
+    engine.prepare(_inputs(folder, engine, folder.sample), parser, is_part=True)
     return engine.prepare(_inputs(folder, engine, cells), parser, is_part=True)
 
 
@@ -195,11 +191,8 @@ def _sentence(evaluator: RuleEvaluator, batch: Batch, rule_result: RuleResult, p
     rule = evaluator.rule
     if (scope := batch.scope(rule.where)) is not None and not scope[place]:
         return f"skipped: the row is outside where ({rule.where})"
-    if (
-        _reads_neighbours(rule)
-        and (order := rule.order_column)
-        and np.isnan(batch.measure(order).values[place])
-    ):
+    order = rule.order_column
+    if _reads_neighbours(rule) and order and np.isnan(batch.measure(order).values[place]):
         return f"skipped: with no {order} the row has no neighbours to compare with"
     details = {name: rule_result.details[name](np.array([place])).row(0, named=True) for name in rule.columns}
     compared = _compared_with(rule, batch, evaluator.stored, place, details)
@@ -215,17 +208,14 @@ def _sentence(evaluator: RuleEvaluator, batch: Batch, rule_result: RuleResult, p
     if all(each["lower"] is None and each["upper"] is None for each in details.values()):
         first = details[rule.columns[0]]
         if first["score"] is None:
-            return (
-                "skipped: "
-                + "an input is missing, or " * bool(rule.inputs)
-                + "there are too few rows to compare it with"
-            )
+            or_missing = "an input is missing, or " if rule.inputs else ""
+            return f"skipped: {or_missing}there are too few rows to compare it with"
         values = ", ".join(f"{name} {shown(units[name], each['value'])}" for name, each in details.items())
         score, cutoff = (shown(Unit(), first[name]) for name in ("score", "cutoff"))
         name = f"{rule.method.method} {getattr(rule.method, 'score_name', 'score')}"
         return f"passed: {values}: {name} {score} is not above {cutoff}{compared}"
     clauses = "; ".join(_against_bounds(name, units[name], each) for name, each in details.items())
-    votes = f". It takes {rule.votes} columns outside to flag a row" * (rule.votes > 1)
+    votes = f". It takes {rule.votes} columns outside to flag a row" if rule.votes > 1 else ""
     return f"passed: {clauses}{compared}{votes}"
 
 

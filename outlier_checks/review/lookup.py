@@ -22,8 +22,8 @@ class KeyNotFound(DataError):
 
 
 def listed(rows: Ints) -> str:
-    more = f" and {len(rows) - _MOST_LISTED:,} more" * (len(rows) > _MOST_LISTED)
-    return f"row{'s' * (len(rows) != 1)} {', '.join(map(str, rows[:_MOST_LISTED]))}{more}"
+    more = f" and {len(rows) - _MOST_LISTED:,} more" if len(rows) > _MOST_LISTED else ""
+    return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:_MOST_LISTED]))}{more}"
 
 
 def rows_with(folder: RunFolder, key: Any) -> Ints:

@@ -132,7 +132,7 @@ def release_in_folder(folder: RunFolder, status: Status, ledger: Ledger | None, 
         corrected=corrected,
         undecided=len(np.setdiff1d(folder.outcomes.quarantined_rows, status.settled["row"].to_numpy())),
         already_clean=len(status.settled.filter(pl.col("decision") != "rejected")) - set_aside,
-        notes=notes * (set_aside > len(chosen)),
+        notes=notes if set_aside > len(chosen) else [],
     )
 
 
@@ -144,7 +144,9 @@ def write_rows(folder: RunFolder, chosen: pl.DataFrame, path: Path, extension: s
         raise DataError(f"Row {row} of {folder.run} cannot be released. {problem}")
     quarantined, dropped = folder.outcomes.quarantined_rows, folder.outcomes.dropped_rows
     # The quarantine file gives the dialect, even where it has no rows.
-    files = [("quarantine", quarantined), *[("dropped", dropped)] * bool(np.isin(rows, dropped).any())]
+    files = [("quarantine", quarantined)]
+    if np.isin(rows, dropped).any():
+        files.append(("dropped", dropped))
     has_header = family_of(folder.summary["extension"]) != "jsonl"
     sources = [(folder.output(name), numbers) for name, numbers in files if len(numbers) or has_header]
     path.touch()
@@ -162,8 +164,10 @@ def chosen_chunks(
     """The `wanted` rows of a source whose rows have these `numbers`, repaired."""
     start = 0
     for chunk in source.chunks():
-        rows = numbers[start : (start := start + len(chunk))]
-        chunk, rows = chunk.filter(keep := np.isin(rows, wanted)), rows[keep]
+        rows = numbers[start : start + len(chunk)]
+        start += len(chunk)
+        keep = np.isin(rows, wanted)
+        chunk, rows = chunk.filter(keep), rows[keep]
         for repair in repairs:
             if (here := np.isin(repair.rows, rows)).any():
                 places, values = np.searchsorted(rows, repair.rows[here]), repair.values.filter(here)

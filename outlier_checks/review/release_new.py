@@ -44,6 +44,7 @@ from outlier_checks.store.run_reader import RunFolder, read_kept_rows
 
 Record = dict[str, Any]
 _ROW = ["run_id", "row"]
+_RELEASE_COLUMNS = ["content", "copy", "about", "release", "place", "changes"]
 
 
 class RunSet(Protocol):
@@ -65,9 +66,8 @@ def release_new(runs: RunSet, ledger: Ledger, out: Location, by: str | None) -> 
     signing = signature(by, None) | {"note": without_credentials(out)}
     extension = _extension(out)
     for run in runs.stored.values():
-        if Path(out).is_relative_to(
-            run.location.resolve() if isinstance(run.location, Path) else run.location
-        ):
+        run_folder = run.location.resolve() if isinstance(run.location, Path) else run.location
+        if Path(out).is_relative_to(run_folder):
             raise ConfigError(
                 f"{signing['note']} is in the run folder {run}, which a rerun replaces. Write it elsewhere."
             )
@@ -127,7 +127,10 @@ def _settle_interrupted(ledger: Ledger, rules: Mapping[str, Any], signing: Recor
             continue
         if each["counts"]["retracted"]:
             stale = _retractions_file(out)
-            stale.unlink(missing_ok=True) if isinstance(stale, Path) else Remote(stale).remove([""])
+            if isinstance(stale, Path):
+                stale.unlink(missing_ok=True)
+            else:
+                Remote(stale).remove([""])
         entries = ledger.entries_with({"release": [each["id"]]}).filter(release=each["id"])
         ledger.append(
             signed(entries.select(*_ROW, undoes="id"), "cancelled", signing | {"note": each["note"]})
@@ -151,19 +154,7 @@ class _NewRelease:
 
     def record(self) -> Record:
         runs, files = self._runs, {}
-        columns = [
-            "id",
-            "decision",
-            "undoes",
-            *_ROW,
-            "content",
-            "copy",
-            "about",
-            "release",
-            "place",
-            "changes",
-        ]
-        entries = self._ledger.read(columns=columns)
+        entries = self._ledger.read(columns=["id", "decision", "undoes", *_ROW, *_RELEASE_COLUMNS])
         if len(retracted := self._reversed(entries)):
             files["retractions"] = self._retract(retracted)
             runs.refresh()
@@ -178,7 +169,8 @@ class _NewRelease:
             try:
                 review = runs.review(run_id)
                 review.status.refresh()
-                review.folder.output("quarantine") if len(review.folder.outcomes.quarantined_rows) else None
+                if len(review.folder.outcomes.quarantined_rows):
+                    review.folder.output("quarantine")  # raises if the file was changed or removed
             except StoreError:
                 raise
             except DataError as error:
@@ -214,9 +206,8 @@ class _NewRelease:
         counts["already_clean"] += len(chosen.filter(is_clean))
         if (chosen := chosen.filter(~is_clean)).is_empty():
             return []
-        write_rows(
-            folder, chosen, part := self._folder / f"{folder.run_id}.{self._extension}", self._extension
-        )
+        part = self._folder / f"{folder.run_id}.{self._extension}"
+        write_rows(folder, chosen, part, self._extension)
         places = chosen.select("row", place=pl.int_range(pl.len()) + counts["approved"] + counts["corrected"])
         self._ledger.append(
             signed(entries.drop("place").join(places, on="row").sort("place"), RELEASED, self._signing)
@@ -283,11 +274,10 @@ class _NewRelease:
         for name, problem in self._runs.unreadable.items():
             place = location(name)
             try:
-                files = (
-                    [each.name for each in place.iterdir()]
-                    if isinstance(place, Path)
-                    else Remote(place).files()
-                )
+                if isinstance(place, Path):
+                    files = [each.name for each in place.iterdir()]
+                else:
+                    files = list(Remote(place).files())
             except OSError:
                 files = ["clean."]
             summary = _content(child(place, SUMMARY)) or b""
@@ -322,14 +312,14 @@ class _NewRelease:
         parts = []
         for (release,), entries in retracted.group_by("release", maintain_order=True):
             extension = records[release]["extension"]
-            (whole := self._folder / f"release-{release}.{extension}").write_bytes(
-                self._ledger.files(release)["rows"]
-            )
+            whole = self._folder / f"release-{release}.{extension}"
+            whole.write_bytes(self._ledger.files(release)["rows"])
             source, start = self._newest().open_written([whole], extension), 0
             parts.append(self._folder / f"retracted-{release}.{self._extension}")
             with open_writer(source, parts[-1], self._extension) as writer:
                 for chunk in source.chunks():
-                    places = np.arange(start, start := start + len(chunk))
+                    places = start + np.arange(len(chunk))
+                    start += len(chunk)
                     writer.write(chunk.filter(np.isin(places, entries["place"].to_numpy())))
         undoing = retracted.select(*_ROW, undoes="id", release=self._id)
         self._ledger.append(signed(undoing, "retracted", self._signing))
@@ -351,10 +341,8 @@ class _NewRelease:
     def _joined(self, parts: list[Path], name: str) -> bytes:
         if len(parts) == 1:
             return parts[0].read_bytes()
-        source, path = (
-            self._newest().open_written(parts, self._extension),
-            self._folder / f"{name}.{self._extension}",
-        )
+        source = self._newest().open_written(parts, self._extension)
+        path = self._folder / f"{name}.{self._extension}"
         with open_writer(source, path, self._extension) as writer:
             for chunk in source.chunks():
                 writer.write(chunk)
@@ -367,7 +355,7 @@ def _extension(out: Location) -> str:
             f"Cannot tell the format of {without_credentials(out)}. "
             "End its name in .csv, .jsonl, .parquet or .xlsx."
         )
-    return plain_extension(name) + ".gz" * name.endswith(".gz")
+    return plain_extension(name) + (".gz" if name.endswith(".gz") else "")
 
 
 def _retractions_file(out: Location) -> Location:

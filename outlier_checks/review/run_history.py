@@ -66,21 +66,11 @@ class History:
     def __repr__(self) -> str:
         lines = []
         for batches in self._batches:
-            rows = [
-                [
-                    *(each["period"], each["verdict"], _incident_names(each) or "-", f"{each['rows']:,}"),
-                    *(
-                        percent_text(each["flagged_share"], 2),
-                        "-" if each["undecided"] is None else f"{each['undecided']:,}",
-                    ),
-                ]
-                for each in batches
-            ]
-            table = aligned(
-                [["batch", "verdict", "incidents", "rows", "flagged", "undecided"], *rows], left=3
-            )
+            headings = ["batch", "verdict", "incidents", "rows", "flagged", "undecided"]
+            table = aligned([headings, *map(_text_cells, batches)], left=3)
             runs = ["run", *(each["run"] for each in batches)]
-            lines += [f"Rules {batches[0]['rules']}:"] * (len(self._batches) > 1)
+            if len(self._batches) > 1:
+                lines.append(f"Rules {batches[0]['rules']}:")
             lines += map("{}  {}".format, table, runs)
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
@@ -96,6 +86,7 @@ def _batches(runs: Runs, notes: list[str]) -> Iterator[dict[str, Any]]:
     for run_id, run in runs.stored.items():
         summary, rows = run.summary, run.summary["rows"]["input"]
         period = summary.get("batch", {}).get("period") or summary["time"][:19].replace("T", " ")
+        has_report = REPORT in summary["files"]
         yield {
             "rules": runs.rules.get("name") or ", ".join(runs.rules["rules"]),
             "period": period,
@@ -106,11 +97,15 @@ def _batches(runs: Runs, notes: list[str]) -> Iterator[dict[str, Any]]:
             "flagged_share": flagged.get(run_id, 0) / max(rows, 1),
             "undecided": undecided.get(run_id),
             "run": str(run),
-            "report": run.location / REPORT
-            if REPORT in summary["files"] and isinstance(run.location, Path)
-            else None,
+            "report": run.location / REPORT if has_report and isinstance(run.location, Path) else None,
             **{key: summary.get(key, []) for key in ("incidents", "metrics", "coverage")},
         }
+
+
+def _text_cells(batch: dict[str, Any]) -> list[str]:
+    incidents, flagged = _incident_names(batch) or "-", percent_text(batch["flagged_share"], 2)
+    undecided = "-" if batch["undecided"] is None else f"{batch['undecided']:,}"
+    return [batch["period"], batch["verdict"], incidents, f"{batch['rows']:,}", flagged, undecided]
 
 
 def _incident_names(batch: dict[str, Any]) -> str:

@@ -26,11 +26,7 @@ from outlier_checks.store.history import same_rules
 from outlier_checks.store.ledger import Ledger, required
 from outlier_checks.store.manifest import shown_keys
 from outlier_checks.store.run_folder import RunList, RunReplaced, StoredRun, list_runs
-from outlier_checks.store.run_reader import (
-    FINDINGS_SCHEMA,
-    ledger_of,
-    read_findings,
-)
+from outlier_checks.store.run_reader import FINDINGS_SCHEMA, ledger_of, read_findings
 
 Place = str | os.PathLike[str]
 RowsByRun = Mapping[str, Iterable[int]]
@@ -106,9 +102,8 @@ class Runs:
         self._index.take(self.stored, self.findings)
 
     def _is_ours(self, summary: Mapping[str, Any]) -> bool:
-        return same_rules(summary["rules"], self.rules) and _same_ledger(
-            ledger_of(summary), self._used_ledger
-        )
+        is_same = same_rules(summary["rules"], self.rules)
+        return is_same and _same_ledger(ledger_of(summary), self._used_ledger)
 
     @property
     def problems(self) -> list[str]:
@@ -272,18 +267,11 @@ def rule_sets(place: Place, ledger: Place | None = None) -> list[Runs]:
 def _listed(place: Location) -> RunList:
     """Oldest first, without runs whose summary lacks a part. Raises if there is no run."""
     runs, problems = list_runs(place)
-    whole: list[tuple[Any, StoredRun]] = []
+    whole = []
     for run in runs:
-        try:
-            summary = run.summary
-            (
-                ledger_of(summary),
-                summary["rules"]["rules"].keys(),
-                summary["passed"],
-                summary["input"]["sha256"],
-            )
-            whole.append(((summary["time"] + "", len(whole), summary["run_id"] + ""), run))
-        except (LookupError, TypeError, AttributeError):
+        if _is_complete(run.summary):
+            whole.append(run)
+        else:
             problems[str(run)] = (
                 f"The summary of {run} is damaged. Remove the folder and run the check again."
             )
@@ -291,7 +279,17 @@ def _listed(place: Location) -> RunList:
         if problems:
             raise DataError(" ".join(problems.values()))
         StoredRun.open(place)  # raises, with the reason
-    return RunList([run for _, run in sorted(whole)], problems)
+    return RunList(sorted(whole, key=lambda run: run.summary["time"]), problems)
+
+
+def _is_complete(summary: dict[str, Any]) -> bool:
+    """Whether a summary has the parts that `Runs` reads."""
+    try:
+        ledger_of(summary)
+        _ = summary["rules"]["rules"].keys(), summary["passed"], summary["input"]["sha256"]
+        return isinstance(summary["time"], str) and isinstance(summary["run_id"], str)
+    except (LookupError, TypeError, AttributeError):
+        return False
 
 
 def _same_ledger(one: str | None, other: str | None) -> bool:

@@ -38,7 +38,7 @@ class DecisionConflict(DataError):
 
     def __init__(self, rows: list[dict[str, Any]], version: int) -> None:
         self.rows, self.version = rows, version
-        first, others = rows[0], f" and on {counted(len(rows) - 1, 'other row')}" * (len(rows) > 1)
+        first, others = rows[0], f" and on {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
         name = f"row {first['row']}" if first["key"] is None else f"the row with key {first['key']}"
         super().__init__(
             f"{first['by']} has just decided on {name} ({first['decision']}){others}, so yours was not "
@@ -188,15 +188,13 @@ class Review:
             if earlier := self.acceptance:
                 return f"This run was already accepted by {earlier['by']} on {earlier['time'][:10]}."
             ledger.add_record("acceptance", kept | signature)
-        reasons = [f"  {each['check']}: {each['reason']}" for each in incidents] + [
-            f"  {text}" for text in removed
-        ]
+        lines = ["Accepted as real:", *(f"  {each['check']}: {each['reason']}" for each in incidents)]
+        lines += [f"  {text}" for text in removed]
         if self.folder.outcomes.failures:
-            reasons.append("Rows that a rule with action fail has flagged still need a decision.")
-        needs_rerun = not summary["passed"] or any(each["action"] == "quarantine" for each in incidents)
-        return "\n".join(
-            ["Accepted as real:", *reasons, *["Run the check again to get its rows."] * needs_rerun]
-        )
+            lines.append("Rows that a rule with action fail has flagged still need a decision.")
+        if not summary["passed"] or any(each["action"] == "quarantine" for each in incidents):
+            lines.append("Run the check again to get its rows.")
+        return "\n".join(lines)
 
     @property
     def acceptance(self) -> dict[str, Any] | None:
@@ -235,7 +233,7 @@ class Review:
             raise ConfigError(f"{decision!r:.40} is not a decision. Use approve, reject or correct.")
         folder, status, rows = self.folder, self.status, self._flagged(row, None)
         changes = build.read_changes(folder, rows, values or {}, row_values or {})
-        if changes["row"].n_unique() != len(rows) * (decision == "correct"):
+        if changes["row"].n_unique() != (len(rows) if decision == "correct" else 0):
             raise ConfigError("A correction needs new values, and the other decisions take none.")
 
         def entries(notes: list[str]) -> pl.DataFrame:
@@ -328,11 +326,8 @@ class Review:
         return np.unique(np.array(rows, np.intp))
 
     def _flagged(self, row: Rows, key: Any) -> Ints:
-        rows = (
-            flagged_rows_with(self.folder, key)
-            if row is None and key is not None
-            else self._positions(row, key)
-        )
+        by_key = row is None and key is not None
+        rows = flagged_rows_with(self.folder, key) if by_key else self._positions(row, key)
         if len(others := np.setdiff1d(rows, self.folder.flagged)):
             if others[0] in self.folder.findings["row"]:
                 raise DataError(

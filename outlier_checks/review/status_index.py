@@ -133,9 +133,8 @@ class StatusIndex:
         known = pl.concat([own["at"], self._numbered(self._identified)["at"]])
         others, wanted = self._findings.filter(~pl.col("at").is_in(known.implode())), []
         with self._ledger.reading():
-            for (column,), part in others.filter(_may_have_key(others["key"], entries["key"])).group_by(
-                "column"
-            ):
+            candidates = others.filter(_may_have_key(others["key"], entries["key"]))
+            for (column,), part in candidates.group_by("column"):
                 is_decided = is_watched(self._ledger, watch_list("flagged", column), part["value"])
                 wanted.append(part.filter(is_decided | ~part["value"].is_finite().fill_null(False)))
         if any(map(len, wanted)):

@@ -106,7 +106,8 @@ class DistributedSamples(Samples):
 
     def _select(self, bins: _Bins, holders: Ints, ranks: Ints) -> Floats:
         def keep(number: int, values: Floats) -> pa.Table:
-            sizes = bins.sizes(number, values := np.sort(values))
+            values = np.sort(values)
+            sizes = bins.sizes(number, values)
             is_wanted = np.isin(bins.firsts[number] + np.arange(len(sizes)), holders)
             owners, _, blocks = packed(values[np.repeat(is_wanted, sizes)], sizes * is_wanted)
             return pa.table({"holder": bins.firsts[number] + owners, "values": blocks})

@@ -128,9 +128,8 @@ def fit_categories(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
         for part in for_each_bucket(counts, partial(_fit_bucket_of_words, subjects)):
             vocabularies |= part
     fits = {each.rule.name: RuleFit({}, state={"groups": {}}) for each in subjects.values()}
-    for index, number, label, rows in groups.sort("group", "subject")[
-        "subject", "number", "group", "rows"
-    ].rows():
+    groups = groups.sort("group", "subject")
+    for index, number, label, rows in groups["subject", "number", "group", "rows"].rows():
         rule, [name] = subjects[index]
         fits[rule.name].state["groups"].setdefault(label, {})[name] = vocabularies[number] | {"rows": rows}
     return fits
@@ -164,16 +163,11 @@ def fit_relations(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
             return as_payload((rows["number"][0].as_py(), _fit_formula(plan, rule, rows)))
 
         fitted = dict(payloads_in(samples.groupBy("number").applyInArrow(of_group, PAYLOAD_COLUMNS)))
-    return {
-        rule.name: _joined_formulas(
-            rule,
-            {
-                label: fitted[number]
-                for number, label in groups.filter(subject=index)["number", "group"].rows()
-            },
-        )
-        for index, (rule, _) in subjects.items()
-    }
+    fits = {}
+    for index, (rule, _) in subjects.items():
+        own = groups.filter(subject=index)["number", "group"].rows()
+        fits[rule.name] = _joined_formulas(rule, {label: fitted[number] for number, label in own})
+    return fits
 
 
 def _column_types(rule: Rule, sample: Batch) -> RuleFit:
@@ -194,10 +188,8 @@ def _draw_rows(
         cells = cast(ArrowFrame, table).native.select(names).rename_columns(numbered(len(names)))
         draws = np.random.default_rng(first_row).random(batch.rows)
         for index, (rule, [target]) in subjects.items():
-            usable, own = (
-                both(batch.measure(target).finite, batch.scope(rule.where)),
-                groups.filter(subject=index),
-            )
+            usable = both(batch.measure(target).finite, batch.scope(rule.where))
+            own = groups.filter(subject=index)
             for level in all_levels(rule, batch):
                 found = level.labels.to_frame("group").join(
                     own, on="group", how="left", maintain_order="left"
@@ -206,11 +198,8 @@ def _draw_rows(
                 rows = np.flatnonzero(cast(Mask, both(draws < rates[level.codes], usable)))
                 numbers = found["number"].fill_null(0).to_numpy()[level.codes[rows]]
                 drawn = cells.take(rows).append_column("subject", [np.full(len(rows), index)])
-                yield from (
-                    drawn.append_column("number", [numbers])
-                    .append_column("row", [rows + first_row])
-                    .to_batches()
-                )
+                drawn = drawn.append_column("number", [numbers]).append_column("row", [rows + first_row])
+                yield from drawn.to_batches()
 
 
 def _fit_formula(plan: Plan, rule: Rule, rows: pa.Table) -> RuleFit:

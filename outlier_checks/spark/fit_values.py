@@ -213,16 +213,11 @@ def _read_partition(
             if present := batch.values[name].count():
                 summary.origins[name, Unit.of(batch.values[name]).origin] += present
         for index, subject in enumerate(subjects_of(config)):
-            blocks = (
-                _word_blocks(subject, batch)
-                if subject.rule.method.judges_words
-                else _value_blocks(subject, batch, units)
-            )
+            is_words = subject.rule.method.judges_words
+            blocks = _word_blocks(subject, batch) if is_words else _value_blocks(subject, batch, units)
             for depth, each in enumerate(blocks):
-                place = {
-                    "subject": np.full(len(each["rows"]), index),
-                    "depth": np.full(len(each["rows"]), depth),
-                }
+                size = len(each["rows"])
+                place = {"subject": np.full(size, index), "depth": np.full(size, depth)}
                 yield from _in_schema(pa.table(place | each))
         if hashed is not None:
             earlier = history.rows_before(partition) if earlier is None else earlier

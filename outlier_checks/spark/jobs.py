@@ -69,7 +69,8 @@ def _records(dtype: np.dtype, shape: tuple[int, ...], fields: dict[str, np.ndarr
 
 
 def as_payload(value: Any, partition: int = 0) -> pa.Table:
-    _Pickler(payload := io.BytesIO()).dump(value)
+    payload = io.BytesIO()
+    _Pickler(payload).dump(value)
     return pa.table({"partition": pa.array([partition], pa.int32()), "payload": [payload.getvalue()]})
 
 

@@ -225,11 +225,8 @@ def _upload(table: DataFrame, local: Path, upload_url: str) -> int:
 
     The folder `local` lists the table in the run's summary, and holds the one file of an empty table.
     """
-    url, names, footer = (
-        str(child(upload_url, local.name)),
-        table.columns,
-        {SPARK_SCHEMA: table.schema.json()},
-    )
+    url, names = str(child(upload_url, local.name)), table.columns
+    footer = {SPARK_SCHEMA: table.schema.json()}
 
     def of_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         chunks = (each.rename_columns(names).replace_schema_metadata(footer) for each in chunks_of(batches))

@@ -195,10 +195,8 @@ class Ledger:
         """The entries that have one of the values in one of these indexed columns, and their undos."""
 
         def having(column: str, values: Iterable[Any]) -> set[int]:
-            return {
-                id
-                for (id,) in self._query_in(f'SELECT id FROM {{entries}} WHERE "{column}"', [], list(values))
-            }
+            query = f'SELECT id FROM {{entries}} WHERE "{column}"'
+            return {id for (id,) in self._query_in(query, [], list(values))}
 
         with self.reading():
             ids = set[int]().union(*(having(column, values) for column, values in wanted.items()))
@@ -327,7 +325,8 @@ class Ledger:
                 connection.begin(to_write)
                 if (stored := self._checked_format(connection)) == 1 and not to_write:
                     connection.execute("ROLLBACK")
-                    connection.begin(to_write := True)
+                    to_write = True  # format 1 is migrated first
+                    connection.begin(to_write)
                     stored = self._checked_format(connection)
                 if stored or to_write:
                     state["connection"] = connection

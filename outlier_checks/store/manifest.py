@@ -136,11 +136,11 @@ class Manifest:
 
     def _refuse_after_release(self) -> None:
         """A release during the run may have delivered rows that are now in the clean file too."""
-        for release in self._ledger.records("release") if self._ledger and self._has_reviewed_rows else ():
-            if (
-                release["id"] > self._last_record
-                and release["counts"]["approved"] + release["counts"]["corrected"]
-            ):
+        if not self._ledger or not self._has_reviewed_rows:
+            return
+        for release in self._ledger.records("release"):
+            counts = release["counts"]
+            if release["id"] > self._last_record and counts["approved"] + counts["corrected"]:
                 raise DataError(
                     f"{release['note']} was released during this check, and both may have the same reviewed "
                     "rows. Nothing was written. Run the check again."
@@ -151,9 +151,7 @@ class Manifest:
         self._refuse_after_release()
         files = [folder / f"{name}.{extension}" for name in SET_ASIDE]
         origin, here = self._source.origin, str(Path.cwd())
-        inputs = (
-            [] if origin.keys() & {"query", "snapshot"} else origin["files"]
-        )  # those that can be read again
+        inputs = [] if origin.keys() & {"query", "snapshot"} else origin["files"]  # only files can be reread
         return {
             "ledger": self._ledger and str(self._ledger),
             "input_files": [

@@ -46,9 +46,8 @@ def read_findings(run: StoredRun) -> pl.DataFrame:
         if not {"row", "rule", "action"} <= set(findings.columns):
             raise ValueError
         if findings.schema != FINDINGS_SCHEMA:
-            findings = pl.concat([FINDINGS_SCHEMA.to_frame(), findings], how="diagonal").sort(
-                "row", maintain_order=True
-            )
+            findings = pl.concat([FINDINGS_SCHEMA.to_frame(), findings], how="diagonal")
+            findings = findings.sort("row", maintain_order=True)
         return findings
 
 
@@ -97,9 +96,8 @@ class RunFolder:
                 self.manifest = self.summary["review"]
                 self.sample = self.cells(sample_rows(self.manifest["first_piece"]))
             if any(rule.method.inputs is None for rule in self.config.rules.values()):
-                self.config = Engine(
-                    self.config, self.baseline, self.fits
-                ).config  # with the inputs that it chose
+                # The engine's config has the input columns that the fit chose.
+                self.config = Engine(self.config, self.baseline, self.fits).config
             self.own_names = {
                 name: find_column(name, self._kept.columns) or name for name in self.config.run_inputs
             }
@@ -113,10 +111,9 @@ class RunFolder:
         self.manifest = {"input_extension": "parquet", "sha256": {}}
         quarantined = concat(self.output("quarantine").chunks())
         names = [name for name in quarantined.columns if name not in self.summary["our_columns"]]
-        parts = [
-            quarantined,
-            *([concat(self.output("dropped").chunks())] if self.summary["rows"]["dropped"] else []),
-        ]
+        parts = [quarantined]
+        if self.summary["rows"]["dropped"]:
+            parts.append(concat(self.output("dropped").chunks()))
         cells = pl.concat(pl.DataFrame({name: part[name] for name in names}) for part in parts)
         rows = np.concatenate([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
         numbers = quarantined[self.summary["our_columns"][0]].to_numpy()
@@ -156,8 +153,10 @@ class RunFolder:
         parts, start = [], 0
         for chunk in source.chunks():
             here = places[(places >= start) & (places < start + len(chunk))] - start
-            parts += [chunk.take(here).cells()] if len(here) else []
-            if (start := start + len(chunk)) > places[-1]:
+            if len(here):
+                parts.append(chunk.take(here).cells())
+            start += len(chunk)
+            if start > places[-1]:
                 self.run.check_current()
                 order = np.argsort(np.concatenate([rows[~is_kept], rows[is_kept]]))
                 return pl.concat(_like(pl.concat(parts), self.cells(rows[is_kept])))[order]
@@ -249,7 +248,8 @@ class RunFolder:
             assert self._input
             start = 0
             for chunk in self._input.chunks():
-                yield np.arange(start, start := start + len(chunk)), _like(chunk.cells(), kept)[0]
+                yield start + np.arange(len(chunk)), _like(chunk.cells(), kept)[0]
+                start += len(chunk)
 
     def _merged(self, kept: pl.DataFrame) -> Iterator[tuple[Ints, pl.DataFrame]]:
         """The clean file, with the kept rows put back in their places."""
@@ -258,7 +258,8 @@ class RunFolder:
         source = self.output("clean")
         names = [name for name in kept.columns if name in source.names()]
         for chunk in source.chunks():
-            places = np.arange(done, done := done + len(chunk))
+            places = done + np.arange(len(chunk))
+            done += len(chunk)
             if not len(chunk) or done > total:
                 continue
             rows = places + np.searchsorted(clean_before, places, side="right")

@@ -200,9 +200,10 @@ class ExpectRunToPass(_OnWholeBatch, BatchExpectation):
     def _sentence(cls, kwargs: dict[str, Any]) -> str:
         config = engine_of(*kwargs["rules"]).config
         limit = config.removal_limit + (" rows" if isinstance(config.max_removed, int) else " of the rows")
+        batch_checks = " No batch check may fail." if config.batches.is_on else ""
         return (
             f"The outlier rules must quarantine or drop at most {limit}, and no rule "
-            f"with action fail may flag one.{' No batch check may fail.' * config.batches.is_on}"
+            f"with action fail may flag one.{batch_checks}"
         )
 
 

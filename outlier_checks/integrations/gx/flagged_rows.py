@@ -71,10 +71,10 @@ def rule_result(run: BatchRun, rule: str, mostly: float, result_format: dict[str
         index = rows
     elif run.index is not None:
         index = run.index.take(list(flagged.cells)).tolist()
+    passing_share = max(coverage.checked - flagged.count, 0) / max(coverage.checked, 1)
     response = format_map_output(
         result_format,
-        success=not flagged.count
-        or max(coverage.checked - flagged.count, 0) / max(coverage.checked, 1) >= mostly,
+        success=not flagged.count or passing_share >= mostly,
         element_count=run.verdict.stats.input - coverage.excluded,
         nonnull_count=coverage.checked,
         unexpected_count=flagged.count,

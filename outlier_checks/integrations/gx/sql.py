@@ -222,9 +222,7 @@ def _largest_groups(keys: list[Any], texts: list[Any], most: int, fetch: Fetch) 
 
 def _bounds_table(engine: Engine, rule: Rule, name: str, groups: list[Any], alias: str) -> Any:
     width = len(rule.by)
-    keys = as_frame(pd.DataFrame([row[:width] for row in groups], columns=rule.by, dtype=object)).select(
-        rule.by
-    )
+    keys = _as_frame([row[:width] for row in groups], list(rule.by)).select(rule.by)
     comparison = compare_keys(engine, rule, name, keys.to_dict())
     lower, upper = _inner_bounds(comparison, comparison.slots_at(np.arange(len(groups))))
     texts = [f"k{at}" for at in range(width)]

@@ -101,9 +101,8 @@ class WorkbookFile:
     def _report_formulas(self, rows: SheetChunk, name: str, is_wanted: bool, notes: list[str]) -> None:
         position = self.columns.positions[name]
         row = list(map(type, rows.values[:, position])).index(UnsavedFormula)
-        cell = (
-            f"{get_column_letter(self._first_column + position + 1)}{rows.locate(np.array([row]))['line'][0]}"
-        )
+        line = rows.locate(np.array([row]))["line"][0]
+        cell = f"{get_column_letter(self._first_column + position + 1)}{line}"
         problem = f"{self.path}: column {name!r} has formulas with no saved result, such as {cell}."
         if is_wanted:
             raise DataError(f"{problem} Open the workbook in Excel and save it, which calculates them.")

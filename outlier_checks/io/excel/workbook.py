@@ -86,15 +86,8 @@ def read_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
     with _opened(path, results=True) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         markup = {title: _markup(sheets[title]) for title in _titles(list(sheets), path, options)}
-        candidates = [
-            candidate
-            for title in markup
-            if (
-                candidate := _candidate(
-                    _rows(sheets[title], path, markup[title]), sheets[title], path, wanted, options
-                )
-            )
-        ]
+        found = (_candidate(sheets[title], markup[title], path, wanted, options) for title in markup)
+        candidates = [candidate for candidate in found if candidate]
         chosen = _choose(candidates, path, wanted, options)
         merged, may_lack_results = markup[chosen.title]
         rows = list(_rows(sheets[chosen.title], path, markup[chosen.title], may_lack_results))
@@ -150,9 +143,9 @@ def _titles(titles: list[str], path: Path, options: ReadOptions) -> list[str]:
 
 
 def _candidate(
-    all_rows: Iterator[SheetRow], sheet: Any, path: Path, wanted: Sequence[str], options: ReadOptions
+    sheet: Any, markup: _Markup, path: Path, wanted: Sequence[str], options: ReadOptions
 ) -> _Candidate | None:
-    rows = list(islice(all_rows, HEAD_ROWS + (options.header_line or 0)))
+    rows = list(islice(_rows(sheet, path, markup), HEAD_ROWS + (options.header_line or 0)))
     if not rows:
         return None
     if is_quarantine_header(rows[0].texts()[-1]):

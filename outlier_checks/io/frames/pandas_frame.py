@@ -143,11 +143,9 @@ class PandasFrame(Frame):
             level = list(self._index_levels().values())[position - self.native.shape[1]]
             return self.native.index.get_level_values(level).to_series()
         labels = self.native.columns
-        return (
-            self.native[labels[position]]
-            if labels.is_unique and labels.nlevels == 1
-            else self.native.iloc[:, position]
-        )
+        if labels.is_unique and labels.nlevels == 1:
+            return self.native[labels[position]]
+        return self.native.iloc[:, position]
 
     def _converted(self, names: Sequence[str], positions: Sequence[int]) -> pl.DataFrame:
         columns = [(name, self._column(position)) for name, position in zip(names, positions, strict=True)]
@@ -205,11 +203,8 @@ class PandasFrame(Frame):
         if values.has_nulls():
             column.iloc[rows[values.is_null().to_numpy()]] = None
         if len(present := values.drop_nulls()):
-            new = (
-                present.to_list()
-                if column.dtype == object
-                else present.to_pandas().astype(column.dtype).array
-            )
+            is_object = column.dtype == object
+            new = present.to_list() if is_object else present.to_pandas().astype(column.dtype).array
             column.iloc[rows[values.is_not_null().to_numpy()]] = new
         if isinstance(original.dtype, pd.SparseDtype):
             column = column.astype(
@@ -249,10 +244,8 @@ def _able_to_hold(column: Any, values: pl.Series) -> Any:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        new = pd.Index(values.drop_nulls().unique(maintain_order=True).to_list()).difference(
-            column.cat.categories
-        )
-        return column.cat.add_categories(new)
+        labels = pd.Index(values.drop_nulls().unique(maintain_order=True).to_list())
+        return column.cat.add_categories(labels.difference(column.cat.categories))
     if values.has_nulls() and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iub":
         return column.convert_dtypes()
     return column

@@ -130,7 +130,8 @@ class JsonLinesFile:
         except (ValueError, RecursionError):
             return False
         self._files.add(found.path, text)
-        self._partitions += [partition] * (not is_first)
+        if not is_first:
+            self._partitions.append(partition)
         return True
 
     def scan(self) -> None:
@@ -205,7 +206,8 @@ class JsonLinesFile:
             rows += len(records)
             wanted = self._recognise(records)
             wanted = self._learn(records, lines) if wanted is None else wanted
-            if (kept_cells := kept_cells + len(wanted) * len(records)) <= _KEPT_CELLS:
+            kept_cells += len(wanted) * len(records)
+            if kept_cells <= _KEPT_CELLS:
                 self._kept[index] = wanted
         if not rows:
             raise empty_file(self.path)
@@ -261,11 +263,9 @@ class JsonLinesFile:
         try:
             value = json.loads(record.rstrip("\r\n"))
         except ValueError as error:
-            problem = (
-                f"{error.msg} at character {error.colno}"
-                if isinstance(error, json.JSONDecodeError)
-                else error
-            )
+            problem = str(error)
+            if isinstance(error, json.JSONDecodeError):
+                problem = f"{error.msg} at character {error.colno}"
             raise DataError(
                 f"{self.path}, line {line}: not valid JSON ({problem}). {fix} "
                 f"The line starts: {record.strip()[:80]!r}"

@@ -14,13 +14,7 @@ from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.jsonl.reader import JsonChunk, JsonLinesFile
 from outlier_checks.io.jsonl.records import with_members, without_members
 from outlier_checks.io.source import Writer
-from outlier_checks.io.text_files import (
-    TextStyle,
-    shared_style,
-    text_output,
-    unwritable,
-    without_line_ends,
-)
+from outlier_checks.io.text_files import TextStyle, shared_style, text_output, unwritable, without_line_ends
 
 
 @contextmanager

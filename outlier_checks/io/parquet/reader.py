@@ -32,9 +32,7 @@ CHUNK_BYTES = 32 << 20
 _SAMPLE_ROWS = 1024
 _SMALL_BYTES = 1 << 16  # a file of up to this size and _SAMPLE_ROWS rows is joined with its neighbours
 _COLUMN_OVERHEAD_BYTES = 1024  # of an Arrow column, beside its values
-SPARK_SCHEMA = (
-    b"org.apache.spark.sql.parquet.row.metadata"  # the footer key that Spark reads its columns from
-)
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"  # the footer key that lists Spark's columns
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,9 +87,8 @@ class ParquetFile:
         self._index_field: str | None = None
         stored = set(map(fold, self.stored.names))
         folders = found.partition(wanted)
-        self.partition = {
-            key: [at] for key, at in folders.items() if fold(key) not in stored
-        }  # for each file
+        # By folder key: its value for this file, and then for each added one.
+        self.partition = {key: [at] for key, at in folders.items() if fold(key) not in stored}
         self._folder_keys = list(folders)
         self._added: dict[Path, pa.Table] = {}
         self.columns: Columns
@@ -132,7 +129,7 @@ class ParquetFile:
                 f"{self.path} has INT96 timestamps with nanoseconds, and others outside the years 1678 to "
                 "2261, and no type holds both. Export it with timestamps in microseconds."
             )
-        declared = pa.ipc.read_schema(pa.py_buffer(b64decode(text))) if (text := self._arrow_schema) else None
+        declared = self._arrow_schema and pa.ipc.read_schema(pa.py_buffer(b64decode(self._arrow_schema)))
         return has_nanoseconds or (not has_far_years and "timestamp[ns" in str(declared and declared.types))
 
     def add(self, found: InputPath) -> int:
@@ -188,10 +185,8 @@ class ParquetFile:
                 done += batch.num_rows
                 arrays = [self._array(batch, at, [len(batch)], stored_names is not None) for at in positions]
                 table = pa.Table.from_arrays(arrays, schema=schema) if arrays else pa.table(batch)
-                yield (
-                    ParquetChunk(path=self.path, columns=columns, lines=None, table=table),
-                    done / self._rows,
-                )
+                chunk = ParquetChunk(path=self.path, columns=columns, lines=None, table=table)
+                yield chunk, done / self._rows
         if not done:
             yield ParquetChunk(path=self.path, columns=columns, lines=None, table=schema.empty_table()), 1.0
 
@@ -202,9 +197,8 @@ class ParquetFile:
         if "dictionary" not in str(table.schema.types):  # joined dictionaries may outgrow their index type
             table = table.combine_chunks()
         if self._index_field:
-            table = table.append_column(
-                self._index_field, pl.Series(np.concatenate([np.arange(n) for n in counts])).to_arrow()
-            )
+            positions = pl.Series(np.concatenate([np.arange(count) for count in counts]))
+            table = table.append_column(self._index_field, positions.to_arrow())
         arrays = [self._array(table, at, counts, by_name=False) for at in range(len(self.schema))]
         paths = pl.Series(map(printable, [self.path, *self._added]))
         return ParquetChunk(

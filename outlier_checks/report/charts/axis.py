@@ -120,7 +120,7 @@ class Scale:
             labels = [_labels(np.array([place]))[0] for place in places]
         else:
             places, labels, remark = round_ticks(low / size, high / size, most, self.whole and not suffix)
-        remark = ", ".join(filter(None, [remark, "log scale" * self.logarithmic]))
+        remark = ", ".join(filter(None, [remark, "log scale" if self.logarithmic else ""]))
         return Ticks(places * size, [f"{label} {suffix}".strip() for label in labels], remark)
 
 
@@ -172,7 +172,8 @@ def off_scale(*columns: Column, noun: str = "row") -> str:
     """Such as "Off the scale: 3 rows down to -9,999"; empty where every value is in range."""
     parts = []
     for column in columns:
-        side, name = column.scale.beyond(column.values), f"with {column.scale.name} " * (len(columns) > 1)
+        side = column.scale.beyond(column.values)
+        name = f"with {column.scale.name} " if len(columns) > 1 else ""
         for rows, direction, farthest in ((side < 0, "down", np.min), (side > 0, "up", np.max)):
             if rows.any():
                 value = show(float(farthest(column.values[rows])), column.scale.unit)
@@ -233,7 +234,7 @@ def _labels(places: Floats) -> list[str]:
         return [f"{place:.6g}" for place in places]
     size, suffix = next((each for each in _MAGNITUDES if largest >= max(each[0], 1e5)), (1, ""))
     exact = (float(f"{place / size:.{_MOST_DIGITS + 1}g}") for place in places)
-    return [f"{place:,.10f}".rstrip("0").rstrip(".") + suffix * bool(place) for place in exact]
+    return [f"{place:,.10f}".rstrip("0").rstrip(".") + (suffix if place else "") for place in exact]
 
 
 def _time_ticks(scale: Scale, most: int) -> Ticks:

@@ -172,10 +172,10 @@ class Panel:
                 continue
             value = show(bound, scale.unit, "upper" if is_upper else "lower")
             if side == "x":
-                text = ("{}", "{} →", "← {}")[beyond].format(f"{names[is_upper]} {value}")
+                text = {-1: "← {}", 0: "{}", 1: "{} →"}[beyond].format(f"{names[is_upper]} {value}")
                 self._name_vertical(scale, at, across[1], text, bool(is_upper))
             else:
-                lines = [names[is_upper] + ("", " ↑", " ↓")[beyond], *value.split(" ", 1)]
+                lines = [names[is_upper] + {-1: " ↓", 0: "", 1: " ↑"}[beyond], *value.split(" ", 1)]
                 self._name_horizontal(scale, across[1], at, [fitted(line, 80, SMALL) for line in lines])
 
     def _name_horizontal(self, scale: Scale, right: float, y: float, lines: list[str]) -> None:
@@ -190,14 +190,11 @@ class Panel:
     def _name_vertical(self, scale: Scale, x: float, top: float, text: str, is_upper: bool) -> None:
         """Names a vertical line on its outer side if there is room, below a name that it would overlap."""
         share = _share(scale, x)
-        before, after, width = (
-            (0.05 + share) * _NARROWEST,
-            (1.05 - share) * _NARROWEST,
-            text_width(text, SMALL) + 4,
-        )
+        before, after = (0.05 + share) * _NARROWEST, (1.05 - share) * _NARROWEST
+        width = text_width(text, SMALL) + 4
         rightward = after > width if is_upper else before < width
         start = before if rightward else before - width
-        drop = 13 * (is_upper and start < self._last_name_end)
+        drop = 13 if is_upper and start < self._last_name_end else 0
         self._last_name_end = -np.inf if is_upper else start + width
         style = {"ha": "left" if rightward else "right", "bbox": _BACKING}
         self.label(x, top, text, (4 if rightward else -4, -9 - drop), **style)
@@ -245,7 +242,8 @@ class Canvas(Panel):
     def finish(self, title: str, *caption: str, note: str = "") -> None:
         """The note goes under the title, or into the caption where it does not fit."""
         chart = self.chart
-        caption += ("Not every row that passed is drawn." * self.is_thinned,)
+        if self.is_thinned:
+            caption += ("Not every row that passed is drawn.",)
         if note and (chart.texts or text_width(note, SMALL) > WIDTH):
             caption += (f"{short(note, 400)}.",)
             note = "" if chart.texts else "Arrowheads are values off the scale"

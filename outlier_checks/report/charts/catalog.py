@@ -58,21 +58,23 @@ def default_charts(view: RuleView) -> list[Choice]:
         return [Choice("heatmap")]
     if has_scores(rule):
         first = method if method in METHOD_KINDS else "scatter" if others else "histogram"
-        return [Choice(first, rule.columns if first in COLUMN_KINDS else ()), Choice("scores")][
-            : 1 + has_flags
-        ]
+        best = Choice(first, rule.columns if first in COLUMN_KINDS else ())
+        return [best, Choice("scores")] if has_flags else [best]
     if compares_neighbours(rule) or not rule.method.has_bounds:
-        return [Choice("window")] * (has_flags and compares_neighbours(rule)) + [Choice("time", (column,))]
+        over_time = Choice("time", (column,))
+        return [Choice("window"), over_time] if has_flags and compares_neighbours(rule) else [over_time]
     first = "groups" if rule.by else "histogram"
+    if not has_flags:
+        return [Choice(first, (column,))]
     if len(others) > 1:
         second = Choice("heatmap")
     elif others:
         second = Choice("scatter") if rule.votes > 1 else Choice(first, (others[0],))
-    elif has_flags and (rule.by or _has_time(view, column)):
+    elif rule.by or _has_time(view, column):
         second = Choice("time", (column,))
     else:
         second = Choice("qq" if method in _ASSUME_NORMAL else "box", (column,))
-    return [Choice(first, (column,)), second][: 1 + has_flags]
+    return [Choice(first, (column,)), second]
 
 
 def _has_time(view: RuleView, column: str) -> bool:

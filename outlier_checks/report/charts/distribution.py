@@ -24,13 +24,13 @@ def explained(view: RuleView, column: Column) -> str:
         bounds = f"The bounds vary by {'window' if view.rule.window else 'group'}."
     else:
         bounds = "The rule has no fixed bounds for this column."
-    return sentences(
-        bounds, "Red marks are flagged rows." * bool(column.flagged.any()), left_out(view, column)
-    )
+    return sentences(bounds, flagged_caption(view, column))
 
 
-def left_out(view: RuleView, column: Column) -> str:
+def flagged_caption(view: RuleView, column: Column) -> str:
+    """The sentences on which flagged rows are drawn, and which are not."""
     return sentences(
+        "Red marks are flagged rows." if column.flagged.any() else "",
         view.not_drawn(~column.flagged, "for other columns"),
         view.not_drawn(column.flagged & np.isnan(column.values), "whose value cannot be read"),
     )
@@ -115,7 +115,7 @@ def _smoothed(column: Column) -> tuple[Floats, Floats]:
     counts = np.bincount(np.rint(places * _CURVE_POINTS).astype(np.intp), weights, len(grid))
     heights = (np.exp(-0.5 * ((grid[:, None] - grid) / bandwidth) ** 2) * counts).sum(axis=1)
     filled = np.flatnonzero(counts)  # no curve where no value can be, such as below a count of 0
-    room = 5 * (len(filled) == 1)
+    room = 5 if len(filled) == 1 else 0
     shown = slice(max(filled[0] - room, 0), filled[-1] + room + 1)
     return scale.between(grid)[shown], heights[shown] / heights.max()
 
@@ -179,11 +179,8 @@ def qq(canvas: Canvas, view: RuleView, name: str) -> None:
     column = Column.of(view, name, linear=True)
     scale, normal = column.scale, NormalDist()
     order = np.argsort(column.values)[: np.count_nonzero(~np.isnan(column.values))]
-    values, flagged, weights = (
-        column.values[order],
-        column.flagged[order],
-        np.maximum(column.weights[order], 1),
-    )
+    values, flagged = column.values[order], column.flagged[order]
+    weights = np.maximum(column.weights[order], 1)
     shares = (np.cumsum(weights) - weights / 2) / weights.sum()
     expected = np.fromiter(map(normal.inv_cdf, shares.tolist()), float, len(shares))
     reach = max(np.abs(expected).max(initial=0), 2)
@@ -193,13 +190,8 @@ def qq(canvas: Canvas, view: RuleView, name: str) -> None:
     if np.isfinite([q1, q3]).all():
         ends = np.array([-reach, reach])
         line = (q1 + q3) / 2 + ends * (q3 - q1) / (2 * normal.inv_cdf(0.75))
-        canvas.line(
-            ends,
-            scale.back(line.clip(-300, 300) if scale.logarithmic else line),
-            clipped=True,
-            color=SERIES[4],
-            linewidth=1,
-        )
+        heights = scale.back(line.clip(-300, 300) if scale.logarithmic else line)
+        canvas.line(ends, heights, clipped=True, color=SERIES[4], linewidth=1)
     canvas.points(expected, values, flagged, most=len(values))
     canvas.bounds("y", column.bounds)
     how = "Normal values would follow the solid line."

@@ -8,7 +8,7 @@ import polars as pl
 from outlier_checks.common.arrays import Floats
 from outlier_checks.report.charts.axis import Column, Ticks, off_scale
 from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted, jitter
-from outlier_checks.report.charts.distribution import left_out
+from outlier_checks.report.charts.distribution import flagged_caption
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import listed, sentences
 
@@ -29,29 +29,22 @@ def groups(canvas: Canvas, view: RuleView, name: str) -> None:
 def _numbers(keys: pl.Series) -> list[str] | None:
     """The keys in order, where they are numbers such as hours."""
     numbers = keys.cast(pl.Float64, strict=False)
-    return (
-        keys.gather(numbers.arg_sort(nulls_last=True)).to_list()
-        if numbers.null_count() <= 1 < numbers.count()
-        else None
-    )
+    are_numbers = numbers.null_count() <= 1 and numbers.count() > 1
+    return keys.gather(numbers.arg_sort(nulls_last=True)).to_list() if are_numbers else None
 
 
 def _bounds(table: pl.DataFrame) -> tuple[Floats, Floats]:
     """An open side runs to the edge. A group with no bounds has a band of no width."""
     lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
     bounded = ~(np.isnan(lower) & np.isnan(upper))
-    return np.where(np.isnan(lower), -np.inf, lower), np.where(
-        np.isnan(upper), np.where(bounded, np.inf, -np.inf), upper
-    )
+    open_top = np.where(bounded, np.inf, -np.inf)
+    return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), open_top, upper)
 
 
 def _how(view: RuleView, column: Column, band: str) -> str:
     bounds = "typical bounds" if view.rule.window else "bounds"
-    return sentences(
-        f"Each {band} spans a group's {bounds}." * view.rule.method.has_bounds,
-        "Red marks are flagged rows." * bool(column.flagged.any()),
-        left_out(view, column),
-    )
+    bands = f"Each {band} spans a group's {bounds}." if view.rule.method.has_bounds else ""
+    return sentences(bands, flagged_caption(view, column))
 
 
 def _in_lanes(canvas: Canvas, view: RuleView, column: Column, table: pl.DataFrame) -> None:
@@ -76,10 +69,10 @@ def _in_lanes(canvas: Canvas, view: RuleView, column: Column, table: pl.DataFram
     canvas.points(column.values[here], heights[here], column.flagged[here], most=1_500)
     medians = shown["median"].to_numpy()
     canvas.segments((medians, medians), (lanes - 0.36, lanes + 0.36), color=BOUND, linewidth=1.3)
+    only_some = f"Only {shown.height} groups are shown: those with the worst rows, then the most flagged."
     canvas.finish(
         f"{column.scale.name} by {listed(view.rule.by)}",
-        f"Only {shown.height} groups are shown: those with the worst rows, then the most flagged."
-        * (table.height > shown.height),
+        only_some if table.height > shown.height else "",
         "Black strokes are medians of the rows that passed.",
         _how(view, column, "band"),
         view.not_drawn(column.flagged & ~here, "in other groups"),

@@ -71,11 +71,13 @@ def _finish(canvas: Canvas, view: RuleView, title: str, how: str, columns: Seque
     """With a caption that says which columns and flagged rows the chart lacks."""
     others = [name for name in view.rule.columns if name not in {each.scale.name for each in columns}]
     is_missing = np.logical_or.reduce([np.isnan(each.values) for each in columns])
+    if view.model and view.rule.by:
+        how += f" Each group has its own fit; this is {short(view.model)}."
+    if others:
+        how += f" The rule also judges {listed(others, 3)}, so a flagged row can look ordinary here."
     canvas.finish(
         title,
         how,
-        f"Each group has its own fit; this is {short(view.model)}." * bool(view.model and view.rule.by),
-        f"The rule also judges {listed(others, 3)}, so a flagged row can look ordinary here." * bool(others),
         view.left_out,
         view.not_drawn(is_missing, "with a value that is missing or cannot be read"),
         note=off_scale(*columns),
@@ -117,9 +119,11 @@ def lof(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
         canvas.marks(
             across.values[at], up.values[at], "o", size, color, markerfacecolor="none", markeredgewidth=0.8
         )
-    highest = show(float(f"{view['score'][circled[0]]:.3g}"), Unit()) if relative.any() else ""
     how = f"Circles grow with the local outlier factor of the {len(circled)} highest-scoring rows"
-    how += f", up to {highest}" * bool(highest) + ". Red ones are flagged."
+    if relative.any():
+        highest = float(f"{view['score'][circled[0]]:.3g}")
+        how += f", up to {show(highest, Unit())}"
+    how += ". Red ones are flagged."
     _finish(canvas, view, "Local outlier factors", how, [across, up])
 
 
@@ -145,7 +149,7 @@ def scatter_matrix(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None
             for side, scale in panel.scales.items():
                 is_outer = row == last if side == "x" else place == 0
                 ticks = scale.ticks(3 if len(columns) < 4 else 2)._replace(remark="") if is_outer else None
-                name = fitted(scale.name, min(width, height) - gap) * is_outer
+                name = fitted(scale.name, min(width, height) - gap) if is_outer else ""
                 panel.labels(side, tuple(scale.limits), ticks, name, scale.logarithmic, grid=False)
             if row == place:
                 edges, *counts = bins(across, 20)

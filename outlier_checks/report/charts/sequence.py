@@ -37,8 +37,8 @@ def time(canvas: Canvas, view: RuleView, name: str) -> None:
         canvas.segments((places[hits],) * 2, (crossed, column.values[hits]), color=BOUND, linewidth=0.8)
     canvas.finish(
         f"{name} over time" if unit.kind == "timestamp" else f"{name} by {label}",
-        _BAND * has_band,
-        "A stroke joins each flagged row to the bound that it crossed." * has_strokes,
+        _BAND if has_band else "",
+        "A stroke joins each flagged row to the bound that it crossed." if has_strokes else "",
         explained(view, column),
         view.not_drawn(hits & np.isnan(places) & ~np.isnan(column.values), f"with no {label}"),
         note=off_scale(column, order) if off_scale(order) else off_scale(column),
@@ -63,9 +63,9 @@ def window(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
     return canvas.finish(
         f"{name} around its worst row",
         f"The {len(places)} nearest rows{f' of {group}' if group else ''}.",
-        _BAND * bool(np.isfinite(bounds).any()),
+        _BAND if np.isfinite(bounds).any() else "",
         "Red marks are flagged rows.",
-        f"Flagged but not drawn: {counted(others, 'row')} elsewhere in the batch." * (others > 0),
+        f"Flagged but not drawn: {counted(others, 'row')} elsewhere in the batch." if others > 0 else "",
         note=off_scale(column),
     )
 
@@ -126,13 +126,10 @@ def flag_map(canvas: Canvas, flags: FlagCounts, rule: str | None, columns: Seque
         for shade, color in enumerate(_SHADES):
             at = shades == shade
             canvas.bars((starts[at], ends[at]), (lane[at] - 0.44, lane[at] + 0.44), facecolor=color)
-        note = f"Darkest: {share(shares.max(), 1)} of the rows in a cell" * (flags.width > 1)
-    canvas.finish(
-        "Flagged rows by column",
-        f"Each cell covers {flags.width:,} consecutive rows; darker is more flagged."
-        if flags.width > 1
-        else "Each cell is a row; red ones were flagged.",
-        f"Only the {len(names)} most flagged of {len(columns):,} columns are shown."
-        * (len(columns) > len(names)),
-        note=note,
-    )
+        note = f"Darkest: {share(shares.max(), 1)} of the rows in a cell" if flags.width > 1 else ""
+    caption = "Each cell is a row; red ones were flagged."
+    if flags.width > 1:
+        caption = f"Each cell covers {flags.width:,} consecutive rows; darker is more flagged."
+    if len(columns) > len(names):
+        caption += f" Only the {len(names)} most flagged of {len(columns):,} columns are shown."
+    canvas.finish("Flagged rows by column", caption, note=note)

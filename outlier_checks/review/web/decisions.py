@@ -142,7 +142,8 @@ def _rows_of(queue: Queue, asked: Request) -> pl.DataFrame:
 def _last_change(row: dict[str, Any]) -> str:
     if row["status"] == "open":
         return "its decision was undone"
-    return f"{row['status']} by {row['by']}" + f" ({row['note']})" * bool(row["note"])
+    note = f" ({row['note']})" if row["note"] else ""
+    return f"{row['status']} by {row['by']}{note}"
 
 
 def _refuse_contested(queue: Queue, contested: pl.DataFrame) -> None:
@@ -168,11 +169,9 @@ def _examples(queue: Queue, action: str, rows: pl.DataFrame) -> list[dict[str, s
         if finding[word] or finding[number] is None:
             return finding[word] or "blank"
         # Only times and durations need their run opened, and those have their value as text in `original`.
-        unit = (
-            queue.runs.review(finding["run_id"]).folder.unit(finding["column"])
-            if finding["original"]
-            else Unit()
-        )
+        unit = Unit()
+        if finding["original"]:
+            unit = queue.runs.review(finding["run_id"]).folder.unit(finding["column"])
         return queue.style.restyle(unit.text(np.array([finding[number]])).item())
 
     changes = _cells_to_change(queue, action, rows).rows_by_key(ROW_ID, named=True, include_key=True)
@@ -183,7 +182,8 @@ def _examples(queue: Queue, action: str, rows: pl.DataFrame) -> list[dict[str, s
         after = _AFTERWARDS.get(action) or "; ".join(
             text(each, "suggested", "suggested_text") for each in findings
         )
-        before += [_last_change(row)] * (row["status"] != "open")
+        if row["status"] != "open":
+            before.append(_last_change(row))
         examples.append(
             {"name": queue.row_name(row), "run": row["run"], "before": "; ".join(before), "after": after}
         )
@@ -209,12 +209,14 @@ def _message(queue: Queue, done: Decided, rows: pl.DataFrame, asked: Request) ->
     verb = "Undid the last decision on" if asked.action == "undo" else done.decision.capitalize()
     name = queue.style.restyle(counted(len(rows), "row"))
     if len(rows) == 1:
-        name = queue.row_name(rows.row(0, named=True)).replace("Row ", "row ", rows["key"].has_nulls())
+        name = queue.row_name(rows.row(0, named=True))
+        if rows["key"].has_nulls():
+            name = name.replace("Row ", "row ", 1)
     restyle = queue.style_of(rows["run_id"][0]).restyle
     changes = [
         restyle(str(each)) if each.kind == "number" else str(each) for each in done.changes if asked.values
     ]
-    return f"{verb} {name}{': ' * bool(changes)}{', '.join(changes)}."
+    return f"{verb} {name}: {', '.join(changes)}." if changes else f"{verb} {name}."
 
 
 def _allowable_rules(rows: pl.DataFrame) -> list[str]:
@@ -229,11 +231,8 @@ def _proposed_allowance(queue: Queue, rows: pl.DataFrame) -> AllowanceForm:
         conditions.append(_is_among(first["column"], rows["original"].drop_nulls().unique().sort().to_list()))
     where = " and ".join(conditions) or f"{_sql_name(first['column'])} is not null"
     rule = queue.config.rules.get(first["rule"])
-    if (
-        rows["original"].count()
-        or not values.is_finite().all()
-        or (rule and rule.columns != (first["column"],))
-    ):
+    has_other_columns = rule and rule.columns != (first["column"],)
+    if rows["original"].count() or not values.is_finite().all() or has_other_columns:
         return AllowanceForm(where=where)
     low, high = (queue.style.restyle(repr(end).removesuffix(".0")) for end in (values.min(), values.max()))
     return AllowanceForm(where=where, min=low, max=high)

@@ -104,7 +104,7 @@ def _steps_to_pass(queue: Queue, run_id: str, is_accepted: bool) -> Iterator[str
 
     config, size = load_config(summary["rules"]), summary["rows"]["input"]
     held, others = _removed_by_a_rerun(queue, run_id, config.segments)
-    accept = " If this batch is right as it is, choose Accept instead." * _can_accept(summary)
+    accept = " If this batch is right as it is, choose Accept instead." if _can_accept(summary) else ""
     if 2 * held > size:
         yield f"Approve or correct {held - size // 2:,} more held rows: at most half may be held.{accept}"
     if others > (limit := config.most_removed(size)):

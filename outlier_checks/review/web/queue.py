@@ -59,9 +59,7 @@ class Queue:
             has_suggestion=is_editable & pl.coalesce("suggested_text", "suggested").is_not_null(),
         )  # fmt: skip
         self._styles: dict[str, NumberStyle] = {}
-        self._rows: tuple[pl.DataFrame, pl.DataFrame] | None = (
-            None  # with the statuses that they were made from
-        )
+        self._rows: tuple[pl.DataFrame, pl.DataFrame] | None = None  # statuses, and `rows` made from them
 
     @property
     def rows(self) -> pl.DataFrame:
@@ -75,10 +73,8 @@ class Queue:
                 status=pl.col("decision").fill_null("open"),
                 entry=pl.col("id").fill_null(0),
             )
-            self._rows = (
-                self.runs.statuses,
-                self._grouped.join(statuses, on=ROW_ID, how="left", maintain_order="left"),
-            )
+            rows = self._grouped.join(statuses, on=ROW_ID, how="left", maintain_order="left")
+            self._rows = self.runs.statuses, rows
         return self._rows[1]
 
     @property
@@ -211,8 +207,5 @@ def _has_id(row_id: str) -> pl.Expr:
 
 def _page(items: pl.DataFrame, page: int) -> tuple[pl.DataFrame, dict[str, int]]:
     page = min(page, max(len(items) - 1, 0) // PAGE_SIZE)
-    return items.slice(page * PAGE_SIZE, PAGE_SIZE), {
-        "page": page,
-        "page_size": PAGE_SIZE,
-        "total": len(items),
-    }
+    paging = {"page": page, "page_size": PAGE_SIZE, "total": len(items)}
+    return items.slice(page * PAGE_SIZE, PAGE_SIZE), paging
