@@ -9,8 +9,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_BAR_AFTER_SECONDS = 1.0
-_LOG_EVERY_SECONDS = 5.0
 
 
 def echo(text: str, stream: TextIO | None = None) -> None:
@@ -23,20 +21,22 @@ def echo(text: str, stream: TextIO | None = None) -> None:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal and plain lines in a log, on standard error, once work turns out to be long."""
+def showing_progress(
+    bar_after: float = 1.0, log_every: float = 5.0
+) -> Iterator[Callable[[str, float], None]]:
+    """Progress on standard error: a bar on a terminal, and plain lines in a log. The delays are seconds."""
     last = time.monotonic()
     bar: Any = None
 
     def log(stage: str, done: float) -> None:
         nonlocal last
-        if time.monotonic() - last >= _LOG_EVERY_SECONDS:
+        if time.monotonic() - last >= log_every:
             last = time.monotonic()
             echo(f"{stage}: {done:.0%}", sys.stderr)
 
     def draw(stage: str, done: float) -> None:
         nonlocal bar
-        if bar is None and time.monotonic() - last >= _BAR_AFTER_SECONDS:
+        if bar is None and time.monotonic() - last >= bar_after:
             from rich.console import Console
             from rich.progress import Progress
 

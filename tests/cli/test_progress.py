@@ -11,10 +11,10 @@ class Terminal(io.StringIO):
         return True
 
 
-def shown_on(stream, monkeypatch):
+def shown_on(stream, monkeypatch, **delays):
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setenv("TERM", "xterm")
-    with terminal.showing_progress() as progress:
+    with terminal.showing_progress(**delays) as progress:
         progress("reading", 0.5)
         progress("checking", 0.25)
     return stream.getvalue()
@@ -26,11 +26,9 @@ def test_short_work_shows_nothing(stream, monkeypatch):
 
 
 def test_long_work_logs_plain_lines(monkeypatch):
-    monkeypatch.setattr(terminal, "_LOG_EVERY_SECONDS", 0)
-    assert shown_on(io.StringIO(), monkeypatch) == "reading: 50%\nchecking: 25%\n"
+    assert shown_on(io.StringIO(), monkeypatch, log_every=0) == "reading: 50%\nchecking: 25%\n"
 
 
 def test_long_work_draws_a_bar_on_a_terminal(monkeypatch):
-    monkeypatch.setattr(terminal, "_BAR_AFTER_SECONDS", 0)
-    shown = shown_on(Terminal(), monkeypatch)
+    shown = shown_on(Terminal(), monkeypatch, bar_after=0)
     assert all(part in shown for part in ("\x1b[", "checking", "25%"))
