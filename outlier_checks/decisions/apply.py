@@ -53,7 +53,7 @@ class BatchAccess:
 
 
 class Decisions:
-    """For one pass over one batch."""
+    """Changes the outcomes of rows as the ledger says. It serves one pass over one batch."""
 
     def __init__(
         self, config: Config, batch: BatchAccess, lookup: EntryLookup | None, allowances: Sequence[Allowance]

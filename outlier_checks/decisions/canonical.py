@@ -107,7 +107,7 @@ class CellFormats:
         return text
 
     def notation(self, cells: pl.Series, canonical: pl.Series) -> pl.Series | None:
-        """What canonical text drops from numbers that came as text, and two such cells must still share.
+        """The part of a number's text that canonical text drops, but that still tells two cells apart.
 
         That is the unit of a judged value ($5 is not €5), and the trailing zeros of any other (version 1.10
         is not 1.1). A typed number has neither, so it matches both.

@@ -1,4 +1,8 @@
-"""The ledger's entries about rows, and the values that a run looks up to find the rows that have any."""
+"""The schema of the ledger's entries, and the watch lists that index them.
+
+Identifying a row means hashing all its cells, which is slow. So the ledger also lists the keys and flagged
+values of decided rows, and a run identifies only the rows that have a value in one of these watch lists.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
@@ -94,7 +98,7 @@ class EntryLookup(Protocol):
         """The names of the lists that hold any value."""
 
     def watched(self, name: str, values: pl.Series) -> pl.Series:
-        """A part of one list that includes all its values among `values`."""
+        """The values of one watch list that are in `values`. It may return others of the list too."""
 
     def entries_about(self, rows: pl.DataFrame) -> pl.DataFrame:
         """At least the entries that share a part of IDENTITY with a row, and their undos."""

@@ -26,7 +26,7 @@ def match(
     findings: pl.DataFrame,
     repeated_keys: Callable[[], pl.Series],
 ) -> Matches:
-    """`facts` are today's `rule_facts`. `repeated_keys` reads the whole batch, so it is seldom called."""
+    """Pairs rows with their entries. `repeated_keys` reads the whole batch, so it is seldom called."""
     entries = entries.drop("row")
     pairs, other_notation = same_rows(identified, entries)
     holding = _unchanged_findings(identified, pairs, other_notation, entries, facts, findings)
@@ -109,7 +109,7 @@ def _unchanged_findings(
     facts: pl.DataFrame,
     findings: pl.DataFrame,
 ) -> pl.DataFrame:
-    """`row`, `id`, `rule`, `inputs` and `approved` for each decided finding whose facts are as they were."""
+    """`row`, `id`, `rule`, `inputs` and `approved` for each decided finding whose inputs are unchanged."""
     approvals = entries.select("id", approved=pl.col("decision") == "approved")
     decided = _items(pairs.join(approvals, on="id"), entries, "findings")
     decided = decided.join(facts, on=["rule", "inputs"], how="semi")
@@ -118,7 +118,7 @@ def _unchanged_findings(
         other_value = seen.filter(pl.col("cell").ne_missing(pl.col("value")))
         other_unit = identified.with_own_names(seen).join(other_notation, on=[*_PAIR, "own"], how="semi")
         changed = pl.concat([other_value, other_unit.drop("own")])
-        # An approval is of each finding. A rejection or a correction may be owed to any of them.
+        # An approval lapses only for findings whose cells changed. Other decisions lapse on any change.
         columns = pl.concat_str("inputs", "context", separator=SEPARATOR, ignore_nulls=True)
         is_untouched = columns.str.split(SEPARATOR).list.set_intersection("changed").list.len() == 0
         decided = decided.join(changed.group_by(_PAIR).agg(changed="column"), on=_PAIR, how="left").filter(
@@ -137,7 +137,8 @@ def _unchanged_findings(
 def _not_overruled(pairs: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
     """The pairs whose decision is in force, with no later one on the same cells or the same findings.
 
-    An overruled decision does not return when the later one lapses. Approvals do not overrule each other.
+    An overruled decision stays void even if the later one no longer applies. Approvals do not overrule each
+    other.
     """
     decisions = pairs.join(in_force(entries).select("id", "decision", "content"), on="id")
     if not decisions["row"].is_duplicated().any():

@@ -38,7 +38,7 @@ def shared_settings(text: str) -> str:
 
 
 def rule_sets(texts: Iterable[str]) -> list[RuleSet]:
-    """Each in the order of its rules file. A second rule of the same name starts another set."""
+    """Groups texts into rule sets, each in its file's order. A repeated rule name starts another set."""
     found: dict[tuple[str | None, str], list[dict[str | None, str]]] = {}
     for text in sorted(dict.fromkeys(texts), key=lambda text: deserialize(text).position):
         saved = deserialize(text)
@@ -127,7 +127,7 @@ class RuleSetRuns(Generic[_Run]):
         return done
 
     def of(self, text: str) -> _Run:
-        """If its set cannot run, a rule runs alone, so that one missing column stops only its own rules."""
+        """A rule's run. If its set fails it runs alone, so a missing column stops only its own rules."""
         try:
             return self.of_set(self._set_of.get(text, (text,)))
         except DataError as error:

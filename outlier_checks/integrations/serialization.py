@@ -168,12 +168,12 @@ def saved_location(place: Location) -> str:
 
 
 def usable_location(saved: str) -> str:
-    """In another process the URL stays as saved, and the database driver looks up the credentials."""
+    """A saved URL with its credentials, if this process saved it. Otherwise the driver must find them."""
     return _FULL_URLS.get(saved, saved)
 
 
 def _missing_values(config: Config, names: list[str]) -> dict[str, tuple[str, ...]]:
-    """Those of these columns and their inputs. Another rule of the file may have declared them."""
+    """The `missing` values of these columns and their inputs, which another rule may have declared."""
     read = [*names, *config.derived_for(names), *config.inputs_of(names)] if config.missing_values else []
     return {name: config.missing_values[name] for name in read if name in config.missing_values}
 

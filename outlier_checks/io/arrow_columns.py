@@ -38,7 +38,7 @@ class RangeIndex(NamedTuple):
         return self.name is None and self.values == range(len(self.values))
 
     def added_to(self, schema: pa.Schema) -> pa.Schema:
-        """With a last column that pandas reads back as this index."""
+        """The schema with a last column that pandas reads back as this index."""
         field = UNNAMED_INDEX if self.name in (None, *schema.names) else str(self.name)
         column = {"name": self.name, "field_name": field, "pandas_type": "int64", "numpy_type": "int64"}
         pandas = schema.pandas_metadata
@@ -87,6 +87,7 @@ def take_rows(table: pa.Table, rows: Ints) -> pa.Table:
 
 
 def with_cells(field: pa.Field, column: pa.ChunkedArray, rows: Ints, values: pl.Series) -> pa.ChunkedArray:
+    """A copy of the column with `values` at `rows`."""
     try:
         new = values.rechunk().to_arrow()
         if pa.types.is_dictionary(field.type):

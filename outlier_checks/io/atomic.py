@@ -90,7 +90,7 @@ def staging(target: Path) -> Iterator[Path]:
         _tidy(target.parent)
         with locked(workspace):
             try:
-                workspace.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)  # Windows would pass it on
+                workspace.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)  # files inherit it there
                 (workspace / "new").mkdir()
                 yield workspace / "new" / target.name
             finally:
@@ -149,7 +149,7 @@ def _discard(workspace: Path) -> None:
 
 
 def keep_restrictions(old: Path, new: Path) -> None:
-    """Open `new`, which has the mode that the umask gives, to nobody who was shut out of `old`."""
+    """Remove from `new` the permissions that `old` did not grant, so that a private output stays private."""
     if sys.platform == "win32" or not old.exists() or old.is_dir() != new.is_dir():
         return
     before, now = old.stat(), new.stat()
@@ -173,4 +173,4 @@ def sync(path: Path) -> None:
             os.close(descriptor)
     except OSError as error:
         if not path.is_dir() and error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise  # otherwise this system has no way to do it
+            raise  # a folder, or a file system with no fsync, cannot be synced

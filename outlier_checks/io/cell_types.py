@@ -20,7 +20,7 @@ _DECIMAL_COMMA = re.compile(
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """With nothing rounded away: ISO dates and durations, base64 for bytes, JSON for nested values."""
+    """A column as lossless text: ISO dates and durations, base64 for bytes, JSON for nested values."""
     dtype = column.dtype
     if dtype.is_nested() or dtype == pl.Object:
         return pl.Series(column.name, [text_of(value) for value in column.to_list()], pl.String)
@@ -105,7 +105,7 @@ class CellTypes:
         return self.dtype == pl.String and not self.types <= {str}
 
     def series(self, values: Sequence[Any], decimal: str | None) -> pl.Series:
-        """Among text, numbers take the decimal mark of that text: a column is parsed in one format."""
+        """The values as one column. Among text, numbers get its decimal mark, so that all parse alike."""
         if self.is_mixed:
             mark = decimal or ("," if self.has_decimal_commas else ".")
             values = [text_of(value, mark) for value in values]

@@ -67,7 +67,7 @@ class DownloadedSource(FileSource):
         return path
 
     def _list_tables_above(self, url: str) -> None:
-        """So that `find_files` can refuse the raw files of a table."""
+        """Mirrors the markers of a Delta, Iceberg or Hudi table, so that `find_files` refuses its parts."""
         parts = url.split("/")
         folders = ["/".join([*parts[:end], name]) for end in range(3, len(parts)) for name in _TABLE_FOLDERS]
 

@@ -19,7 +19,11 @@ CHUNK_ROWS = 400_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileChunk(ABC):
-    """A `Table`. Our own columns stay apart from the user's, since writers treat them differently."""
+    """Consecutive rows of a file, as a `Table`.
+
+    The columns that a run adds, such as `_reason`, are kept apart in `ours`: writers copy the input's cells
+    as they came, and must format only these.
+    """
 
     path: Path
     columns: Columns
@@ -42,7 +46,7 @@ class FileChunk(ABC):
 
     @property
     def separator(self) -> str | None:
-        """Of separated text. Files with different separators were probably not written by one program."""
+        """The CSV separator, if any. Files that differ in it probably differ in number format too."""
         return None
 
     def room_for(self, other: Any) -> float:
@@ -53,7 +57,7 @@ class FileChunk(ABC):
         raise NotImplementedError
 
     def extended(self, others: list["FileChunk"]) -> Self:
-        """With the rows of other chunks appended. `room_for` must have allowed each."""
+        """This chunk with the rows of others appended. `room_for` must have allowed each."""
         if not others:
             return self
         chunks: list[FileChunk] = [self, *others]
@@ -70,7 +74,7 @@ class FileChunk(ABC):
         return self.columns.names + self.ours.columns
 
     def ready_to_select(self, names: Sequence[str]) -> Self:
-        """With the work of selecting these columns done now, on the thread that reads ahead."""
+        """Parses these columns in advance, so that the thread that reads ahead does that work."""
         return self
 
     def select(self, names: Sequence[str]) -> pl.DataFrame:
@@ -136,7 +140,7 @@ def repeat_each(values: pl.Series, counts: Sequence[int] | Ints) -> pl.Series:
 
 
 def printable(path: Path) -> str:
-    """A file name need not be valid Unicode."""
+    """The path as valid Unicode, which a file name need not be."""
     return str(path).encode(errors="surrogateescape").decode(errors="replace")
 
 

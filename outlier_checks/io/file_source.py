@@ -143,7 +143,7 @@ class FileSource:
             yield formats.unify(chunk.ready_to_select(self._wanted)), share
 
     def _read_each(self, only_wanted: bool) -> Iterator[tuple[FileChunk, float]]:
-        """An `InputFile` may stand for the paths after its own too, up to the next one's."""
+        """The chunks of each file in turn. One `InputFile` may also read the small files that follow it."""
         total, done = sum(size for size, _ in self._stamps), 0
         index = {str(path): at for at, path in enumerate(self.paths)}
         spans = starmap(slice, pairwise([*(index[str(file.path)] for file in self.files), None]))
@@ -175,7 +175,7 @@ def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
 
 
 def file_digest(path: Path) -> str:
-    """SHA-256, read in large blocks, since beside a busy thread each one waits for the GIL."""
+    """The file's SHA-256. Blocks are large, since each read must wait for the GIL while a run is busy."""
     digest = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         block = np.empty(min(_DIGESTED_BYTES, os.fstat(file.fileno()).st_size + 1), np.uint8).data
@@ -193,7 +193,7 @@ def _reading() -> Iterator[None]:
 
 
 def _joined(chunks: Iterator[tuple[FileChunk, float]]) -> Iterator[tuple[FileChunk, float]]:
-    """Small files share a chunk, since every chunk has a fixed cost in the run."""
+    """Joins the chunks of small files, since every chunk has a fixed cost in the run."""
     first, done = next(chunks)
     others: list[FileChunk] = []
     filled = first.room_for(first)

@@ -22,7 +22,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 @lru_cache(1 << 14)
 def fold(name: str) -> str:
-    """A name without its letter case, stray spaces and Unicode form."""
+    """A column name in a form that ignores letter case, stray spaces and Unicode variants."""
     return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).casefold().split())
 
 
@@ -38,7 +38,7 @@ class Columns:
     origin: str  # how messages name the file
     written: dict[str, str]  # each column's distinct name -> its header cell, which may be blank or repeated
     positions: dict[str, int]  # lacks the columns that only other files have
-    repeated: str | None = None
+    repeated: str | None = None  # `read.repeated_header`: first or last
 
     @classmethod
     def of(cls, origin: object, header: Sequence[str], options: ReadOptions) -> Self:
@@ -71,7 +71,7 @@ class Columns:
         return exact or ([name] if name in self.written else alike)
 
     def find(self, name: str) -> str:
-        """The own name of the column that a rule calls `name`."""
+        """The batch's name for the column that a rule calls `name`."""
         matches = self.matches(name)
         if not matches:
             raise missing_columns([name], self.names, self.origin)

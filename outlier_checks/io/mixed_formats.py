@@ -26,7 +26,7 @@ class _FileRows(NamedTuple):
 
 
 class FormatUnifier:
-    """For one pass over the chunks of a batch, in order."""
+    """Rewrites cells in the batch's format. It serves one pass over the chunks, in order."""
 
     def __init__(
         self, wanted: Sequence[str], options: ReadOptions, hint: Literal[".", ","] | None, notes: list[str]
@@ -69,7 +69,7 @@ class FormatUnifier:
     def _suspects(
         self, sample: pl.Series, owners: np.ndarray, files: list[_FileRows], separator: str | None
     ) -> list[_FileRows]:
-        """The files that may have a format of their own: it shows in cells that are unreadable."""
+        """The files that may have another format than the batch, as unreadable cells in the sample show."""
         name, has_digit = sample.name, sample.alias("").str.contains(r"\d").fill_null(False).to_numpy()
         if not has_digit.any():
             return []
@@ -100,7 +100,7 @@ class FormatUnifier:
         files: list[_FileRows],
         separator: str | None,
     ) -> Iterator[tuple[np.ndarray, pl.Series]]:
-        """Rows and their new text. Once two files contradict each other, no file may rely on the others."""
+        """Rows and their new text. Once two files have opposite formats, each file must show its own."""
         was_disputed = name in self._disputed
         for file in suspects:
             yield from self._edit(frame, name, file, separator)

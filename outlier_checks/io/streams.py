@@ -53,7 +53,7 @@ class StreamChunk(ParquetChunk):
 
 
 class StreamSource:
-    """A `Source`. `name` is how messages call it."""
+    """A `Source` of Arrow tables that can be read only once. `name` stands for it in messages."""
 
     extension = "parquet"
 
@@ -117,7 +117,7 @@ class StreamSource:
         return self._progress
 
     def digest(self) -> str:
-        """Of the rows as Arrow data."""
+        """SHA-256 of the rows as Arrow data."""
         digest = hashlib.sha256()
         for block in self._spool.blocks():
             digest.update(block)
@@ -166,7 +166,7 @@ def _in_order(table: pa.Table, names: list[str]) -> pa.Table:
 
 
 def _storable(table: pa.Table) -> pa.Table:
-    """With types that Polars can hold and Parquet can store."""
+    """The table in types that Polars can hold and Parquet can store."""
     for at, field in enumerate(table.schema):
         if pa.types.is_interval(field.type):
             column = _from_intervals(table.column(at).combine_chunks())

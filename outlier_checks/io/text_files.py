@@ -74,6 +74,8 @@ class SmallFiles:
 
 
 class TextFile:
+    """Reads a text file, gzipped or not and in any encoding, as blocks of whole UTF-8 lines."""
+
     def __init__(self, path: Path, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
         self.path = path
         self._options, self.block_bytes = options, block_bytes
@@ -179,7 +181,7 @@ def cut_at(data: bytes, ends: Ints) -> pl.Series:
 
 
 def joined(lines: pl.Series) -> memoryview:
-    """Arrow keeps text end to end."""
+    """All the lines as one run of bytes, which is how Arrow stores them."""
     return memoryview(lines.to_arrow().buffers()[2])
 
 
@@ -206,7 +208,7 @@ def unwritable(columns: pl.DataFrame, codec: str) -> list[str]:
 
 
 def shared_style(styles: list[TextStyle]) -> TextStyle:
-    """The first file's, unless its encoding may lack characters of the others."""
+    """The style for an output: the first file's, or UTF-8 if its encoding may lack others' characters."""
     first = styles[0]
     if first.codec.startswith("utf") or all(style.codec == first.codec for style in styles):
         return first

@@ -47,7 +47,7 @@ _ADDENDS_FOR_DOUBT, _ADDENDS_FOR_PROOF = 2, 5
 
 
 class TotalsRows:
-    """A row is left out only on proof. In doubt, the file is refused until `read.totals` is set."""
+    """Drops a totals row only if its sums add up. A doubtful one is an error until `read.totals` is set."""
 
     def __init__(
         self, options: ReadOptions, hint: Literal[".", ","] | None, notes: list[str], width: float = math.inf

@@ -46,7 +46,7 @@ def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
 
 
 def normalize(cells: pl.Series) -> pl.Series:
-    """With ASCII digits and punctuation, and no spaces around; null where missing."""
+    """The cells with ASCII digits and punctuation, and no spaces around; null where missing."""
     text = evaluate(cells, CELL.str.replace_many(_PLAIN_FORMS).str.strip_chars())
     return evaluate(text, pl.when(~CELL.str.to_lowercase().is_in(list(MISSING))).then(CELL))
 

@@ -42,7 +42,7 @@ class DurationParser:
 
     @staticmethod
     def recognised(sample: list[str]) -> int:
-        """12 m and 90 min are numbers with a unit unless a duration is expected."""
+        """How many cells look like durations. 12 m and 90 min count as numbers with a unit."""
         several_units = sum(bool(re.search("[a-z],? ?[0-9]", cell)) for cell in sample)
         layouts = _layouts_of(sample)
         words = layouts.pop("words", 0)

@@ -46,7 +46,7 @@ class FormatVotes(NamedTuple):
     votes: dict[str, int]  # cells that fit only one reading
     ambiguous: int  # cells that fit both, with different values
     example: str  # one of those
-    alike: set[str]  # readings backed by a cell that resembles the ambiguous ones, so is no typo
+    alike: set[str]  # readings proved by a cell of the same shape as the ambiguous ones, so not by a typo
 
     def clear_reading(self, among: int) -> str | None:
         """The reading that a sample of `among` cells clearly has."""

@@ -45,6 +45,8 @@ PARTS = re.compile(
     rf"(?P<after>[-) ]*(?P<suffix>{_UNIT})?[-) ]*)"
 )
 NEGATIVE = r"^[^0-9]*[-(]|-[^0-9]*$"
+_EXACT = 2.0**53
+MOST_DECIMALS = 9  # more than this is a float written in full
 
 
 class Affix(NamedTuple):
@@ -55,7 +57,7 @@ class Affix(NamedTuple):
 
     @property
     def is_optional(self) -> bool:
-        """12 among $12 is 12 dollars, but 0.12 among 12%, or 950 among 1.2k, is on another scale."""
+        """Whether cells may omit it. 12 among $12 is dollars, but 0.12 among 12% is on another scale."""
         return all(not part or _CURRENCY.fullmatch(part) for part in self)
 
 
@@ -122,9 +124,6 @@ def as_plain(text: pl.Series, affix: Affix, mark: str) -> pl.Series:
     squeezed = CELL.str.to_lowercase().str.replace_all(" ", "", literal=True)
     spelled = squeezed.replace_strict(words, default=None, return_dtype=pl.String)
     return evaluate(text, pl.when(CELL.str.contains(grammar(affix, mark))).then(signed).otherwise(spelled))
-
-
-_EXACT = 2.0**53
 
 
 class NumberParser:
@@ -285,9 +284,6 @@ def _affixes(sample: list[str]) -> Counter[Affix]:
     plain = matching(sample, PLAIN)
     others = (affix_of(cell) for cell, is_plain in zip(sample, plain, strict=True) if not is_plain)
     return Counter({BARE: int(plain.sum())}) + Counter(affix for affix in others if affix)
-
-
-MOST_DECIMALS = 9  # more than this is a float written in full
 
 
 class NumberStyle:

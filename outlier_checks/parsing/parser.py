@@ -64,7 +64,7 @@ class _CellCounts(NamedTuple):
 
 
 class TextParser:
-    """It remembers each column's format from chunk to chunk.
+    """Parses text columns, and remembers each one's format from chunk to chunk.
 
     A source that comes in several chunks gives `all_chunks`, which reads one column again from its start. It
     is called only where one chunk is not enough to decide, so that the answer is that of the whole column.

@@ -63,6 +63,10 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 SERIAL_OF_1970 = 25_569
 _FIELDS = ("month", "name", "half", "zone")
+_YEAR_1000, _YEAR_10000 = -354_285 * DAY, 2_932_897 * DAY
+_SETTINGS = "`read: {date_order: day_first}` or `read: {date_order: month_first}`"
+_MINUTE = 60 * SECOND
+_ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
 
 
 def layouts_of(sample: list[str]) -> Counter[str]:
@@ -120,10 +124,6 @@ def instants(text: pl.Series, layout: str, month_first: bool, usual_offset: int 
     return fields.select(date + since_midnight).to_series()
 
 
-_YEAR_1000, _YEAR_10000 = -354_285 * DAY, 2_932_897 * DAY
-_SETTINGS = "`read: {date_order: day_first}` or `read: {date_order: month_first}`"
-
-
 class TimestampParser:
     def __init__(self, date_order: str | None, neighbours: Callable[[], set[str]]) -> None:
         self.reading = MajorityVote(date_order)  # whether the day or the month is first
@@ -137,7 +137,7 @@ class TimestampParser:
 
     @staticmethod
     def recognised(sample: list[str]) -> int:
-        """Cells of digits alone are numbers unless a timestamp is expected."""
+        """How many cells look like timestamps. Digits alone count as numbers."""
         return layouts_of([cell for cell in sample if not re.fullmatch("[0-9]*[.,]?[0-9]*", cell)]).total()
 
     def clear_reading(self, sample: list[str]) -> str | None:
@@ -256,10 +256,6 @@ def _may_start_with_year(dates: pl.DataFrame) -> bool:
     return days >= 7 and days > 2 * len(np.unique(first)) and first.min() > 12 and bool(np.median(last) <= 31)
 
 
-_MINUTE = 60 * SECOND
-_ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
-
-
 class TimestampStyle:
     """The strftime pattern that examples from a column are written in."""
 
@@ -354,7 +350,7 @@ class TimestampStyle:
         return f"{pattern} %H{colon}%M{seconds}" if step < DAY and not model["time"] else pattern
 
     def _padded(self, field: str, letter: str) -> str:
-        """Where no example has a small value in this field, its partner in the date decides."""
+        """The field's directive, zero-padded if the examples are. Day and month stand in for each other."""
         for name in [field] if field == "hour" else [field, "day", "month"]:
             small = [text for fields in self._fields if (text := fields.get(name)) and int(text) < 10]
             if small:

@@ -29,7 +29,7 @@ class TimeColumn(NamedTuple):
 
 
 class ReportData:
-    """It can be pickled, and the data of a run's partitions can be merged in any order."""
+    """Samples and counts for the report. Those of partitions can be pickled, and merged in any order."""
 
     def __init__(self, config: Config) -> None:
         columns = sum(len(rule.columns) for rule in config.rules.values())

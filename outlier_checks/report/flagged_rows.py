@@ -46,7 +46,7 @@ def highest_by_row(findings: pl.DataFrame, figures: Floats) -> tuple[Ints, Float
 
 
 def _ranks(findings: pl.DataFrame) -> Floats:
-    """Severities, but below zero, in the same order, for findings that a reviewer has decided."""
+    """A sort key: the severity, mapped below zero for decided findings so that they come after open ones."""
     severity = severities(findings)
     if not findings["decision"].count():
         return severity
@@ -54,6 +54,8 @@ def _ranks(findings: pl.DataFrame) -> Floats:
 
 
 class FlaggedRows:
+    """The worst flagged rows so far, as many as fit in the page. `total` counts all of them."""
+
     def __init__(self, config: Config) -> None:
         self.total = 0
         self._key = config.key

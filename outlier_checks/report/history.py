@@ -89,7 +89,7 @@ def _time_axis(batches: Sequence[Mapping[str, Any]]) -> tuple[Floats, Unit]:
 
 
 def _metric_series(batches: Sequence[Mapping[str, Any]]) -> list[_Series]:
-    """Those with most incidents first, then in the order of `_METRICS`."""
+    """A series for each metric: those with most incidents first, then in the order of `_METRICS`."""
     points: dict[tuple[str, ...], Floats] = defaultdict(lambda: np.full((3, len(batches)), np.nan))
     marked: dict[tuple[str, ...], Mask] = defaultdict(lambda: np.zeros(len(batches), bool))
     for at, batch in enumerate(batches):
@@ -112,7 +112,7 @@ def _subject(metric: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _rule_series(batches: Sequence[Mapping[str, Any]]) -> list[_Series]:
-    """The most flagged first."""
+    """A series for each rule, the most flagged first."""
     points: dict[str, Floats] = defaultdict(lambda: np.full((3, len(batches)), np.nan))
     for at, batch in enumerate(batches):
         for each in batch["coverage"]:

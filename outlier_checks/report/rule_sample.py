@@ -36,7 +36,7 @@ _MOST_PARTS = 32
 
 
 def row_hashes(rows: NDArray[np.integer]) -> NDArray[np.uint32]:
-    """The rows with the lowest hashes are spread evenly, and follow no daily or weekly cycle."""
+    """Fibonacci hashes of row numbers. The lowest are spread evenly, and follow no daily or weekly cycle."""
     return rows.astype(np.uint32, copy=False) * _GOLDEN
 
 
@@ -250,7 +250,7 @@ class RuleSample:
         return bounds
 
     def _around_worst(self, chunk: ChunkResult, flagged: Records) -> Neighbourhood | None:
-        """Such a rule's batch is the whole run, so the neighbours may lie outside the chunk."""
+        """The rows around the worst flagged one. They may lie outside the chunk, as `batch` has all rows."""
         rule, batch, known = self.rule, chunk.batch, self.neighbourhood
         assert rule.order_column
         flagged = flagged[np.isfinite(flagged["severity"]) & np.isfinite(flagged["time"])]

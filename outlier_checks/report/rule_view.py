@@ -18,7 +18,7 @@ _FEW_TIMES = 3
 
 
 class RuleView:
-    """A row's weight is how many rows of the run it stands for. Worst rows outside the sample have none."""
+    """One rule's sample. A row's weight is how many rows it stands for: 0 if kept only for being worst."""
 
     def __init__(self, data: ReportData, name: str) -> None:
         self.data, self.sample = data, data.rules[name]

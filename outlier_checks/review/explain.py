@@ -188,6 +188,7 @@ def _prepared(folder: RunFolder, engine: Engine, cells: pl.DataFrame) -> Batch:
 
 
 def _sentence(evaluator: RuleEvaluator, batch: Batch, rule_result: RuleResult, place: int) -> str:
+    """Why a rule passed or skipped the row at `place`."""
     rule = evaluator.rule
     if (scope := batch.scope(rule.where)) is not None and not scope[place]:
         return f"skipped: the row is outside where ({rule.where})"
@@ -258,7 +259,7 @@ def _against_bounds(name: str, unit: Unit, details: dict[str, Any]) -> str:
 
 
 def _bound(unit: Unit, bound: float | None, inward: rounding.Rounding, value: float) -> str | None:
-    """As reasons and the report round it, unless a value that passes on it would then look outside."""
+    """A bound as text. It is rounded inward as in reasons, unless a passing value would then look outside."""
     if bound is None:
         return None
     passes = value >= bound if inward is rounding.up else value <= bound

@@ -62,7 +62,7 @@ class Released:
 
 
 def is_reversed() -> pl.Expr:
-    """For a release entry that is joined with its row's `decision_now` and `changes_now`."""
+    """Whether a released row's decision has changed since. Needs `decision_now` and `changes_now` joined."""
     then, now = (
         pl.col(name).list.eval(pl.element().struct.json_encode()).list.sort()
         for name in ("changes", "changes_now")

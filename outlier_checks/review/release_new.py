@@ -107,7 +107,7 @@ def release_new(runs: RunSet, ledger: Ledger, out: Location, by: str | None) -> 
 
 
 def _releases(ledger: Ledger) -> list[Record]:
-    """Those that were not cancelled, each with `is_written`."""
+    """The releases that were not cancelled, each with `is_written`."""
     ends = {each["release"]: each["kind"] for each in ledger.records("release written", "release cancelled")}
     records = [each for each in ledger.records("release") if ends.get(each["id"]) != "release cancelled"]
     return [each | {"is_written": each["id"] in ends} for each in records]
@@ -190,7 +190,7 @@ class _NewRelease:
         return body | {"id": self._ledger.add_record("release", body, files)}
 
     def _add_run(self, review: Review, counts: dict[str, int]) -> list[Path]:
-        """Its entries are appended at once, so that a later run with the same row finds it released."""
+        """Writes one run's rows, and records them at once so that a later run cannot repeat them."""
         folder, status = review.folder, review.status
         batch = [
             other
@@ -256,7 +256,7 @@ class _NewRelease:
         return 2 * fewer.is_in(more.implode()).sum() > len(more)
 
     def _hash_kept_rows(self, run_id: str) -> pl.Series:
-        """With no key, a row's position is part of it, since different batches may have equal rows."""
+        """Hashes of the kept rows. With no key they include the position, as batches may share rows."""
         run = self._runs.stored[run_id]
         if "review" not in run.summary or not run.summary["rows"]["input"]:
             return pl.Series(dtype=pl.UInt64)

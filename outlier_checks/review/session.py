@@ -269,7 +269,7 @@ class Review:
         return Draft(self, rows, lambda notes: build.row_entries(self.folder, self.status, rows))
 
     def prepared_ledger(self) -> Ledger:
-        """With the slow reading done first, so that other reviewers need not wait for it."""
+        """The ledger, after the slow reads that a decision needs, so that they do not hold its lock."""
         ledger = required(self.ledger)
         _ = self.folder.identified, self.folder.repeated_keys
         self.status.refresh()

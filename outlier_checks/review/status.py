@@ -13,7 +13,7 @@ _MOST_READ_IN_FULL = 1000  # after more new entries than this, the index is quic
 
 
 class Status:
-    """Call `refresh` before reading it. Its tables count rows as this run does:
+    """The decisions on one run's flagged rows. Call `refresh` first. `row` is a position in this run.
 
     latest    the decision that counts for each `row`; `open` if a finding that came later is undecided
     releases  the release entries in force

@@ -38,11 +38,12 @@ class SharedLedger:
         return cls(decisions, _repeated_keys(config, data, entries))
 
     def access(self, partition: int, parser: TextParser, notes: list[str]) -> BatchAccess:
+        # Each key is given twice, since the caller looks for keys that repeat.
         keys = (lambda: 2 * self.repeated_keys) if self.repeated_keys else None
         return BatchAccess(parser, notes, keys=keys, copies=Counter(self.earlier_copies.get(partition)))
 
     def after(self, copies: Mapping[int, Counter[str]]) -> "SharedLedger":
-        """With what a pass has shown. `copies` has each partition's `BatchAccess.copies` at its end."""
+        """The ledger for the next pass. `copies` has each partition's `BatchAccess.copies` after this one."""
         seen, earlier = Counter[str](), {}
         for number in sorted(copies):
             own = copies[number] - self.earlier_copies.get(number, Counter())

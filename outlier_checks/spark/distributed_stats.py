@@ -17,7 +17,7 @@ Change = Callable[[int, Floats], Floats]
 
 
 def draw_pilots(blocks: DataFrame, rates: Mapping[int, float]) -> dict[int, Floats]:
-    """A pilot of each sample: a shuffled random share of its values."""
+    """A pilot sample of each large sample: a shuffled random share of its values, used to choose bins."""
 
     def of_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:

@@ -45,7 +45,7 @@ _COLUMNS = "subject long, number long, bucket long, values binary"
 
 
 def fit_models(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
-    """On all rows of a group, or on a seeded sample of a very large one."""
+    """Fits on all rows of a group, or on a seeded sample of a very large one."""
     groups = data.groups(subjects, lambda each: cast(Model, each.rule.method).fewest_rows(len(each.columns)))
     fitted: dict[int, RuleFit] = {}
     if len(groups):
@@ -116,7 +116,7 @@ def _sampled(blocks: DataFrame, subjects: Subjects) -> DataFrame:
 
 
 def fit_categories(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
-    """From exact counts of each group's words."""
+    """Fits from exact counts of each group's words."""
     vocabularies: dict[int, dict[str, Any]] = {}
     if len(groups := data.groups(subjects, lambda _: FEWEST_WORDS)):
         counts = data.blocks_of(data.in_buckets(groups)).groupBy(*_CARRIED, "values").sum("rows")

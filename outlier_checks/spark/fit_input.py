@@ -29,7 +29,10 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    """It is sent to the executors. Its methods take `rows`, a frame `with_row_ids` of the columns `names`."""
+    """Tells the executors which rows to fit on, and how to read them.
+
+    Its methods take `rows`: a frame of the columns `names`, from `with_row_ids`.
+    """
 
     plan: Plan
     names: Sequence[str]
@@ -42,14 +45,14 @@ class History:
         return sum(each.total() for each in self.sizes.values())
 
     def rows_before(self, partition: int) -> Counter[str]:
-        """By period."""
+        """How many rows of each period the earlier partitions have."""
         earlier = Counter[str]()
         for each in (rows for number, rows in self.sizes.items() if number < partition):
             earlier.update(each)
         return earlier
 
     def counted(self, rows: DataFrame) -> "History":
-        """With the sizes of its partitions."""
+        """A copy with the sizes of the partitions."""
         if not self.ledger:
             sizes = partition_sizes(rows)
             return replace(self, sizes={number: Counter({"": size}) for number, size in sizes.items()})

@@ -83,7 +83,7 @@ def subjects_of(config: Config) -> list[Subject]:
 
 
 def packed(points: Floats, counts: Ints) -> tuple[Ints, Ints, pa.Array]:
-    """`points` holds the rows of one owner after another. Returns each block's owner, rows and bytes."""
+    """Cuts `points`, with `counts` rows of each group, into blocks. Returns their group, rows and bytes."""
     ends, width = np.cumsum(counts), points.size // max(len(points), 1)
     edges = np.union1d(np.arange(0, len(points), max(_BLOCK_CELLS // max(width, 1), 1)), np.append(ends, 0))
     buffers = [None, pa.py_buffer(edges.astype(np.int32) * (width * 8)), pa.py_buffer(points.tobytes())]
@@ -141,7 +141,7 @@ class FitValues:
     limits: GroupLimits
 
     def groups(self, subjects: Subjects, fewest_rows: Callable[[Subject], int]) -> pl.DataFrame:
-        """Those with enough rows, widest first: `number`, `subject`, `depth`, `group`, `rows`, `cells`."""
+        """Groups with enough rows, widest first: `number`, `subject`, `depth`, `group`, `rows`, `cells`."""
 
         def of_subject(figure: Callable[[Subject], int]) -> Column:
             figures = [figure(subjects[at]) if at in subjects else 0 for at in range(max(subjects) + 1)]
@@ -242,7 +242,7 @@ def all_levels(rule: Rule, batch: Batch) -> list[Level]:
 
 
 def _value_blocks(subject: Subject, batch: Batch, units: dict[str, Unit]) -> Iterator[dict]:
-    """For each depth."""
+    """For each depth of `by`, the blocks of each group's values."""
     rule, measures = subject.rule, []
     for name in subject.columns:
         unit = subject.unit(name, units)

@@ -73,7 +73,7 @@ def _has_arrow_type(column: StructField) -> bool:
 
 
 def readable_columns(data: DataFrame) -> list[str]:
-    """Those that Spark can hand to Python, and whose name no other column has."""
+    """The columns that Spark can hand to Python, and whose name no other column has."""
     copies = Counter(data.columns)
     return [each.name for each in data.schema if copies[each.name] == 1 and _has_arrow_type(each)]
 
@@ -123,7 +123,7 @@ def with_row_ids(data: DataFrame) -> DataFrame:
 
 
 def partition_sizes(rows: DataFrame) -> Counter[int]:
-    """Of a frame `with_row_ids`."""
+    """The rows in each partition of a frame from `with_row_ids`."""
     return Counter(
         dict(collected(rows.groupBy(functions.shiftright("id", _OFFSET_BITS)).count()).iter_rows())
     )

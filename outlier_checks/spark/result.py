@@ -45,7 +45,7 @@ _FILES = "HadoopFsRelation"
 
 
 def nullable_fields(columns: Iterable[StructField]) -> list[StructField]:
-    """Under numbered names. They are nullable, since a repair may blank a cell."""
+    """The fields under numbered names. They are nullable, since a repair may blank a cell."""
     columns = list(columns)
     return [
         StructField(name, column.dataType, True, column.metadata)

@@ -146,7 +146,7 @@ def _with_payload(table: pa.Table, payload: pa.Table | None) -> list[pa.RecordBa
 
 
 def _plan(engine: Engine, data: DataFrame, all_columns: bool) -> Plan:
-    """With the batch's own fits if there is no baseline."""
+    """The plan for the executors, with the batch's own fits if there is no baseline."""
     refuse_ordered(engine.config.rules.values())
     if not any(rule.chosen_inputs for rule in engine.config.rules.values()):  # the caller may have chosen
         engine = engine.for_columns(readable_columns(data))
@@ -187,7 +187,7 @@ def run(engine: Engine, data: DataFrame, *, as_of: DateLike | None = None) -> Sp
 
 
 def score(engine: Engine, data: DataFrame) -> DataFrame:
-    """Spark rows have no position to line scores up by, so the key and `_row` come first. It is persisted."""
+    """A persisted frame of the key, `_row` and each rule's score. Spark rows have no position to join on."""
     plan = _plan(engine, data, all_columns=False)
     config = plan.config
     rows = with_row_ids(select(data, config.run_inputs))

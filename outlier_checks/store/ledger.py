@@ -142,7 +142,7 @@ class _Postgres(_Connection):
 
 
 class Ledger:
-    """Threads may share one. It holds no connection between calls, and is created by the first write."""
+    """Threads may share one. It connects for each call, and the first write creates the database."""
 
     def __init__(self, place: str | os.PathLike[str]) -> None:
         self.location = ledger_location(place)
@@ -214,11 +214,12 @@ class Ledger:
         return {name for (name,) in self._query("SELECT name FROM {watch_lists}")}
 
     def watched(self, name: str, values: pl.Series) -> pl.Series:
+        """See `EntryLookup`, which this and the two methods above implement."""
         column = "word" if values.dtype == pl.String else "number"
         query = f"SELECT {column} FROM {{watched}} WHERE list = ? AND {column}"
         if len(values) <= _PARAMETERS_AT_ONCE:
             found = self._query_in(query, [name], values.drop_nulls().unique().to_list())
-        elif column == "number":  # errors seldom lie among the ordinary values
+        elif column == "number":  # decided values are outliers, so few lie within a clean batch's range
             found = self._query(f"{query} BETWEEN ? AND ?", [name, values.min(), values.max()])
         else:
             found = self._query(f"{query} IS NOT NULL", [name])
@@ -280,7 +281,7 @@ class Ledger:
     def _entries(
         self, columns: Sequence[str], conditions: Sequence[tuple[str, Sequence[Any]]]
     ) -> pl.DataFrame:
-        """The entries that meet any condition. They come as one JSON array a column, for speed."""
+        """The entries that meet any condition. Each column is fetched as one JSON array, for speed."""
         types = {name: pl.String if name in _LISTS else SCHEMA[name] for name in columns}
         with self._transaction(to_write=False) as connection:
             if not connection or not conditions:

@@ -55,7 +55,7 @@ def located_findings(chunk: ChunkResult, key: tuple[str, ...]) -> pl.DataFrame:
 
 
 def _shown_key(cells: pl.Series) -> pl.Series:
-    """A time stays on its own clock: in UTC it would read as the key of another row."""
+    """One key column as text. A time keeps its offset, since in UTC it could read as another row's key."""
     key = key_text(cells)
     if cells.dtype != pl.Datetime and not is_text(cells.dtype):
         return key
@@ -87,6 +87,7 @@ def csv_codec(paths: Iterable[Path], extension: str, options: ReadOptions) -> st
 
 
 def check_outside(ledger: Path, folder: Path) -> None:
+    """Refuses a ledger inside a run folder, where a rerun would delete it."""
     if Path(os.path.realpath(ledger)).is_relative_to(os.path.realpath(folder)):  # `resolve` fails on a loop
         raise ConfigError(
             f"The ledger {ledger} is inside the run folder {folder}, which each run replaces. "

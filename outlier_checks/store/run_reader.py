@@ -40,7 +40,7 @@ def ledger_of(summary: Mapping[str, Any]) -> str | None:
 
 
 def read_findings(run: StoredRun) -> pl.DataFrame:
-    """With today's columns, whichever version or engine wrote them."""
+    """A run's findings with the current columns, whichever version or engine wrote them."""
     with _reading(run, FINDINGS):
         findings = _read_table(run.file(FINDINGS))
         if not {"row", "rule", "action"} <= set(findings.columns):
@@ -74,7 +74,11 @@ def _reading(run: StoredRun, name: str) -> Iterator[None]:
 
 
 class RunFolder:
-    """`flagged` has the rows that can be decided: those with a finding, whose original cells are kept."""
+    """Reads one finished run.
+
+    The kept rows are those in review.parquet: the flagged ones and a sample, with their original cells.
+    `flagged` numbers the rows that can be decided.
+    """
 
     def __init__(self, run: StoredRun) -> None:
         self.run, self.summary = run, run.summary

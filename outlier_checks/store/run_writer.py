@@ -40,7 +40,7 @@ def replacing_folder(
 
 
 def _one_for_each_folder(inputs: Sequence[Location]) -> Iterable[Location]:
-    """Of perhaps thousands of inputs, one plain file of each folder is enough to see where they are."""
+    """One input file from each folder. That is enough to check where they are, and there may be thousands."""
 
     def place(source: Location) -> object:
         with suppress(OSError):
@@ -199,7 +199,7 @@ def _check_place(path: Path, target: Path, inputs: Sequence[Path]) -> None:
     if not target.is_dir():
         raise DataError(f"Cannot write the run to {path}: it is a file. Give the name of a folder.")
     for source in inputs:
-        # Each step of the path counts, both where it stands and where it leads.
+        # The input is lost if the folder holds the file, or any link on the way to it.
         steps = [source.absolute(), *source.absolute().parents]
         places = [source.resolve(), *(step.parent.resolve() for step in steps if step.name != "..")]
         if any(_is_within(place, target) for place in places):

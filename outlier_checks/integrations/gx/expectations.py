@@ -27,8 +27,9 @@ _INCIDENT_VALUES = ("segment", "value", "lower", "upper", "reason")
 
 
 class Validation:
-    """GX asks every expectation what it needs before it validates any. Ours sign up here at that point.
+    """The state that our expectations share in one validation, so that each rule set runs only once.
 
+    GX asks every expectation for its dependencies before it validates any, and ours register here then.
     It lives in GX's `runtime_configuration`, which is made anew for each validation.
     """
 

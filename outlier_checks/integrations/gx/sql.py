@@ -28,6 +28,12 @@ from outlier_checks.pipeline.run import Run
 
 MOST_ROWS_READ_WHOLE = 5_000_000
 CHUNK_ROWS = 100_000
+Fetch = Callable[[Any], list[Any]]
+_JOINS_VALUES = ("sqlite", "postgresql")
+_MOST_PARAMETERS = 30_000  # SQLite takes 32,766. Rows of the groups that do not fit are all read.
+_MOST_COMPARISONS = 50  # SQLite joins 64 tables
+_MARGIN = 1e-6  # wider than the rounding of a 32-bit float
+_LARGEST = 1e38
 
 
 def own_name(name: str, names: Sequence[str]) -> str | None:
@@ -83,7 +89,7 @@ class SqlBatch:
         return list(dict.fromkeys([*(renamed.get(name, name) for name in self._names), *used]))
 
     def _select(self, names: list[str]) -> Any:
-        """Under plain labels of ours, so that a user's column name appears once in the SQL, and quoted."""
+        """A subquery of these columns as c0, c1 and so on, so that a user's name appears once, and quoted."""
         own = [own_name(name, self._names) for name in names]
         if missing := [name for name, found in zip(names, own, strict=True) if found is None]:
             raise missing_columns(missing, self._names, "The table")
@@ -117,7 +123,7 @@ class SqlBatch:
             return connection.execute(query).fetchall()
 
     def _chunks(self, query: Any, names: list[str]) -> Iterator[Frame]:
-        """At least one."""
+        """The query's rows in at least one chunk."""
         with self._execution_engine.get_connection() as connection:
             result = connection.execute(query.execution_options(stream_results=True))
             yield _as_frame(result.fetchmany(CHUNK_ROWS), names)
@@ -136,7 +142,7 @@ class _QuerySource(FrameSource):
         return self._chunks()
 
     def digest(self) -> str:
-        """The same as in the run folder of these rows, where a decision may have been made."""
+        """The digest that a run folder of these rows has, so that decisions made on that folder match."""
         rows = pd.concat([chunk.native for chunk in self._chunks()], ignore_index=True)
         return FrameSource(as_frame(rows), self._inputs, self.parser.options).digest()
 
@@ -153,7 +159,7 @@ def _has_ledger(config: Config) -> bool:
 
 
 def _boolean_columns(batch_data: Any) -> dict[str | None, Any]:
-    """SQLite returns 1 and 0 for them, which would miss the groups true and false."""
+    """The types of SQLite's boolean columns. Read as 1 and 0, they would miss the groups true and false."""
     execution_engine = batch_data.execution_engine
     if execution_engine.dialect_name != "sqlite" or not batch_data.source_table_name:
         return {}
@@ -163,17 +169,8 @@ def _boolean_columns(batch_data: Any) -> dict[str | None, Any]:
     return {each["name"]: each["type"] for each in declared if isinstance(each["type"], sa.Boolean)}
 
 
-Fetch = Callable[[Any], list[Any]]
-
-_JOINS_VALUES = ("sqlite", "postgresql")
-_MOST_PARAMETERS = 30_000  # SQLite takes 32,766. Rows of the groups that do not fit are all read.
-_MOST_COMPARISONS = 50  # SQLite joins 64 tables
-_MARGIN = 1e-6  # wider than the rounding of a 32-bit float
-_LARGEST = 1e38
-
-
 def suspect_rows(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: str, fetch: Fetch) -> Any:
-    """None if the database cannot tell which rows pass."""
+    """A query that leaves the clearly passing rows in the database. None if SQL cannot tell which pass."""
     pairs = [(rule, name) for rule in engine.config.rules.values() for name in rule.columns]
     if len(pairs) > _MOST_COMPARISONS or not all(
         _can_compare(engine, rule, name, columns, fetch) for rule, name in pairs
@@ -241,7 +238,7 @@ def _bounds_table(engine: Engine, rule: Rule, name: str, groups: list[Any], alia
 
 
 def _inner_bounds(comparison: Comparison, slots: np.ndarray) -> tuple[Floats, Floats]:
-    """A little inside the true bounds, and finite."""
+    """Finite bounds a little inside the true ones, so that the database's rounding cannot hide a row."""
     limits = comparison.limits
     lower = np.nan_to_num(limits.lower[slots], nan=1 / _LARGEST if limits.logarithmic else -_LARGEST)
     upper = np.nan_to_num(limits.upper[slots], nan=_LARGEST)

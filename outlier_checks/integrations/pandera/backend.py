@@ -51,9 +51,9 @@ class BackendWithRules:
         return data.lazy() if isinstance(check_obj, pl.LazyFrame) else data
 
     def failure_cases_metadata(self, schema_name: str, schema_errors: list[Any]) -> Any:
-        """On Polars pandera allows a row one failure case and names no column.
+        """Puts our failure cases, several to a row and each with its column, in pandera's table.
 
-        So it gets a marker in place of each of our tables, and we expand the markers afterwards.
+        On Polars pandera cannot do that. So it gets a marker for each of our tables, which is then expanded.
         """
         backend: Any = super()
         errors, ours = list(schema_errors), {}

@@ -41,7 +41,7 @@ class Layout:
     data_start: int  # in UTF-8 bytes
     data_line: int
     width: int  # cells in each row, counting those that trailing separators make
-    is_ours: bool  # a quarantine file
+    is_ours: bool  # written by a run, so its header is line 1 and it has no totals row
 
     @property
     def header(self) -> list[str]:
@@ -118,7 +118,7 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
 
 
 def _with_header(records: list[_Record], names: Sequence[str], syntax: Syntax, start: int) -> list[_Record]:
-    """With a header of these names in front, unless the file has it already, as our own outputs do."""
+    """Prepends a header of these names, unless the file already has it, as our own outputs do."""
     if find_header([record.cells for record in records], names).matches == len(set(map(fold, names))):
         return records
     return [_Record(0, start, "", syntax.quote(pl.Series(names)).to_list(), list(names)), *records]
@@ -164,9 +164,9 @@ def named_width(header: Sequence[str]) -> int:
 
 
 def _row_width(header: list[str], rows: list[list[str]]) -> int:
-    """Rows may differ from the header by trailing separators, but only all alike.
+    """The number of cells that every row must have. Trailing separators may make it differ from the header.
 
-    In a single row, one more empty cell is also what an unquoted `1,234` before an empty last cell gives.
+    Only the usual width is allowed, since one longer row may be an unquoted `1,234` that shifted its cells.
     """
     if not rows:
         return len(header)

@@ -35,6 +35,7 @@ from outlier_checks.io.text_files import (
 from outlier_checks.io.totals_rows import TotalsRows
 
 _MISREAD_STARTS = (b"x", "\ufeff".encode())  # Polars takes them for a zlib header and a byte-order mark
+_WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,11 +84,11 @@ class CsvChunk(FileChunk):
         return self.layout.syntax.separator
 
     def room_for(self, other: Self) -> float:
-        if self._form() != other._form():
+        if self._dialect() != other._dialect():
             return math.inf
         return max(len(other) / CHUNK_ROWS, other.records.estimated_size() / BLOCK_BYTES)
 
-    def _form(self) -> object:
+    def _dialect(self) -> object:
         return self.layout.syntax, self.layout.width, self.layout.line_end, self.columns.positions
 
     def _extended(self, others: list[Self]) -> Self:
@@ -111,9 +112,6 @@ class CsvChunk(FileChunk):
         parts = [cells.list.head(position), syntax.quote(text, quoted), cells.list.slice(position + 1)]
         edited = pl.select(pl.concat_list(parts).list.join(syntax.separator)).to_series() + line_ends(records)
         return replace(self, records=self.records.clone().scatter(rows, edited), text=None, parsed={})
-
-
-_WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slower than counting them
 
 
 class CsvFile:
@@ -304,7 +302,7 @@ class CsvFile:
 def with_partitions(
     chunk: CsvChunk, partitions: Sequence[Mapping[str, str | None]], counts: Ints
 ) -> CsvChunk:
-    """With the values of each file's `key=value` folders added to its `counts` rows."""
+    """Appends the values of each file's `key=value` folders as columns. `counts` are each file's rows."""
     if not (keys := list(partitions[0])):
         return chunk
     syntax, records = chunk.layout.syntax, chunk.records

@@ -18,9 +18,12 @@ from outlier_checks.io.text_files import LINE_END, cut_at, split_lines, without_
 _OPEN_QUOTE = r'"[^"]*(?:""[^"]*)*'
 _QUOTED = _OPEN_QUOTE + '"'
 _PADDED_QUOTED = rf"\A *{_QUOTED} *\z"
+_COUNTED_AT_ONCE = 1 << 14
 
 
 class Syntax:
+    """The regular expressions for cells and records with one separator."""
+
     def __init__(self, separator: str) -> None:
         self.separator = separator
         self._mark = mark = f"\\x{ord(separator):02x}"
@@ -43,17 +46,17 @@ class Syntax:
         return rf"\A{cell}(?:{self._mark}{cell})*[\r\n]*\z"
 
     def widths(self, records: pl.Series) -> pl.Series:
-        return self._closed(records).str.count_matches(self._cell + self._mark)
+        return self._with_last_separator(records).str.count_matches(self._cell + self._mark)
 
     def raw_cells(self, records: pl.Series) -> pl.Series:
         """A list of cells for each record, with their quotes and spaces."""
         if not records.str.contains('"', literal=True).any():
             return without_line_ends(records).str.split(self.separator)
-        cells = self._closed(records).str.extract_all(self._cell + self._mark)
+        cells = self._with_last_separator(records).str.extract_all(self._cell + self._mark)
         return cells.list.eval(pl.element().str.strip_suffix(self.separator))
 
     def standardised(self, records: pl.Series) -> pl.Series:
-        """With the same cells, and all quotes as RFC 4180 has them."""
+        """The records with the same cells, requoted as RFC 4180 requires."""
         odd = (~records.str.contains(self.standard_record(None))).arg_true()
         if odd.is_empty():
             return records
@@ -96,7 +99,7 @@ class Syntax:
         )
         return found.select(pl.col("row").min()).collect().item()
 
-    def _closed(self, records: pl.Series) -> pl.Series:
+    def _with_last_separator(self, records: pl.Series) -> pl.Series:
         return without_line_ends(records) + self.separator
 
     def quote(self, cells: pl.Series, always: pl.Series | bool = False) -> pl.Series:
@@ -141,12 +144,9 @@ def unquote_one(raw: str) -> str:
     return bare[1:-1].replace('""', '"') if '"' in bare and re.fullmatch(_QUOTED, bare) else raw
 
 
-_COUNTED_AT_ONCE = 1 << 14
-
-
 class Split(NamedTuple):
     records: pl.Series
-    spans: Ints  # the lines of each
+    spans: Ints  # how many lines each record takes
     standard: bool  # all quotes are as RFC 4180 has them
     rest: bytes  # a last record whose quote is still open
 
@@ -195,7 +195,7 @@ def lengths_of(records: pl.Series) -> Ints:
 
 
 def count_in_each(data: bytes, lengths: Ints, character: str) -> Ints:
-    """In the records that `data` starts with. Three times as fast as Polars' `count_matches`."""
+    """How often the character is in each record of `data`. Three times as fast as Polars' `count_matches`."""
     ends, narrowest = lengths.cumsum(), np.min_scalar_type(lengths.max(initial=0))
     codes, starts, counts = np.frombuffer(data, np.uint8), ends - lengths, np.empty(len(lengths), narrowest)
     for block in blocks(len(lengths), _COUNTED_AT_ONCE):

@@ -33,7 +33,7 @@ def csv_writer(
     path: Path, extension: str, own_extension: str, inputs: Sequence[InputFile], options: ReadOptions
 ) -> Iterator[Writer]:
     files = [file for file in inputs if isinstance(file, CsvFile)]
-    # A mark lets the output be read back under a `read.encoding` that was meant for the input.
+    # A byte-order mark lets the output be read back under a `read.encoding` that was meant for the input.
     style = TextStyle(marked=find_encoding(options.encoding).name != "utf-8")
     syntax = syntax_for("\t" if plain_extension(extension) == "tsv" else ",")
     if files:

@@ -68,7 +68,7 @@ class Sheet(NamedTuple):
 
 
 class _Markup(NamedTuple):
-    """What a search of a sheet's XML finds. openpyxl gives neither when it streams a sheet."""
+    """What a search of a sheet's XML finds. openpyxl reports neither in read-only mode."""
 
     merged: dict[int, dict[int, int]]  # first row of merged cells -> their first column -> their last row
     may_lack_results: bool

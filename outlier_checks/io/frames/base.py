@@ -37,7 +37,7 @@ class Frame(ABC):
         return [places[name] for name in wanted]
 
     def distinct_names(self) -> list[str]:
-        """Files and Polars need each name once."""
+        """The column names, with `_` added to repeats, since files and Polars need unique ones."""
         names: dict[str, None] = {}
         for name in self.names():
             while name in names:
@@ -83,7 +83,7 @@ class Frame(ABC):
 
     @abstractmethod
     def to_arrow(self, whole: "Frame | None" = None) -> Any:
-        """An Arrow table. Where these are some rows of `whole`, its JSON columns are JSON here too."""
+        """An Arrow table. `whole` is the frame these rows came from; it decides which columns become JSON."""
 
 
 def with_values(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:

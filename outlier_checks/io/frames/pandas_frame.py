@@ -22,7 +22,7 @@ _TEXT = (
     if pd.__version__.startswith("2.2.")
     else pd.StringDtype("pyarrow", na_value=np.nan)
 )
-# Column by column beats `take` on tall frames, but leaves a block for each column, which pandas dislikes.
+# Threads, one column each, beat `take` on tall frames. On wide ones pandas would warn of fragmentation.
 _MANY_ROWS, _FEW_COLUMNS = 100_000, 90
 _MOSTLY_KEPT = 0.9  # above this share of kept rows, filtering is quicker than taking
 
@@ -110,7 +110,7 @@ def _taken(values: Any, rows: Ints) -> Any:
 
 
 def _filtered(values: Any, keep: Mask, bits: Any) -> Any:
-    """Arrow copies whole runs of kept rows, and reads a bit for each row where `take` reads 8 bytes."""
+    """`values[keep]` by Arrow, whose filter beats `take` if most rows stay. `bits` is `keep`, packed."""
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiubmM" or values.itemsize > 8:
         return _taken(values, np.flatnonzero(keep)) if _holds_views(values) else values[keep]
     kept = pa.array(values.view(f"u{values.itemsize}")).filter(bits)

@@ -38,7 +38,7 @@ class FrameSource:
         return 1.0
 
     def digest(self) -> str:
-        """Of the frame as an Arrow stream."""
+        """SHA-256 of the frame as an Arrow stream."""
         digest = hashlib.sha256()
         cells = self.frame.cells()
         for start in range(0, max(len(cells), 1), _DIGESTED_ROWS):

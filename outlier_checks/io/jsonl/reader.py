@@ -33,6 +33,16 @@ MAX_DEPTH = 200
 _FIRST_RECORDS = 200  # to learn the usual keys and types from
 _SEARCHED_FOR_COMMAS = 50_000
 _KEPT_CELLS = 20_000_000  # of wanted columns, so that most files are parsed only once
+_ARROW_TYPES = {
+    frozenset(): pa.null(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([str]): pa.string(),
+}
+_ONE_OBJECT = r"\A[ \t]*\{(?s:.*)\}[ \t\r\n]*\z"
+_ARROW_BLOCK_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -148,7 +158,7 @@ class JsonLinesFile:
         self.columns = columns.without([columns.names[at] for each in self._aliases.values() for at in each])
 
     def positions_of(self, position: int) -> list[int]:
-        """Of the keys that make up one column."""
+        """The positions of all the keys that make up one column."""
         return [position, *self._aliases.get(position, [])]
 
     def _find_aliases(self) -> dict[int, list[int]]:
@@ -339,18 +349,6 @@ def open_json_lines(
     return files
 
 
-_ARROW_TYPES = {
-    frozenset(): pa.null(),
-    frozenset([bool]): pa.bool_(),
-    frozenset([int]): pa.int64(),
-    frozenset([float]): pa.float64(),
-    frozenset([int, float]): pa.float64(),
-    frozenset([str]): pa.string(),
-}
-_ONE_OBJECT = r"\A[ \t]*\{(?s:.*)\}[ \t\r\n]*\z"
-_ARROW_BLOCK_BYTES = 2 << 20
-
-
 def _parse_with_arrow(records: pl.Series, known: Mapping[str, CellTypes]) -> list[pl.Series] | None:
     """A column for each known key, or None if the records hold a new key, a new type or nested values."""
     if not known or any(each.types not in _ARROW_TYPES or each.is_mixed for each in known.values()):
@@ -371,6 +369,7 @@ def _parse_with_arrow(records: pl.Series, known: Mapping[str, CellTypes]) -> lis
         return None
     if table.num_rows != len(records):
         return None
+    # Given the column itself, Polars would import pyarrow.compute.
     columns = [
         pl.Series(SimpleNamespace(__arrow_c_stream__=column.__arrow_c_stream__)).cast(each.dtype).rechunk()
         for column, each in zip(table.columns, known.values(), strict=True)

@@ -25,7 +25,7 @@ class _Member(NamedTuple):
 
 
 def _members(record: str) -> list[_Member]:
-    """Of a record that is known to be a valid object."""
+    """The members and their positions in a record that is known to be a valid object."""
 
     def skip(position: int) -> int:
         return _BETWEEN.match(record, position).end()  # type: ignore[union-attr]
@@ -42,7 +42,7 @@ def _members(record: str) -> list[_Member]:
 
 
 def with_member(record: str, key: str, value: Any, aliases: Container[str] = ()) -> str:
-    """With this value under `key`, or under whichever of its `aliases` the record uses."""
+    """The record with this value under `key`, or under whichever of its `aliases` the record uses."""
     members = _members(record)
     for member in reversed(members):  # of a repeated key, the last one counts
         if member.key == key or member.key in aliases:
@@ -52,7 +52,7 @@ def with_member(record: str, key: str, value: Any, aliases: Container[str] = ())
 
 
 def with_members(records: pl.Series, members: pl.Series | str) -> pl.Series:
-    """With JSON text such as `"a":1,"b":2` added at the end of each object."""
+    """The records with JSON text such as `"a":1,"b":2` added at the end of each object."""
     closing = records.str.extract(r"(\s*\}\s*)\z")
     longer = records.str.strip_suffix(closing) + "," + members + closing
     return longer.str.replace(r"\A(\s*\{),", "${1}")  # `{}` needs no comma

@@ -60,7 +60,7 @@ class ParquetChunk(FileChunk):
 
 
 class ParquetFile:
-    """An `InputFile`. A small one also stands for the files after it that `add` accepted."""
+    """An `InputFile`. A small one also reads the files after it that `add` accepted."""
 
     decimal_hint: Literal[".", ","] | None = None
 

@@ -1,4 +1,4 @@
-"""Axes: their range, their ticks, and a column's values placed on one.
+"""The range and ticks of an axis, and a column's values placed on one.
 
 The range follows the bulk of the values, so that no extreme one can squash a chart.
 """

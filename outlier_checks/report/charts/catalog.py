@@ -83,7 +83,7 @@ def _has_time(view: RuleView, column: str) -> bool:
 
 
 def _requested_charts(view: RuleView) -> list[Choice]:
-    """Those that the `report:` section names."""
+    """The charts that the `report:` section names."""
     return [
         Choice(kind, columns)
         for kind in view.data.config.report.charts.get(view.rule.name, ())
@@ -93,7 +93,7 @@ def _requested_charts(view: RuleView) -> list[Choice]:
 
 @np.errstate(all="ignore")
 def _draw(view: RuleView, choice: Choice, group: str | None = None, reuse: "Chart | None" = None) -> "Chart":
-    """Call it within `chart_style`."""
+    """Draws one chart. Call it within `chart_style`."""
     from outlier_checks.report.charts import distribution, groups, multivariate, sequence
     from outlier_checks.report.charts.canvas import Canvas
     from outlier_checks.report.charts.figure import WIDTH
@@ -117,7 +117,7 @@ def _draw(view: RuleView, choice: Choice, group: str | None = None, reuse: "Char
 
 
 def draw_charts(views: Sequence[RuleView], prefix: str, only_first: int = 0) -> ReportCharts:
-    """Within limits of time and size: the requested charts, each rule's first chart, then second ones.
+    """Draws as many as fit the page: the requested charts, each rule's first chart, then second ones.
 
     `prefix` keeps their ids apart from those of other reports. `only_first` draws just so many first charts.
     """

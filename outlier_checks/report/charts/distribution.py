@@ -44,7 +44,7 @@ def histogram(canvas: Canvas, view: RuleView, name: str) -> None:
 
 
 def draw_bars(canvas: Canvas, column: Column) -> None:
-    """Flagged rows are stacked on the others, and marked under the bars so that a single one shows.
+    """Draws a histogram. Flagged rows are stacked on top, and marked below so that a single one shows.
 
     Rows off the scale get a bar in the margin, with their count.
     """

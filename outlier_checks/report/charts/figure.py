@@ -49,7 +49,7 @@ _settings_lock = threading.RLock()  # rcParams are global
 
 
 def text_width(text: str, size: float = FONT_SIZE) -> float:
-    """An estimate, since the font is the reader's."""
+    """An estimate in points, since the browser chooses the font."""
     wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in text)
     return size * (0.6 * (len(text) - wide) + wide)
 

@@ -39,7 +39,7 @@ def _best_pair(view: RuleView) -> list[str]:
 
 
 def _ranks(values: Floats) -> Floats:
-    """Centred, and equal for equal values."""
+    """Ranks around zero, equal for equal values."""
     ranks = np.searchsorted(np.sort(values), values)
     return ranks - ranks.mean()
 
@@ -68,7 +68,7 @@ def _plane(canvas: Canvas, view: RuleView, columns: Sequence[Column]) -> tuple[C
 
 
 def _finish(canvas: Canvas, view: RuleView, title: str, how: str, columns: Sequence[Column]) -> None:
-    """With a caption that says which columns and flagged rows the chart lacks."""
+    """Finishes the chart with a caption that says which columns and flagged rows the chart lacks."""
     others = [name for name in view.rule.columns if name not in {each.scale.name for each in columns}]
     is_missing = np.logical_or.reduce([np.isnan(each.values) for each in columns])
     if view.model and view.rule.by:
@@ -128,7 +128,7 @@ def lof(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
 
 
 def scatter_matrix(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
-    """By default of the columns in which the worst rows were flagged. It needs a square canvas."""
+    """Plots each pair of columns, by default those that flagged the worst rows. Needs a square canvas."""
     flagged, by_severity = view.flagged, np.argsort(-view["severity"], kind="stable")
     if not names:
         hits = [name for at in by_severity[:10] for name in view.columns if view.hits(name)[at]]

@@ -25,6 +25,19 @@ _ROW = "/runs/<run_id>/rows/<int(max=1000000000000):row>"
 _ERROR_CODES = {RunReplaced: 410, DecisionConflict: 409, decisions.Contested: 409}
 _LISTING_RUNS = ("/version", "/overview")  # other reads skip it, since it is slow with many runs
 _Json = dict[str, Any]
+# Any port is allowed, so that an SSH tunnel works. Other host names are not, to prevent DNS rebinding.
+_HOSTS = ("127.0.0.1", "localhost")
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+CHART_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class _Signature(BaseModel):
@@ -150,21 +163,6 @@ def _add_error_messages(app: Flask) -> None:
     @app.errorhandler(HTTPException)
     def plain(error: HTTPException) -> Response:
         return refusal(error.description or error.name, error.code or 500)
-
-
-# With any port, so that an SSH tunnel works. No other name, since a site can point its own at this machine.
-_HOSTS = ("127.0.0.1", "localhost")
-_PAGE_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-)
-CHART_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 def add_guards(app: Flask, token: str, ticket: str | None) -> None:

@@ -36,7 +36,7 @@ class FlaggedCells:
         self._values: dict[str, pl.Series | None] = {}
 
     def values(self, name: str) -> pl.Series | None:
-        """As text in which 1 and 1.0 are equal; None if no run has the column."""
+        """A column as text in which 1 and 1.0 are equal; None if no run has the column."""
         self.load([name])
         return self._values[name]
 

@@ -17,7 +17,7 @@ _CAUSE_WORDS = {"sign": "with the sign flipped", "stuck": "stuck at one value", 
 
 
 def blaming_first(findings: pl.DataFrame) -> pl.DataFrame:
-    """A row's first finding is then the one to blame: the most severe of those that did more than warn."""
+    """Sorts findings so that a row's first is the one to blame: the most severe that did more than warn."""
     matters = (pl.col("action") != "warn") | pl.col("decision").is_not_null()
     return findings.sort(matters, "severity", descending=True, nulls_last=True, maintain_order=True)
 

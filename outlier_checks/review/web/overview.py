@@ -62,7 +62,7 @@ def _run_card(
 
 
 def _other_failures(summary: dict[str, Any]) -> list[str]:
-    """Those that are not incidents."""
+    """The run's failures that are not incidents."""
     reasons = [each["reason"] for each in summary.get("incidents", [])]
     return [text for text in summary["failures"] if not any(reason in text for reason in reasons)]
 

@@ -40,7 +40,7 @@ class Filter(BaseModel):
 
 
 class Queue:
-    """Holds for one set of runs. `rows` has a line for each flagged row, worst first."""
+    """`rows` has a line for each flagged row, worst first. Build a new queue when runs come or go."""
 
     def __init__(self, runs: Runs) -> None:
         if not runs.summaries:
