@@ -28,9 +28,9 @@ from outlier_checks.decisions.identity import (
     RowIdentifier,
     cells_at,
     own_names,
-    rule_facts,
+    rule_dependencies,
     sample_rows,
-    with_facts,
+    with_dependencies,
 )
 from outlier_checks.decisions.matching import Matches, match, names_one_row
 from outlier_checks.engine.chunk_result import ChunkResult
@@ -96,7 +96,7 @@ class Decisions:
             return None
         self._identifier.count_copies(identified.rows.filter(shares_identity(entries)))
         matches = match(
-            identified, entries, self._facts, chunk.outcomes.findings, lambda: self._repeated(table)
+            identified, entries, self._dependencies, chunk.outcomes.findings, lambda: self._repeated(table)
         )
         if matches.latest.is_empty() and matches.releases.is_empty():
             return None
@@ -137,7 +137,7 @@ class Decisions:
         # These have no value to look up, or one that can change while the input cells stay the same.
         has_value = pl.col("value").is_finite().fill_null(False)
         found[findings.filter(~has_value | pl.col("column").is_in([*self._config.derive]))["row"]] = True
-        for column in self._facts["column"].drop_nulls().unique():
+        for column in self._dependencies["column"].drop_nulls().unique():
             lists = [
                 among for among in ("flagged", "all", "words") if watch_list(among, column) in self._lists
             ]
@@ -170,8 +170,8 @@ class Decisions:
         return self._lookup.watch_lists() if self._lookup else set()
 
     @cached_property
-    def _facts(self) -> pl.DataFrame:
-        return rule_facts(self._config)
+    def _dependencies(self) -> pl.DataFrame:
+        return rule_dependencies(self._config)
 
     @cached_property
     def _codec(self) -> str:
@@ -222,7 +222,7 @@ class Decisions:
         return left_out
 
     def _decided(self, chunk: ChunkResult, matches: Matches, left_out: pl.DataFrame) -> pl.DataFrame:
-        findings = with_facts(chunk.outcomes.findings, self._facts)
+        findings = with_dependencies(chunk.outcomes.findings, self._dependencies)
         if len(added := self._no_longer_flagged(chunk, matches, left_out, findings)):
             findings = pl.concat([findings, added], how="diagonal").sort("row", maintain_order=True)
         for other, on in [
@@ -292,7 +292,7 @@ class Decisions:
 
     def _with_replacements(self, findings: pl.DataFrame, repairs: Sequence[Repair]) -> pl.DataFrame:
         assert self._identifier
-        judged = self._facts["column"].drop_nulls()
+        judged = self._dependencies["column"].drop_nulls()
         for repair in repairs:
             names = [name for name in judged if self._identifier.own_name(name) == repair.column]
             new = pl.col("row").replace_strict(

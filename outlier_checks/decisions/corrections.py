@@ -25,7 +25,7 @@ from outlier_checks.io.text_files import unwritable
 from outlier_checks.parsing.parser import TextParser
 
 _EXAMPLES = {"number": "1234.5", "timestamp": "2024-01-31 18:30", "duration": "1:30:00"}
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 _LONGEST = 32_767  # what a worksheet cell holds
 
 
@@ -241,7 +241,7 @@ def _fitted(change: Change, values: pl.Series, dtype: pl.DataType) -> pl.Series 
     if dtype == pl.Null:
         return None
     if dtype == pl.Boolean:
-        return pl.Series([_TRUTHS[change.value.strip().lower()]])
+        return pl.Series([_BOOLEANS[change.value.strip().lower()]])
     if change.kind == "text":  # a code such as 007, where this batch has numbers
         return values.cast(dtype)
     if kind_of(dtype) != change.kind:

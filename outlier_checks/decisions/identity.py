@@ -17,7 +17,7 @@ from outlier_checks.decisions.canonical import CellFormats, literal_text
 from outlier_checks.engine.batch_checks.affected_rows import SEGMENT_RULE
 from outlier_checks.engine.prepare.groups import key_text
 from outlier_checks.io.file_chunk import FileChunk
-from outlier_checks.io.header import fold
+from outlier_checks.io.header import normalize_name
 from outlier_checks.parsing.parser import TextParser
 
 SEPARATOR = "\x1f"  # between the column names in `inputs` and `context`
@@ -27,7 +27,7 @@ _SAMPLE_ROWS = 1000
 _NOTATION = pl.Schema({"row": pl.Int64, "column": pl.String, "value": pl.String})
 
 
-def rule_facts(config: Config) -> pl.DataFrame:
+def rule_dependencies(config: Config) -> pl.DataFrame:
     """For each `rule` and `column`, the input columns that a finding on it depends on.
 
     `inputs` are behind the judged values, and `context` behind `where`, `by` and whatever else the rule
@@ -37,24 +37,26 @@ def rule_facts(config: Config) -> pl.DataFrame:
     def joined(names: Iterable[str]) -> str:
         return SEPARATOR.join(sorted(config.inputs_of(names)))
 
-    facts: list[tuple[str, str | None, str, str]] = []
+    dependencies: list[tuple[str, str | None, str, str]] = []
     for name, rule in config.rules.items():
         context = joined(each for each in rule.reads() if each not in rule.columns)
         is_per_column = rule.method.has_bounds or rule.method.judges_words
         together = None if is_per_column and rule.votes == 1 and not rule.inputs else joined(rule.columns)
-        facts += [
+        dependencies += [
             (name, column, together or joined([column]), context) for column in (*rule.columns, *rule.inputs)
         ]
-    facts.append((SEGMENT_RULE, None, joined(config.judged_columns), joined(config.segments)))
+    dependencies.append((SEGMENT_RULE, None, joined(config.judged_columns), joined(config.segments)))
     return pl.DataFrame(
-        facts, dict.fromkeys(["rule", "column", "inputs", "context"], pl.String), orient="row"
+        dependencies, dict.fromkeys(["rule", "column", "inputs", "context"], pl.String), orient="row"
     )
 
 
-def with_facts(findings: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
-    """Adds `inputs` and `context` from `rule_facts` to each finding."""
-    joined = findings.join(facts, on=["rule", "column"], how="left", maintain_order="left")
-    return joined.with_columns(pl.col(name).fill_null(facts[name][-1]) for name in ("inputs", "context"))
+def with_dependencies(findings: pl.DataFrame, dependencies: pl.DataFrame) -> pl.DataFrame:
+    """Adds `inputs` and `context` from `rule_dependencies` to each finding."""
+    joined = findings.join(dependencies, on=["rule", "column"], how="left", maintain_order="left")
+    return joined.with_columns(
+        pl.col(name).fill_null(dependencies[name][-1]) for name in ("inputs", "context")
+    )
 
 
 def sample_rows(rows: int) -> Ints:
@@ -80,7 +82,7 @@ def find_column(name: str, names: Sequence[str]) -> str | None:
     """`name`, or the only one of `names` that differs from it in letter case and spaces alone."""
     if name in names:
         return name
-    alike = [own for own in names if fold(own) == fold(name)]
+    alike = [own for own in names if normalize_name(own) == normalize_name(name)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -110,7 +112,7 @@ class RowIdentifier:
         if not self.config.key:
             return pl.Series(dtype=pl.String).clear(len(cells))
         parts = []
-        for name in sorted(self.config.key, key=fold):
+        for name in sorted(self.config.key, key=normalize_name):
             column = cells[self._own_names[name]]
             is_time = self.formats.kind(column) == "timestamp"  # numbers in a key are codes
             parts.append(_named(name, self.formats.text(column) if is_time else key_text(column)))
@@ -199,7 +201,7 @@ class IdentifiedRows:
         key = {self.identifier.own_name(name) for name in self.identifier.config.key}
         parts = [pl.DataFrame(schema={"row": pl.Int64, "own": pl.String, "hash": pl.Int64})]
         for column in (column for column in self.canonical if column.name not in key):
-            name = zlib.crc32(fold(column.name).encode(errors="replace")) >> 1 << CELL_BITS
+            name = zlib.crc32(normalize_name(column.name).encode(errors="replace")) >> 1 << CELL_BITS
             values = column.alias("").fill_null("").cast(pl.Binary).to_list()
             hashes = pl.Series(np.fromiter(map(zlib.crc32, values), np.int64, len(values)) + name)
             parts.append(self.rows.select("row", own=pl.lit(column.name), hash=hashes))
@@ -207,12 +209,12 @@ class IdentifiedRows:
 
 
 def _named(name: str, text: pl.Series) -> pl.Expr:
-    return f'{fold(name)}="' + pl.lit(text.alias("")).str.replace_all('"', '""', literal=True) + '"'
+    return f'{normalize_name(name)}="' + pl.lit(text.alias("")).str.replace_all('"', '""', literal=True) + '"'
 
 
 def _digests(texts: pl.DataFrame, salt: str) -> pl.Series:
     """One for each row, ignoring column order and blank cells. Polars' hashes change between versions."""
-    columns = sorted(texts, key=lambda column: (fold(column.name), column.name))
+    columns = sorted(texts, key=lambda column: (normalize_name(column.name), column.name))
     parts = [_named(column.name, column) for column in columns]
     rows = pl.select(pl.concat_str([pl.lit(salt), *parts], separator=" ", ignore_nulls=True)).to_series()
     digests = [hashlib.blake2b(row, digest_size=16).hexdigest() for row in rows.cast(pl.Binary).to_list()]

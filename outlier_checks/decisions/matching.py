@@ -22,14 +22,14 @@ class Matches(NamedTuple):
 def match(
     identified: IdentifiedRows,
     entries: pl.DataFrame,
-    facts: pl.DataFrame,
+    dependencies: pl.DataFrame,
     findings: pl.DataFrame,
     repeated_keys: Callable[[], pl.Series],
 ) -> Matches:
     """Pairs rows with their entries. `repeated_keys` reads the whole batch, so it is seldom called."""
     entries = entries.drop("row")
     pairs, other_notation = same_rows(identified, entries)
-    holding = _unchanged_findings(identified, pairs, other_notation, entries, facts, findings)
+    holding = _unchanged_findings(identified, pairs, other_notation, entries, dependencies, findings)
     releases = pairs.join(in_force(entries, RELEASES), on="id")
     # A row whose cells have changed is the same row only if its key was unique then, and is now.
     applying = pl.concat([holding[_PAIR], releases[_PAIR]])
@@ -106,13 +106,13 @@ def _unchanged_findings(
     pairs: pl.DataFrame,
     other_notation: pl.DataFrame,
     entries: pl.DataFrame,
-    facts: pl.DataFrame,
+    dependencies: pl.DataFrame,
     findings: pl.DataFrame,
 ) -> pl.DataFrame:
     """`row`, `id`, `rule`, `inputs` and `approved` for each decided finding whose inputs are unchanged."""
     approvals = entries.select("id", approved=pl.col("decision") == "approved")
     decided = _items(pairs.join(approvals, on="id"), entries, "findings")
-    decided = decided.join(facts, on=["rule", "inputs"], how="semi")
+    decided = decided.join(dependencies, on=["rule", "inputs"], how="semi")
     if not pairs["is_identical"].all():
         seen = identified.with_cells(_items(pairs.filter(~pl.col("is_identical")), entries, "seen"))
         other_value = seen.filter(pl.col("cell").ne_missing(pl.col("value")))
@@ -128,7 +128,7 @@ def _unchanged_findings(
         unsure = decided.filter(
             ~pl.col("is_identical"),
             pl.col("context").is_null(),
-            pl.col("rule").is_in(facts.filter(pl.col("context") != "")["rule"].implode()),
+            pl.col("rule").is_in(dependencies.filter(pl.col("context") != "")["rule"].implode()),
         ).join(findings, on=["row", "rule"], how="anti")
         decided = decided.join(unsure, on=[*_PAIR, "rule"], how="anti")
     return decided.select(*_PAIR, "rule", "inputs", "approved")

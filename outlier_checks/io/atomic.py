@@ -87,7 +87,7 @@ def staging(target: Path) -> Iterator[Path]:
     workspace = target.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        _tidy(target.parent)
+        _remove_abandoned(target.parent)
         with locked(workspace):
             try:
                 workspace.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)  # files inherit it there
@@ -98,7 +98,7 @@ def staging(target: Path) -> Iterator[Path]:
         for folder in missing:
             sync(folder.parent)
     except BaseException:
-        _tidy(target.parent)  # Ctrl-C may have cut the clean-up itself short
+        _remove_abandoned(target.parent)  # Ctrl-C may have cut the clean-up itself short
         for folder in missing:
             with suppress(OSError):
                 folder.rmdir()
@@ -126,7 +126,7 @@ def locked(subject: Path, *, wait: bool = True) -> Iterator[None]:
                 path.unlink()
 
 
-def _tidy(folder: Path) -> None:
+def _remove_abandoned(folder: Path) -> None:
     """Remove what this user's killed runs left in `folder`."""
     with suppress(OSError):
         for name in {entry.stem for entry in folder.glob(TEMPORARY_PREFIX + "*")}:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from outlier_checks.io.header import fold
+from outlier_checks.io.header import normalize_name
 
 EXACT_IN_FLOAT = 2**53
 # A line that starts with a number whose comma cannot be a thousands separator.
@@ -126,12 +126,12 @@ class ColumnTypes:
         self._known: dict[str, CellTypes] = {}
 
     def __getitem__(self, name: str) -> CellTypes:
-        return self._known.get(fold(name), CellTypes())
+        return self._known.get(normalize_name(name), CellTypes())
 
     def learn(self, name: str, values: Sequence[Any]) -> CellTypes:
         """Add some of a column's cells. Returns the types of just these."""
         types = CellTypes.of(values)
-        self._known[fold(name)] = self[name] | types
+        self._known[normalize_name(name)] = self[name] | types
         return types
 
     def series(self, name: str, values: Sequence[Any]) -> pl.Series:

@@ -20,7 +20,7 @@ from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table_protocol import Table
 from outlier_checks.io.atomic import explaining_write_errors
 from outlier_checks.io.file_source import FileSource
-from outlier_checks.io.formats import family_of
+from outlier_checks.io.formats import file_type_of
 from outlier_checks.io.paths import find_files
 from outlier_checks.io.remote import Remote, StoreError, concurrently
 from outlier_checks.io.text_files import BLOCK_BYTES
@@ -62,7 +62,7 @@ class DownloadedSource(FileSource):
             if ".." not in Path(name).parts and not (root / name).is_dir():
                 _touch(root / name)
                 self._originals[root / name] = remote, name
-        if not remote.is_web and any(family_of(name or root.name) in ("parquet", None) for name in names):
+        if not remote.is_web and any(file_type_of(name or root.name) in ("parquet", None) for name in names):
             self._list_tables_above(remote.url)
         return path
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Ints, Mask
 from outlier_checks.common.errors import DataError
-from outlier_checks.io.header import Columns, unite
+from outlier_checks.io.header import Columns, union_columns
 
 CHUNK_ROWS = 400_000
 
@@ -155,9 +155,9 @@ class InputFile(Protocol):
         """At least one chunk, each with the share of the file read so far."""
 
 
-def join_parts(parts: Sequence[InputFile], wanted: Sequence[str]) -> None:
+def align_columns(parts: Sequence[InputFile], wanted: Sequence[str]) -> None:
     """Check that each file has the wanted columns, then give each the columns of all."""
     for part in parts:
         part.columns.require(wanted)
-    for part, columns in zip(parts, unite([part.columns for part in parts]), strict=True):
+    for part, columns in zip(parts, union_columns([part.columns for part in parts]), strict=True):
         part.columns = columns

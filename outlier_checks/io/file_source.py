@@ -16,8 +16,8 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.common.table_protocol import Table
 from outlier_checks.io.csv.small_files import open_csv_files
-from outlier_checks.io.file_chunk import FileChunk, InputFile, join_parts
-from outlier_checks.io.formats import Family, identify, require_family
+from outlier_checks.io.file_chunk import FileChunk, InputFile, align_columns
+from outlier_checks.io.formats import FileType, identify, require_file_type
 from outlier_checks.io.mixed_formats import FormatUnifier
 from outlier_checks.io.paths import InputPath, find_files
 from outlier_checks.io.source import Source
@@ -59,35 +59,35 @@ class FileSource:
         found = find_files(paths, self.notes)
         self.paths = [file.path for file in found]
         self.origin: dict[str, Any] = {"files": [str(path) for path in self.paths]}
-        self._stamps = [_stamp(path) for path in self.paths]
-        family, self.extension = identify(self.paths[0])
-        self.files = self._open(family, found)
+        self._stamps = [_size_and_mtime(path) for path in self.paths]
+        file_type, self.extension = identify(self.paths[0])
+        self.files = self._open(file_type, found)
         hint = self.files[0].decimal_hint
         self.parser = TextParser(options, decimal_hint=hint, all_chunks=self._all_chunks)
         self._is_split = False  # into several chunks
         self._kept: list[tuple[FileChunk, float]] | None = None
         self._progress = 0.0
 
-    def _open(self, family: Family, found: list[InputPath]) -> Sequence[InputFile]:
+    def _open(self, file_type: FileType, found: list[InputPath]) -> Sequence[InputFile]:
         settings = self._wanted, self._options, self.notes
         parts: Sequence[InputFile]
-        if family == "parquet":
+        if file_type == "parquet":
             from outlier_checks.io.parquet.reader import open_parquet
 
             parts = open_parquet(found, *settings)
-        elif family == "xlsx":
+        elif file_type == "xlsx":
             from outlier_checks.io.excel.reader import open_workbooks
 
             for path in self.paths[1:]:
-                require_family(path, family, self.paths[0])
+                require_file_type(path, file_type, self.paths[0])
             parts = open_workbooks(self.paths, *settings)
-        elif family == "jsonl":
+        elif file_type == "jsonl":
             from outlier_checks.io.jsonl.reader import open_json_lines
 
             parts = open_json_lines(found, self._wanted, self._options, self._chunk_bytes)
         else:
             parts = open_csv_files(found, *settings, self._chunk_bytes)
-            join_parts(parts, self._wanted)
+            align_columns(parts, self._wanted)
         if short := [part for part in parts if len(part.columns.positions) < len(part.columns.written)]:
             name = next(name for name in short[0].columns.names if name not in short[0].columns.positions)
             self.notes.append(f"Not every file has every column: {name!r} is blank for {short[0].path}.")
@@ -164,13 +164,13 @@ class FileSource:
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _size_and_mtime(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
 
 def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
-    if _stamp(path) != stamp:
+    if _size_and_mtime(path) != stamp:
         raise DataError(f"{path} has changed since the run opened it. Run again once it is complete.")
 
 

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from outlier_checks.common.errors import DataError
 
-Family = Literal["csv", "jsonl", "parquet", "xlsx"]
+FileType = Literal["csv", "jsonl", "parquet", "xlsx"]
 
 GZIP_MARK = b"\x1f\x8b"
-_FAMILIES: dict[str, Family] = {
+_FILE_TYPES: dict[str, FileType] = {
     **dict.fromkeys(["csv", "tsv", "tab", "psv", "txt"], "csv"),
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
@@ -26,7 +26,7 @@ _NOT_READ = {
 
 
 class Format(NamedTuple):
-    family: Family
+    file_type: FileType
     extension: str
 
 
@@ -35,9 +35,9 @@ def plain_extension(name: str) -> str:
     return name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def family_of(name: str) -> Family | None:
+def file_type_of(name: str) -> FileType | None:
     """The format that a file name or an extension stands for."""
-    return _FAMILIES.get(plain_extension(name))
+    return _FILE_TYPES.get(plain_extension(name))
 
 
 def identify(path: Path) -> Format:
@@ -49,7 +49,7 @@ def identify(path: Path) -> Format:
     for mark, problem in _NOT_READ.items():
         if start.startswith(mark):
             raise DataError(f"{path} is {problem}.")
-    by_name = family_of(path.name)
+    by_name = file_type_of(path.name)
     if start.startswith(b"PK\x03\x04"):
         return Format("xlsx", "xlsx")
     if start.startswith(b"PAR1\x15") or by_name == "parquet":
@@ -61,11 +61,11 @@ def identify(path: Path) -> Format:
     return Format("csv", (extension if by_name == "csv" else "csv") + compression)
 
 
-def require_family(path: Path, family: Family, first: Path) -> None:
+def require_file_type(path: Path, file_type: FileType, first: Path) -> None:
     """Refuse a file whose format is not that of the batch's `first` file."""
-    if (other := identify(path).family) != family:
+    if (other := identify(path).file_type) != file_type:
         raise DataError(
-            f"{first} is {family} and {path} is {other}, but one batch has one format. "
+            f"{first} is {file_type} and {path} is {other}, but one batch has one format. "
             "Check them separately, or name the files with a pattern such as '*.csv'."
         )
 

@@ -21,7 +21,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 
 @lru_cache(1 << 14)
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     """A column name in a form that ignores letter case, stray spaces and Unicode variants."""
     return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).casefold().split())
 
@@ -59,14 +59,14 @@ class Columns:
         return list(self.written)
 
     @cached_property
-    def _by_fold(self) -> dict[str, list[str]]:
+    def _by_normalized_name(self) -> dict[str, list[str]]:
         names = defaultdict(list)
         for name, cell in self.written.items():
-            names[fold(cell if cell.strip() else name)].append(name)
+            names[normalize_name(cell if cell.strip() else name)].append(name)
         return dict(names)
 
     def matches(self, name: str) -> list[str]:
-        alike = self._by_fold.get(fold(name), [])
+        alike = self._by_normalized_name.get(normalize_name(name), [])
         exact = [own for own in alike if self.written[own] == name]
         return exact or ([name] if name in self.written else alike)
 
@@ -98,15 +98,15 @@ class Columns:
         )
 
 
-def unite(files: Sequence[Columns]) -> list[Columns]:
+def union_columns(files: Sequence[Columns]) -> list[Columns]:
     """Give every file the columns of all, in the order and spelling of the first file that has each."""
     written: dict[str, str] = {}
     placed = []
     for columns in files:
-        unmatched = {fold(name): name for name in written if name not in columns.written}
+        unmatched = {normalize_name(name): name for name in written if name not in columns.written}
         positions = {}
         for name, position in columns.positions.items():
-            shared = name if name in written else unmatched.pop(fold(name), name)
+            shared = name if name in written else unmatched.pop(normalize_name(name), name)
             written.setdefault(shared, columns.written[name])
             positions[shared] = position
         placed.append(positions)
@@ -120,12 +120,12 @@ class HeaderRow(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> HeaderRow:
     """The first row with the most wanted names; among equals, one that is as full as the table's rows."""
-    names = {fold(name) for name in wanted}
+    names = {normalize_name(name) for name in wanted}
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = median_high(filled[len(rows) // 2 :])
     best = (-1, False), 0
     for index, row in enumerate(rows):
-        matches = len(names.intersection(map(fold, row))) if names else 0
+        matches = len(names.intersection(map(normalize_name, row))) if names else 0
         unnamed_index = not row[0].strip() and filled[index] == len(row) - 1  # as pandas and R write it
         words = (cell.strip() and not _NUMBER_LIKE.fullmatch(cell.strip()) for cell in row)
         has_names = matches > 0 or any(words) or _are_labels(row)

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 from outlier_checks.common.errors import DataError, did_you_mean
 from outlier_checks.common.locations import local_path
-from outlier_checks.io.formats import Family, family_of
-from outlier_checks.io.header import fold
+from outlier_checks.io.formats import FileType, file_type_of
+from outlier_checks.io.header import normalize_name
 
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a partition value that is stored as a number; not `007`
 _DIGITS = re.compile(r"\d+")
@@ -32,12 +32,12 @@ class InputPath(NamedTuple):
         if "=" not in str(path):
             return {}
         folders = path.parent.parts
-        inside, named = len(self.root.absolute().parts), set(map(fold, wanted))
+        inside, named = len(self.root.absolute().parts), set(map(normalize_name, wanted))
         trailing = len(folders) - len(list(takewhile(lambda name: "=" in name, reversed(folders))))
         values = {}
         for depth, folder in enumerate(folders):
             key, equals, value = map(unquote, folder.partition("="))
-            if key and equals and (depth >= inside or (depth >= trailing and fold(key) in named)):
+            if key and equals and (depth >= inside or (depth >= trailing and normalize_name(key) in named)):
                 values[key] = None if value == _NULL_PARTITION else value
         return values
 
@@ -63,7 +63,7 @@ def find_files(given: Sequence[str | Path], notes: list[str]) -> list[InputPath]
 
 def _refuse_table_files(files: list[Path]) -> None:
     """Only the log of a Delta, Iceberg or Hudi table tells which of its Parquet files and rows are live."""
-    folders = {folder for folder, name in map(os.path.split, files) if _family(name) == "parquet"}
+    folders = {folder for folder, name in map(os.path.split, files) if _file_type(name) == "parquet"}
     for root in sorted({above for folder in folders for above in (Path(folder).resolve() / "_").parents}):
         for table, marker in _TABLE_MARKERS.items():
             if glob.glob(marker, root_dir=root):  # noqa: PTH207 - passes over folders that cannot be listed
@@ -107,7 +107,7 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
         folders[:] = [name for name in folders if not _is_ignored(name)]
         here = Path(parent)
         for name in filterfalse(_is_ignored, names):
-            (tables if _family(name) else others).append(here / name)
+            (tables if _file_type(name) else others).append(here / name)
     if not tables:
         raise DataError(f"{folder} holds no CSV, Parquet, JSON Lines or Excel file. Check the path.")
     if others:
@@ -115,14 +115,16 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     return _by_name(tables)
 
 
-def _family(name: str) -> Family | None:
+def _file_type(name: str) -> FileType | None:
     """Hive and Trino write Parquet files with no extension."""
-    return family_of(name) or (None if "." in name.strip(".") else "parquet")
+    return file_type_of(name) or (None if "." in name.strip(".") else "parquet")
 
 
 def _is_ignored(name: str) -> bool:
     """Hidden files, a workbook's lock, and Spark's `_SUCCESS` and `_temporary`, but not `_a.csv`."""
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name and not family_of(name))
+    return name.startswith((".", "~$")) or (
+        name.startswith("_") and "=" not in name and not file_type_of(name)
+    )
 
 
 def _by_name(paths: list[Path]) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 from outlier_checks.common.errors import ConfigError, did_you_mean
 from outlier_checks.io.csv.writer import csv_writer
 from outlier_checks.io.file_source import FileSource
-from outlier_checks.io.formats import family_of
+from outlier_checks.io.formats import file_type_of
 from outlier_checks.io.frames.source import FrameSource
 from outlier_checks.io.source import Source, Writer
 
@@ -34,7 +34,7 @@ def open_writer(source: Source, path: Path, extension: str) -> AbstractContextMa
         raise ConfigError("The run folder of a frame holds Parquet. For another format, check a file.")
     inputs: Any = source.files if isinstance(source, FileSource) else []
     options = source.parser.options
-    match family_of(extension):
+    match file_type_of(extension):
         case "parquet":
             from outlier_checks.io.parquet.writer import parquet_writer
 

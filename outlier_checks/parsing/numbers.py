@@ -61,14 +61,14 @@ class Affix(NamedTuple):
         return all(not part or _CURRENCY.fullmatch(part) for part in self)
 
 
-BARE = Affix()
-TRUTH = Affix("true", "false")
+NO_AFFIX = Affix()
+BOOLEAN = Affix("true", "false")
 
 
 def affix_of(cell: str) -> Affix | None:
     """None where the cell does not look like a number."""
-    if cell.lower() in TRUTH:
-        return TRUTH
+    if cell.lower() in BOOLEAN:
+        return BOOLEAN
     parts = PARTS.fullmatch(cell)
     if parts is None:
         return None
@@ -90,12 +90,12 @@ def grammar(affix: Affix, mark: str) -> str:
         groups.append(r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}")  # lakhs and crores
     fraction = rf"[{mark}][0-9]+"
     digits = rf"(?:(?:{'|'.join(groups)})(?:{fraction})?|(?:[0-9]+|[0-9]*{fraction})(?:[eE][-+]?[0-9]+)?)"
-    prefix, suffix = (re.escape(part) for part in (BARE if affix == TRUTH else affix))
+    prefix, suffix = (re.escape(part) for part in (NO_AFFIX if affix == BOOLEAN else affix))
     if _is_word(affix.suffix):
         suffix += "s?"
     optional = "?" if affix.is_optional else ""
     prefix, suffix = (f" *(?:{part}){optional} *" for part in (prefix, suffix))
-    if affix == TRUTH:
+    if affix == BOOLEAN:
         prefix = suffix = ""
     forms = [
         rf"(?:[-+]{prefix}|{prefix}[-+]? *){digits}{suffix}",
@@ -109,7 +109,7 @@ def grammar(affix: Affix, mark: str) -> str:
 def as_plain(text: pl.Series, affix: Affix, mark: str) -> pl.Series:
     """Normalized cells rewritten for a cast; null where they are not in this format."""
     digits = CELL
-    if affix not in (BARE, TRUTH):
+    if affix not in (NO_AFFIX, BOOLEAN):
         digits = digits.str.replace(affix.prefix, "", literal=True) if affix.prefix else digits
         digits = digits.str.extract(_DIGITS, 0)
     digits = digits.str.replace_all(f"^[-+( ]+|[-) ]+$|[ '{',' if mark == '.' else '.'}]", "")
@@ -117,9 +117,9 @@ def as_plain(text: pl.Series, affix: Affix, mark: str) -> pl.Series:
         digits = digits.str.replace(",", ".", literal=True)
     signed = pl.when(CELL.str.contains(NEGATIVE)).then(pl.lit("-")).otherwise(pl.lit("")) + digits
     words = {sign + word: sign + "inf" for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
-    if affix == TRUTH:
+    if affix == BOOLEAN:
         words |= {"true": "1", "false": "0"}
-    elif affix != BARE and affix.is_optional:
+    elif affix != NO_AFFIX and affix.is_optional:
         words[f"{affix.prefix}-{affix.suffix}".lower()] = "0"  # spreadsheets show zero as `$ -`
     squeezed = CELL.str.to_lowercase().str.replace_all(" ", "", literal=True)
     spelled = squeezed.replace_strict(words, default=None, return_dtype=pl.String)
@@ -135,8 +135,8 @@ class NumberParser:
         self._affixes: MajorityVote[Affix] = MajorityVote()
         self._also_read = [Affix(prefix=known_unit), Affix(suffix=known_unit)] if known_unit else []
         if known_unit not in ("", "%"):  # 0.12 among 12% is on another scale
-            self._also_read.append(BARE)
-        self._style = NumberStyle()
+            self._also_read.append(NO_AFFIX)
+        self._formatter = NumberFormatter()
         self._decimals = 0  # the most that any value so far has
 
     @staticmethod
@@ -152,7 +152,7 @@ class NumberParser:
         cast = self._cast(cells, sample)
         if not self.reading.settled:
             self._learn_mark(cells, sample, cast)
-        if self._affix == BARE and self._mark == ",":
+        if self._affix == NO_AFFIX and self._mark == ",":
             with_point = pl.when(~CELL.str.contains(".", literal=True)).then(
                 CELL.str.replace(",", ".", literal=True)
             )
@@ -162,28 +162,30 @@ class NumberParser:
         values = self._finish(cells, values)
         extremes = [] if all_plain else [values.arg_min(), values.arg_max()]
         numbers = (
-            cells.filter(values.is_not_null()) if values.has_nulls() and self._style.needs_examples else cells
+            cells.filter(values.is_not_null())
+            if values.has_nulls() and self._formatter.needs_examples
+            else cells
         )
-        self._style.observe(numbers, [cells[row] for row in extremes if row is not None])
+        self._formatter.observe(numbers, [cells[row] for row in extremes if row is not None])
         return Parsed(values, unreadable)
 
     def format(self, values: pl.Series) -> pl.Series:
-        return self._style.write(values, self._affix, self._mark)
+        return self._formatter.write(values, self._affix, self._mark)
 
     def resolution(self) -> float | None:
-        decimals = max(self._decimals, self._style.decimals(self._affix, self._mark))
-        return 1 / 10**decimals if self._style.examples and decimals <= MOST_DECIMALS else None
+        decimals = max(self._decimals, self._formatter.decimals(self._affix, self._mark))
+        return 1 / 10**decimals if self._formatter.examples and decimals <= MOST_DECIMALS else None
 
     @property
     def unit(self) -> str:
         """The currency, percent sign or unit that the cells are written with, if any."""
-        if self._affix == TRUTH:
+        if self._affix == BOOLEAN:
             return ""
         return unicodedata.normalize("NFKC", "".join(self._affix)).removesuffix(".")
 
     @property
     def _affix(self) -> Affix:
-        return self._affixes.choice or BARE
+        return self._affixes.choice or NO_AFFIX
 
     @property
     def _mark(self) -> str:
@@ -194,13 +196,13 @@ class NumberParser:
             return
         votes = _affixes(sample)
         for affix, count in list(votes.items()):
-            if affix != BARE and affix.is_optional and count >= max(3, len(sample) / 4):
-                votes[affix] += votes.pop(BARE, 0)  # people leave out the currency of many cells
-        self._affixes.add({BARE: 0, **votes} if votes else {}, len(sample))
+            if affix != NO_AFFIX and affix.is_optional and count >= max(3, len(sample) / 4):
+                votes[affix] += votes.pop(NO_AFFIX, 0)  # people leave out the currency of many cells
+        self._affixes.add({NO_AFFIX: 0, **votes} if votes else {}, len(sample))
 
     def _cast(self, cells: pl.Series, sample: list[str]) -> pl.Series:
         """Cast the plain cells. A cast to integers, where it succeeds, also shows that there is no mark."""
-        if self._affix != BARE or self.reading.choice == ",":
+        if self._affix != NO_AFFIX or self.reading.choice == ",":
             return nulls(cells, pl.Float64)
         whole = not self.reading.settled and "".join(sample).replace("-", "").isdigit()
         return cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
@@ -275,7 +277,7 @@ class NumberParser:
             plain = as_plain(text, self._affix, self._mark)
             return plain.str.replace(r"\.0+$", "").cast(pl.Int128, strict=False)
 
-        quick = cells.cast(pl.Int128, strict=False) if self._affix == BARE else nulls(cells, pl.Int128)
+        quick = cells.cast(pl.Int128, strict=False) if self._affix == NO_AFFIX else nulls(cells, pl.Int128)
         exact = fill_unparsed(cells, quick, whole).values
         return exact if exact.null_count() == floats.null_count() else floats
 
@@ -283,10 +285,10 @@ class NumberParser:
 def _affixes(sample: list[str]) -> Counter[Affix]:
     plain = matching(sample, PLAIN)
     others = (affix_of(cell) for cell, is_plain in zip(sample, plain, strict=True) if not is_plain)
-    return Counter({BARE: int(plain.sum())}) + Counter(affix for affix in others if affix)
+    return Counter({NO_AFFIX: int(plain.sum())}) + Counter(affix for affix in others if affix)
 
 
-class NumberStyle:
+class NumberFormatter:
     """Writes numbers like the examples that it collects while a column is parsed."""
 
     def __init__(self) -> None:
@@ -333,8 +335,8 @@ class NumberStyle:
             .then(pl.lit(minus_before) + digits + pl.lit(minus_after))
             .otherwise(pl.lit(before) + digits + pl.lit(after))
         )
-        if affix == TRUTH:
-            model = next((cell for cell in self.examples if cell.lower() in TRUTH), "true")
+        if affix == BOOLEAN:
+            model = next((cell for cell in self.examples if cell.lower() in BOOLEAN), "true")
             case = str.upper if model.isupper() else str.title if model.istitle() else str.lower
             written = written.replace({"1": case("true"), "0": case("false")})
         return evaluate(size, written)

@@ -130,7 +130,7 @@ class TimestampParser:
         self._neighbours = neighbours
         self._layouts: MajorityVote[str] = MajorityVote()
         self._examples: list[str] = []
-        self._style = TimestampStyle([], self._layout, False, None)
+        self._formatter = TimestampFormatter([], self._layout, False, None)
         self._zoned: bool | None = None  # whether times have offsets; the first that are seen decide
         self._has_times = False
         self._finest_step = DAY
@@ -152,10 +152,12 @@ class TimestampParser:
         if self._layout in YEAR_LAST and not self.reading.settled:
             self._learn_order(cells, sample)
         self._learn_style(cells, sample)
-        self._finest_step = min([self._finest_step, self._style.finest_step, *_steps(sample, self._layout)])
+        self._finest_step = min(
+            [self._finest_step, self._formatter.finest_step, *_steps(sample, self._layout)]
+        )
         micros, unreadable = fill_unparsed(cells, self._parse_quickly(cells), self._parse_slowly)
         self._has_times = (
-            self._has_times or self._style.finest_step < DAY or bool(((micros % DAY) != 0).any())
+            self._has_times or self._formatter.finest_step < DAY or bool(((micros % DAY) != 0).any())
         )
         if not self._has_times:
             return Parsed((micros // DAY).cast(pl.Date), unreadable)
@@ -165,7 +167,7 @@ class TimestampParser:
         moments = values.cast(pl.Datetime("us")) if values.dtype == pl.Date else values
         if not self._zoned:
             moments = moments.dt.replace_time_zone(None)
-        return self._style.write(moments.dt.epoch("us") + self._style.offset)
+        return self._formatter.write(moments.dt.epoch("us") + self._formatter.offset)
 
     def resolution(self) -> float | None:
         return self._finest_step / SECOND if self._layouts.choice else None
@@ -175,7 +177,7 @@ class TimestampParser:
         text = normalize(cells)
         zones = fields_of(text, self._layout)["zone"]
         offsets = {zone: offset_of(zone) for zone in zones.drop_nulls().unique()}
-        micros = zones.replace_strict(offsets, default=self._style.offset, return_dtype=pl.Int64)
+        micros = zones.replace_strict(offsets, default=self._formatter.offset, return_dtype=pl.Int64)
         return pl.select(pl.when(text.is_not_null()).then(micros)).to_series().cast(pl.Duration("us"))
 
     @property
@@ -216,12 +218,12 @@ class TimestampParser:
             sample = sample + take_sample(longer)
         if len(self._examples) < SAMPLE_SIZE or self._zoned is None:
             self._examples = self._examples[:SAMPLE_SIZE] + sample
-        self._style = TimestampStyle(self._examples, self._layout, self._month_first, self._zoned)
-        if self._style.zones and self._zoned is None:
-            self._zoned = bool(self._style.zone)
+        self._formatter = TimestampFormatter(self._examples, self._layout, self._month_first, self._zoned)
+        if self._formatter.zones and self._zoned is None:
+            self._zoned = bool(self._formatter.zone)
 
     def _parse_quickly(self, cells: pl.Series) -> pl.Series:
-        pattern = self._style.quick_pattern()
+        pattern = self._formatter.quick_pattern()
         if pattern is None:
             return nulls(cells, pl.Int64)
         micros = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).to_physical()
@@ -229,10 +231,16 @@ class TimestampParser:
         if len(array) and not _YEAR_1000 <= array.min() <= array.max() < _YEAR_10000:
             # strptime takes 24 for the year 24.
             micros = evaluate(micros, pl.when(CELL.is_between(_YEAR_1000, _YEAR_10000, "left")).then(CELL))
-        return micros - self._style.offset if self._style.offset and not self._style.varies else micros
+        return (
+            micros - self._formatter.offset
+            if self._formatter.offset and not self._formatter.varies
+            else micros
+        )
 
     def _parse_slowly(self, text: pl.Series) -> pl.Series:
-        return instants(text, self._layout, self._month_first, self._style.offset if self._zoned else None)
+        return instants(
+            text, self._layout, self._month_first, self._formatter.offset if self._zoned else None
+        )
 
 
 def _count_votes(dates: pl.DataFrame) -> FormatVotes:
@@ -256,7 +264,7 @@ def _may_start_with_year(dates: pl.DataFrame) -> bool:
     return days >= 7 and days > 2 * len(np.unique(first)) and first.min() > 12 and bool(np.median(last) <= 31)
 
 
-class TimestampStyle:
+class TimestampFormatter:
     """The strftime pattern that examples from a column are written in."""
 
     def __init__(self, examples: list[str], layout: str, month_first: bool, zoned: bool | None) -> None:
@@ -271,12 +279,12 @@ class TimestampStyle:
         candidates = [parts for parts in timed if (parts["zone"] or "") == self.zone] or self._examples
         steps = Counter(map(_step, candidates))
         self._step = max(steps, key=steps.__getitem__, default=DAY)
-        self._model = next((parts for parts in candidates if _step(parts) == self._step), None)
+        self._template = next((parts for parts in candidates if _step(parts) == self._step), None)
         self.finest_step = min(map(_step, self._examples), default=DAY)
 
     def quick_pattern(self) -> str | None:
         """A pattern for strptime, or None if that could misread a cell."""
-        fields = self._model.groupdict() if self._model else {}
+        fields = self._template.groupdict() if self._template else {}
         if len(fields.get("year") or "") != 4 or self._layout == "compact" or "name" in fields:
             return None
         fraction = fields["fraction"] or ""
@@ -310,11 +318,11 @@ class TimestampStyle:
                     f"(:[0-9]{{2}}[.,][0-9]{{{_digits(step)}}})0{{{3 - surplus}}}", "${1}"
                 )
             written = pl.when(CELL % step == 0).then(text).otherwise(written)
-        model = self._model.groupdict() if self._model else {}
-        if model.get("ordinal"):
+        template = self._template.groupdict() if self._template else {}
+        if template.get("ordinal"):
             ending = moments.dt.day().replace_strict(_ORDINALS, default="th")
             written = written.str.split("~").list.join(ending)
-        if (model.get("name") or "").isupper():
+        if (template.get("name") or "").isupper():
             written = written.str.to_uppercase()
         return evaluate(micros, written)
 
@@ -324,30 +332,34 @@ class TimestampStyle:
 
     def _pattern(self, step: int, zone: str) -> str:
         fraction = "" if step >= SECOND else f"%{9 if self._is_nano else 6 if step < 1000 else 3}f"
-        if self._model is None:
+        if self._template is None:
             return "%Y-%m-%d %H:%M:%S" + (fraction and "." + fraction) if step < DAY else "%Y-%m-%d"
-        model = self._model.groupdict()
-        colon = "" if self._layout == "compact" and ":" not in self._model[0] else ":"
-        fraction = fraction and (model["fraction"] or ".")[0] + fraction
-        seconds = ((model["seconds"] or "")[: -2 - len(model["fraction"] or "")] or colon) + "%S" + fraction
+        template = self._template.groupdict()
+        colon = "" if self._layout == "compact" and ":" not in self._template[0] else ":"
+        fraction = fraction and (template["fraction"] or ".")[0] + fraction
+        seconds = (
+            ((template["seconds"] or "")[: -2 - len(template["fraction"] or "")] or colon) + "%S" + fraction
+        )
         day, month = ("m", "d") if self._month_first else ("d", "m")
         directives = {
-            "year": "%Y" if len(model["year"]) == 4 else "%y",
+            "year": "%Y" if len(template["year"]) == 4 else "%y",
             "month": self._padded("month", month),
             "day": self._padded("day", day),
             "ordinal": "~",
             "name": "%B" if self._has_full_names else "%b",
-            "weekday": "%a" if len(model.get("weekday") or "") < 6 else "%A",
-            "hour": self._padded("hour", "I" if model.get("half") else "H"),
+            "weekday": "%a" if len(template.get("weekday") or "") < 6 else "%A",
+            "hour": self._padded("hour", "I" if template.get("half") else "H"),
             "minute": f"%M{seconds}" if step < _MINUTE else "%M",
             "seconds": "",
-            "half": "%p" if (model.get("half") or "").isupper() else "%P",
+            "half": "%p" if (template.get("half") or "").isupper() else "%P",
             "zone": zone,
         }
-        pattern = self._model[0]
-        for name in sorted(filter(model.get, directives), key=self._model.start, reverse=True):
-            pattern = pattern[: self._model.start(name)] + directives[name] + pattern[self._model.end(name) :]
-        return f"{pattern} %H{colon}%M{seconds}" if step < DAY and not model["time"] else pattern
+        pattern = self._template[0]
+        for name in sorted(filter(template.get, directives), key=self._template.start, reverse=True):
+            pattern = (
+                pattern[: self._template.start(name)] + directives[name] + pattern[self._template.end(name) :]
+            )
+        return f"{pattern} %H{colon}%M{seconds}" if step < DAY and not template["time"] else pattern
 
     def _padded(self, field: str, letter: str) -> str:
         """The field's directive, zero-padded if the examples are. Day and month stand in for each other."""
@@ -359,7 +371,7 @@ class TimestampStyle:
 
     @property
     def _is_nano(self) -> bool:
-        return self._model is not None and len(self._model["fraction"] or "") == 10
+        return self._template is not None and len(self._template["fraction"] or "") == 10
 
     @property
     def _has_full_names(self) -> bool:

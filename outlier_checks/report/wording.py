@@ -36,7 +36,7 @@ INCIDENT_ACTIONS = {
 _MOST_COLUMNS, _MOST_GROUPS = 12, 25
 
 
-class Table(NamedTuple):
+class BoundsTable(NamedTuple):
     title: str
     headings: tuple[str, ...]
     rows: list[tuple[str, str, str]]
@@ -221,7 +221,7 @@ def _limit(limit: Any) -> str:
     return as_written(limit).removesuffix("T00:00:00").replace("T", " ")
 
 
-def bounds_table(view: RuleView) -> Table | None:
+def bounds_table(view: RuleView) -> BoundsTable | None:
     """The bounds of each column, or of each group, where one line cannot give them."""
     rule = view.rule
     if not rule.method.has_bounds or not rule.is_fitted or not view.has_rows:
@@ -240,7 +240,7 @@ def bounds_table(view: RuleView) -> Table | None:
         ]
         is_partial = groups.height > len(rows) or view.is_sampled
         which = f"{len(rows)} groups, the most flagged first" if is_partial else "each group"
-        return Table(f"Bounds of {short(column, 60)} for {which}", ("Group", "Bounds", "Flagged"), rows)
+        return BoundsTable(f"Bounds of {short(column, 60)} for {which}", ("Group", "Bounds", "Flagged"), rows)
     if len(rule.columns) == 1:
         return None
     rows = [
@@ -252,7 +252,7 @@ def bounds_table(view: RuleView) -> Table | None:
         for name in view.columns[:_MOST_COLUMNS]
     ]
     which = "each column" if len(rows) == len(rule.columns) else f"the {len(rows)} most flagged columns"
-    return Table(f"Bounds of {which}", ("Column", "Bounds", "Flagged"), rows)
+    return BoundsTable(f"Bounds of {which}", ("Column", "Bounds", "Flagged"), rows)
 
 
 def coverage_line(coverage: dict[str, Any]) -> str:

@@ -22,7 +22,7 @@ from outlier_checks.io import Source, open_writer
 from outlier_checks.io.atomic import replacing_file
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk
-from outlier_checks.io.formats import family_of
+from outlier_checks.io.formats import file_type_of
 from outlier_checks.io.jsonl.reader import JsonChunk
 from outlier_checks.io.jsonl.records import with_member
 from outlier_checks.review.entries import row_entries, signature, signed
@@ -147,7 +147,7 @@ def write_rows(folder: RunFolder, chosen: pl.DataFrame, path: Path, extension: s
     files = [("quarantine", quarantined)]
     if np.isin(rows, dropped).any():
         files.append(("dropped", dropped))
-    has_header = family_of(folder.summary["extension"]) != "jsonl"
+    has_header = file_type_of(folder.summary["extension"]) != "jsonl"
     sources = [(folder.output(name), numbers) for name, numbers in files if len(numbers) or has_header]
     path.touch()
     if sources:
@@ -171,7 +171,7 @@ def chosen_chunks(
         for repair in repairs:
             if (here := np.isin(repair.rows, rows)).any():
                 places, values = np.searchsorted(rows, repair.rows[here]), repair.values.filter(here)
-                if family_of(source.extension) == "csv":
+                if file_type_of(source.extension) == "csv":
                     values = as_text(values)
                 if isinstance(chunk, JsonChunk) and repair.column not in chunk.columns.names:
                     chunk = _with_new_key(chunk, repair.column, places, values)

@@ -25,7 +25,7 @@ from outlier_checks.decisions.matching import names_one_row, same_rows
 from outlier_checks.io import open_writer
 from outlier_checks.io.atomic import replacing_file
 from outlier_checks.io.cell_types import as_text
-from outlier_checks.io.formats import family_of, plain_extension
+from outlier_checks.io.formats import file_type_of, plain_extension
 from outlier_checks.io.remote import Remote, StoreError
 from outlier_checks.review.entries import signature, signed
 from outlier_checks.review.release import (
@@ -350,7 +350,7 @@ class _NewRelease:
 
 
 def _extension(out: Location) -> str:
-    if not family_of(name := str(out).lower()):
+    if not file_type_of(name := str(out).lower()):
         raise ConfigError(
             f"Cannot tell the format of {without_credentials(out)}. "
             "End its name in .csv, .jsonl, .parquet or .xlsx."

@@ -63,7 +63,7 @@ class Runs:
         self._findings: dict[str, pl.DataFrame] = {}
         self._reviews: dict[str, Review] = {}
         self._index, self._last_record = StatusIndex(self.ledger, self.review), 0
-        self._take(listed)
+        self._load(listed)
         if not self.stored:
             raise DataError(" ".join([f"No run of these rules can be read in {self}.", *self.problems]))
 
@@ -73,9 +73,9 @@ class Runs:
     def __repr__(self) -> str:
         return f"<{counted(len(self.stored), 'run')} in {self}>"
 
-    def _take(self, listed: RunList) -> None:
+    def _load(self, listed: RunList) -> None:
         self._listed, self.unreadable = listed, dict(listed.problems)
-        ours = {str(run): run for run in listed.runs if self._is_ours(run.summary)}
+        ours = {str(run): run for run in listed.runs if self._has_same_rules(run.summary)}
         self.other_runs = [run for run in listed.runs if str(run) not in ours]
 
         def read(run: StoredRun) -> None:
@@ -99,9 +99,9 @@ class Runs:
         run_ids = repeat_each(pl.Series(list(self.stored), dtype=pl.String), [len(part) for part in parts])
         findings = pl.concat([FINDINGS_SCHEMA.to_frame(), *parts], how="diagonal", rechunk=True)
         self.findings = findings.with_columns(run_id=run_ids)
-        self._index.take(self.stored, self.findings)
+        self._index.set_runs(self.stored, self.findings)
 
-    def _is_ours(self, summary: Mapping[str, Any]) -> bool:
+    def _has_same_rules(self, summary: Mapping[str, Any]) -> bool:
         is_same = same_rules(summary["rules"], self.rules)
         return is_same and _same_ledger(ledger_of(summary), self._used_ledger)
 
@@ -129,7 +129,7 @@ class Runs:
         """Take in new runs and new entries of the ledger. Returns whether anything has changed."""
         listed = _listed(self.location)
         if is_changed := listed != self._listed:
-            self._take(listed)
+            self._load(listed)
         last_record, self._last_record = self._last_record, self.ledger.last_record() if self.ledger else 0
         return self.read_ledger() or is_changed or last_record != self._last_record
 

@@ -82,9 +82,9 @@ def record(
         raise ConfigError("Say which rows, either by position (row) or by key.")
     [ledger] = {draft.review.prepared_ledger() for draft in drafts}
     with ledger.writing():
-        contested = [each for draft in drafts for each in draft.review.contested(draft.rows, seen)]
-        if contested:
-            raise DecisionConflict(contested, ledger.version())
+        conflicts = [each for draft in drafts for each in draft.review.conflicts(draft.rows, seen)]
+        if conflicts:
+            raise DecisionConflict(conflicts, ledger.version())
         entries = pl.concat(
             [SCHEMA.to_frame(), *(draft.entries(notes) for draft in drafts)], how="diagonal_relaxed"
         )
@@ -275,7 +275,7 @@ class Review:
         self.status.refresh()
         return ledger
 
-    def contested(self, rows: Ints, seen: int | None) -> list[dict[str, Any]]:
+    def conflicts(self, rows: Ints, seen: int | None) -> list[dict[str, Any]]:
         """The last decision or undo on each of these rows, if it came after version `seen` of the ledger."""
         self.folder.run.check_current()
         self.status.refresh()

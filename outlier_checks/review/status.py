@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.decisions.entries import SCHEMA, shares_identity
-from outlier_checks.decisions.identity import rule_facts, with_facts
+from outlier_checks.decisions.identity import rule_dependencies, with_dependencies
 from outlier_checks.decisions.matching import match
 from outlier_checks.store.ledger import Ledger
 from outlier_checks.store.run_reader import RunFolder
@@ -22,9 +22,9 @@ class Status:
 
     def __init__(self, folder: RunFolder, ledger: Ledger | None) -> None:
         self._folder, self._ledger = folder, ledger
-        self._facts = rule_facts(folder.config)
+        self._dependencies = rule_dependencies(folder.config)
         findings = folder.findings.filter(np.isin(folder.findings["row"].to_numpy(), folder.flagged))
-        self.findings = with_facts(findings, self._facts)
+        self.findings = with_dependencies(findings, self._dependencies)
         self._forget()
 
     def _forget(self) -> None:
@@ -74,7 +74,7 @@ class Status:
             return
         entries = entries.filter(shares_identity(rows) | pl.col("undoes").is_not_null())
         identified = folder.identified.only(rows["row"])
-        matches = match(identified, entries, self._facts, self.findings, lambda: folder.repeated_keys)
+        matches = match(identified, entries, self._dependencies, self.findings, lambda: folder.repeated_keys)
         is_changed = pl.col("row").is_in(rows["row"].implode())
         warning = [name for name, rule in folder.config.rules.items() if rule.action == "warn"]
         undecided = self.findings.filter(

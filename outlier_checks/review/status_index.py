@@ -31,7 +31,7 @@ class StatusIndex:
         self._entries: pl.DataFrame | None = None
         self._identified = SCHEMA.to_frame().select(_IDENTITY)
 
-    def take(self, runs: Mapping[str, StoredRun], findings: pl.DataFrame) -> None:
+    def set_runs(self, runs: Mapping[str, StoredRun], findings: pl.DataFrame) -> None:
         """The runs by `run_id`, and the findings of them all."""
         self._runs = runs
         self._findings = self._numbered(

@@ -12,7 +12,7 @@ from outlier_checks.methods.statistics.samples import Samples
 from outlier_checks.spark.fit_values import by_number, packed, unpacked
 from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, collected, payloads_in
 
-Change = Callable[[int, Floats], Floats]
+Transform = Callable[[int, Floats], Floats]
 """Takes the number of a sample, and some of its values."""
 
 
@@ -54,7 +54,7 @@ class _Values:
     """Blocks with the `number` of their sample, from 0, and what to do to their values."""
 
     blocks: DataFrame
-    change: Change
+    change: Transform
 
     def mapped(self, work: Callable[[int, Floats], pa.Table], columns: str) -> DataFrame:
         change = self.change
@@ -81,7 +81,7 @@ class _Values:
 class DistributedSamples(Samples):
     """Computes a statistic for all its samples with one or two Spark jobs."""
 
-    def __init__(self, blocks: DataFrame, counts: Ints, pilots: list[Floats], change: Change) -> None:
+    def __init__(self, blocks: DataFrame, counts: Ints, pilots: list[Floats], change: Transform) -> None:
         super().__init__(np.empty(0), counts)
         self._values, self._unchanged_pilots = _Values(blocks, change), pilots
         self._pilots = [change(number, pilot.copy()) for number, pilot in enumerate(pilots)]

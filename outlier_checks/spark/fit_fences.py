@@ -21,16 +21,16 @@ from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.statistics.samples import Grouping, GroupSamples, OneSample
 from outlier_checks.methods.statistics.selection import sort_by_group
 from outlier_checks.spark.distributed_stats import DistributedSamples, draw_pilots
-from outlier_checks.spark.fit_values import FitValues, Subjects, for_each_bucket, unpacked
+from outlier_checks.spark.fit_values import FitTargets, FitValues, for_each_bucket, unpacked
 
 _PROFILED_ROWS = 4_096
 _FEWEST_PILOT_ROWS, _MOST_PILOT_ROWS_IN_ALL = 256, 1_000_000
 
 
 class _FittedGroups(NamedTuple):
-    """Some groups of one subject. Both tables have each group's `number`."""
+    """Some groups of one target. Both tables have each group's `number`."""
 
-    subject: int
+    target: int
     statistics: pl.DataFrame
     sample: pl.DataFrame  # a few `value`s, for the profile
 
@@ -50,42 +50,40 @@ def _needs_whole_sample(rule: Rule) -> bool:
     return sample.was_sorted
 
 
-def fit_fences(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
-    level = ["subject", "depth"]
-    groups = data.groups(subjects, lambda _: 1).with_columns(
+def fit_fences(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
+    level = ["target", "depth"]
+    groups = data.groups(targets, lambda _: 1).with_columns(
         first=pl.col("rows").cum_sum().over(level) - pl.col("rows"), among=pl.col("rows").sum().over(level)
     )
-    whole = [index for index, subject in subjects.items() if _needs_whole_sample(subject.rule)]
-    for index, rows in groups.filter(pl.col("subject").is_in(whole), depth=0)["subject", "rows"].rows():
+    whole = [index for index, target in targets.items() if _needs_whole_sample(target.rule)]
+    for index, rows in groups.filter(pl.col("target").is_in(whole), depth=0)["target", "rows"].rows():
         if rows > data.limits.sorted:
-            rule = subjects[index].rule
+            rule = targets[index].rule
             raise DataError(
                 f"Rule {rule.name!r}: {rule.method.method} needs all its values on one executor, and "
                 f"{rows:,} are above the limit of {data.limits.sorted:,}. "
                 "Fit on a sample, or use auto, iqr or mad."
             )
-    is_small = (pl.col("rows") <= data.limits.gathered) | pl.col("subject").is_in(whole)
+    is_small = (pl.col("rows") <= data.limits.gathered) | pl.col("target").is_in(whole)
     parts: list[_FittedGroups] = []
     if len(small := groups.filter(is_small)):
         blocks = data.blocks_of(data.in_buckets(small))
-        parts += for_each_bucket(blocks, partial(_fit_gathered, subjects))
+        parts += for_each_bucket(blocks, partial(_fit_gathered, targets))
     if len(large := groups.filter(~is_small)):
-        parts += _fit_distributed(data, subjects, large)
+        parts += _fit_distributed(data, targets, large)
     fits: dict[str, RuleFit] = {}
-    for index, subject in subjects.items():
-        rule, [name] = subject
-        own = [part for part in parts if part.subject == index]
+    for index, target in targets.items():
+        rule, [name] = target
+        own = [part for part in parts if part.target == index]
         fit = fits.setdefault(
             rule.name, RuleFit({}, state=rule.method.model_dump(mode="json", include={"threshold"}))
         )
-        fit.columns[name] = _column_fit(
-            rule, subject.unit(name, data.units), groups.filter(subject=index), own
-        )
+        fit.columns[name] = _column_fit(rule, target.unit(name, data.units), groups.filter(target=index), own)
     return fits
 
 
-def _fit_gathered(subjects: Subjects, subject: int, blocks: pa.Table) -> _FittedGroups:
-    rule, sizes = subjects[subject].rule, blocks["rows"].to_numpy()
+def _fit_gathered(targets: FitTargets, target: int, blocks: pa.Table) -> _FittedGroups:
+    rule, sizes = targets[target].rule, blocks["rows"].to_numpy()
     numbers, at, owners = np.unique(blocks["number"].to_numpy(), return_index=True, return_inverse=True)
     counts = np.bincount(owners, sizes).astype(np.intp)
     # Sorted, so that sums do not depend on the partitioning.
@@ -100,7 +98,7 @@ def _fit_gathered(subjects: Subjects, subject: int, blocks: pa.Table) -> _Fitted
         )
     shown, rows = _profiled_rows(counts, *(blocks[name].to_numpy()[at] for name in ("first", "among")))
     return _FittedGroups(
-        subject,
+        target,
         pl.DataFrame({"number": numbers, **statistics}),
         pl.DataFrame({"number": numbers[shown], "value": values[rows]}),
     )
@@ -122,17 +120,17 @@ def _profiled_rows(counts: Ints, firsts: Ints, among: Ints) -> tuple[Ints, Ints]
     return np.concatenate(groups), np.concatenate(positions)
 
 
-def _fit_distributed(data: FitValues, subjects: Subjects, groups: pl.DataFrame) -> Iterator[_FittedGroups]:
+def _fit_distributed(data: FitValues, targets: FitTargets, groups: pl.DataFrame) -> Iterator[_FittedGroups]:
     """Columns whose fences ask for the same statistics share their Spark jobs."""
     size = min(max(_MOST_PILOT_ROWS_IN_ALL // len(groups), _FEWEST_PILOT_ROWS), _PROFILED_ROWS)
     rates = {number: min(size / rows, 1) for number, rows in groups["number", "rows"].rows()}
     pilots = draw_pilots(data.blocks_of(groups), rates)
     alike: dict[object, list[int]] = {}
-    for index in groups["subject"].unique(maintain_order=True):
-        rule = subjects[index].rule
+    for index in groups["target"].unique(maintain_order=True):
+        rule = targets[index].rule
         alike.setdefault((rule.transform, *rule.fence.statistics().items()), []).append(index)
     for indices in alike.values():
-        rule, own = subjects[indices[0]].rule, groups.filter(pl.col("subject").is_in(indices))
+        rule, own = targets[indices[0]].rule, groups.filter(pl.col("target").is_in(indices))
         samples = DistributedSamples(
             data.blocks_of(own.with_columns(number=pl.int_range(pl.len()))),
             own["rows"].to_numpy(),
@@ -140,7 +138,7 @@ def _fit_distributed(data: FitValues, subjects: Subjects, groups: pl.DataFrame) 
             partial(_scaled, rule),
         )
         statistics = pl.DataFrame({"number": own["number"], **statistics_of(rule.fence, samples)})
-        for at, (index, number, rows, among) in enumerate(own["subject", "number", "rows", "among"].rows()):
+        for at, (index, number, rows, among) in enumerate(own["target", "number", "rows", "among"].rows()):
             values = pilots[number][: -(-_PROFILED_ROWS * rows // among)]
             yield _FittedGroups(
                 index, statistics[at], pl.DataFrame({"number": [number] * len(values), "value": values})

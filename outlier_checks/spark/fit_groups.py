@@ -26,10 +26,10 @@ from outlier_checks.methods.category import Category
 from outlier_checks.methods.relation.search import FEWEST_ROWS
 from outlier_checks.methods.statistics.sampling import row_hashes, seeded_sample
 from outlier_checks.parsing.parser import TextParser
-from outlier_checks.spark.fit_input import Chunk
+from outlier_checks.spark.fit_input import FitChunk
 from outlier_checks.spark.fit_values import (
+    FitTargets,
     FitValues,
-    Subjects,
     all_levels,
     by_number,
     for_each_bucket,
@@ -40,13 +40,13 @@ from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, payloads_in
 from outlier_checks.spark.partitions import Plan, numbered
 
 _MOST_WORDS = 20_000  # of one group; far more than a closed vocabulary can have
-_CARRIED = ["subject", "number", "bucket"]
-_COLUMNS = "subject long, number long, bucket long, values binary"
+_CARRIED = ["target", "number", "bucket"]
+_COLUMNS = "target long, number long, bucket long, values binary"
 
 
-def fit_models(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
+def fit_models(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
     """Fits on all rows of a group, or on a seeded sample of a very large one."""
-    groups = data.groups(subjects, lambda each: cast(Model, each.rule.method).fewest_rows(len(each.columns)))
+    groups = data.groups(targets, lambda each: cast(Model, each.rule.method).fewest_rows(len(each.columns)))
     fitted: dict[int, RuleFit] = {}
     if len(groups):
         groups = data.in_buckets(groups).with_columns(
@@ -55,31 +55,31 @@ def fit_models(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
         blocks = data.blocks_of(groups)
         samples = blocks.where("shares = 1").select(*_CARRIED, "values")
         if (groups["shares"] > 1).any():
-            samples = samples.union(_sampled(blocks.where("shares > 1"), subjects))
-        for part in for_each_bucket(samples, partial(_fit_bucket_of_models, subjects)):
+            samples = samples.union(_sampled(blocks.where("shares > 1"), targets))
+        for part in for_each_bucket(samples, partial(_fit_bucket_of_models, targets)):
             fitted |= part
 
     fits = {}
-    for index, subject in subjects.items():
-        own = groups.filter(subject=index).sort("depth")["number", "group", "rows"].rows()
+    for index, target in targets.items():
+        own = groups.filter(target=index).sort("depth")["number", "group", "rows"].rows()
         columns = {}
-        for name in subject.columns:
-            unit = subject.unit(name, data.units)
+        for name in target.columns:
+            unit = target.unit(name, data.units)
             profile = fitted[own[0][0]].columns[name].profile if own and unit.kind != "timestamp" else {}
             columns[name] = ColumnFit(unit.kind, unit.origin, profile)
         models = {label: replace(fitted[number].models[ALL_ROWS], rows=rows) for number, label, rows in own}
-        fits[subject.rule.name] = RuleFit(columns, dict(sorted(models.items())))
+        fits[target.rule.name] = RuleFit(columns, dict(sorted(models.items())))
     return fits
 
 
-def _points(subjects: Subjects, blocks: pa.Table) -> Floats:
-    return unpacked(blocks).reshape(-1, len(subjects[blocks["subject"][0].as_py()].columns))
+def _points(targets: FitTargets, blocks: pa.Table) -> Floats:
+    return unpacked(blocks).reshape(-1, len(targets[blocks["target"][0].as_py()].columns))
 
 
-def _fit_bucket_of_models(subjects: Subjects, subject: int, blocks: pa.Table) -> dict[int, RuleFit]:
-    rule, fits = subjects[subject].rule.model_copy(update={"by": (), "where": None}), {}
+def _fit_bucket_of_models(targets: FitTargets, target: int, blocks: pa.Table) -> dict[int, RuleFit]:
+    rule, fits = targets[target].rule.model_copy(update={"by": (), "where": None}), {}
     for number, own in by_number(blocks):
-        points = _points(subjects, own)
+        points = _points(targets, own)
         points = seeded_sample(points, len(points))  # in an order that no partitioning changes
         values = {name: pl.Series(points[:, at]) for at, name in enumerate(rule.columns)}
         batch = Batch(len(points), values, {}, {}, {}, {}, {}, TextParser(ReadOptions()))
@@ -87,7 +87,7 @@ def _fit_bucket_of_models(subjects: Subjects, subject: int, blocks: pa.Table) ->
     return fits
 
 
-def _sampled(blocks: DataFrame, subjects: Subjects) -> DataFrame:
+def _sampled(blocks: DataFrame, targets: FitTargets) -> DataFrame:
     """Splits a large group's rows into `shares` by their hash, and draws one in `shares` of each."""
 
     def repacked(like: pa.Table, points: Floats, counts: np.ndarray, carried: list[str]) -> pa.Table:
@@ -98,74 +98,74 @@ def _sampled(blocks: DataFrame, subjects: Subjects) -> DataFrame:
     def split(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for _, own in by_number(pa.table(batch)):
-                points = _points(subjects, own)
+                points = _points(targets, own)
                 shares = (row_hashes(points) >> np.uint64(32)).astype(np.intp) % own["shares"][0].as_py()
                 shared = repacked(own, points[np.argsort(shares)], np.bincount(shares), [*_CARRIED, "shares"])
                 yield from shared.to_batches()
 
     def draw(share: pa.Table) -> pa.Table:
-        points = _points(subjects, share)
+        points = _points(targets, share)
         sample = seeded_sample(points, -(-len(points) // share["shares"][0].as_py()))
         drawn = repacked(share, sample, np.array([len(sample)]), _CARRIED).drop_columns("share")
         return drawn.cast(share.select(drawn.column_names).schema)
 
     shared = blocks.mapInArrow(
-        split, "subject long, number long, bucket long, shares long, values binary, share long"
+        split, "target long, number long, bucket long, shares long, values binary, share long"
     )
     return shared.groupBy("number", "share").applyInArrow(draw, _COLUMNS)
 
 
-def fit_categories(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
+def fit_categories(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
     """Fits from exact counts of each group's words."""
     vocabularies: dict[int, dict[str, Any]] = {}
-    if len(groups := data.groups(subjects, lambda _: FEWEST_WORDS)):
+    if len(groups := data.groups(targets, lambda _: FEWEST_WORDS)):
         counts = data.blocks_of(data.in_buckets(groups)).groupBy(*_CARRIED, "values").sum("rows")
         rank = functions.row_number().over(Window.partitionBy("bucket", "number").orderBy("word"))
         counts = counts.toDF(*_CARRIED, "word", "rows")
         counts = (
             counts.withColumn("rank", rank).where(f"rank <= {_MOST_WORDS}").select(*_CARRIED, "word", "rows")
         )
-        for part in for_each_bucket(counts, partial(_fit_bucket_of_words, subjects)):
+        for part in for_each_bucket(counts, partial(_fit_bucket_of_words, targets)):
             vocabularies |= part
-    fits = {each.rule.name: RuleFit({}, state={"groups": {}}) for each in subjects.values()}
-    groups = groups.sort("group", "subject")
-    for index, number, label, rows in groups["subject", "number", "group", "rows"].rows():
-        rule, [name] = subjects[index]
+    fits = {each.rule.name: RuleFit({}, state={"groups": {}}) for each in targets.values()}
+    groups = groups.sort("group", "target")
+    for index, number, label, rows in groups["target", "number", "group", "rows"].rows():
+        rule, [name] = targets[index]
         fits[rule.name].state["groups"].setdefault(label, {})[name] = vocabularies[number] | {"rows": rows}
     return fits
 
 
-def _fit_bucket_of_words(subjects: Subjects, subject: int, counts: pa.Table) -> dict[int, dict[str, Any]]:
-    method = cast(Category, subjects[subject].rule.method)
+def _fit_bucket_of_words(targets: FitTargets, target: int, counts: pa.Table) -> dict[int, dict[str, Any]]:
+    method = cast(Category, targets[target].rule.method)
     return {
         number: method.fit({row["word"].decode(): row["rows"] for row in own.to_pylist()})
         for number, own in by_number(counts)
     }
 
 
-def fit_relations(data: FitValues, subjects: Subjects) -> dict[str, RuleFit]:
+def fit_relations(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
     """A formula is fitted on a few thousand rows, so one more pass draws a seeded sample of each group."""
-    groups, history = data.groups(subjects, lambda _: FEWEST_ROWS), data.history
+    groups, history = data.groups(targets, lambda _: FEWEST_ROWS), data.history
     fitted: dict[int, RuleFit] = {}
     if len(groups):
         names = history.plan.config.rule_inputs
         types = [data.rows.schema[list(history.names).index(name)].dataType for name in names]
         fields = [StructField(name, dtype) for name, dtype in zip(numbered(len(names)), types, strict=True)]
         schema = StructType(
-            [*fields, *(StructField(name, LongType()) for name in ("subject", "number", "row"))]
+            [*fields, *(StructField(name, LongType()) for name in ("target", "number", "row"))]
         )
-        samples = history.map(data.rows, partial(_draw_rows, names, subjects, groups), schema)
-        typed = {each.rule.name: _column_types(each.rule, data.sample) for each in subjects.values()}
+        samples = history.map(data.rows, partial(_draw_rows, names, targets, groups), schema)
+        typed = {each.rule.name: _column_types(each.rule, data.sample) for each in targets.values()}
         plan = replace(history.plan, batch_fits=typed)
 
         def of_group(rows: pa.Table) -> pa.Table:
-            rule = subjects[rows["subject"][0].as_py()].rule
+            rule = targets[rows["target"][0].as_py()].rule
             return as_payload((rows["number"][0].as_py(), _fit_formula(plan, rule, rows)))
 
         fitted = dict(payloads_in(samples.groupBy("number").applyInArrow(of_group, PAYLOAD_COLUMNS)))
     fits = {}
-    for index, (rule, _) in subjects.items():
-        own = groups.filter(subject=index)["number", "group"].rows()
+    for index, (rule, _) in targets.items():
+        own = groups.filter(target=index)["number", "group"].rows()
         fits[rule.name] = _joined_formulas(rule, {label: fitted[number] for number, label in own})
     return fits
 
@@ -182,14 +182,14 @@ def _column_types(rule: Rule, sample: Batch) -> RuleFit:
 
 
 def _draw_rows(
-    names: list[str], subjects: Subjects, groups: pl.DataFrame, chunks: Iterator[Chunk]
+    names: list[str], targets: FitTargets, groups: pl.DataFrame, chunks: Iterator[FitChunk]
 ) -> Iterator[pa.RecordBatch]:
     for _, first_row, table, batch in chunks:
         cells = cast(ArrowFrame, table).native.select(names).rename_columns(numbered(len(names)))
         draws = np.random.default_rng(first_row).random(batch.rows)
-        for index, (rule, [target]) in subjects.items():
-            usable = both(batch.measure(target).finite, batch.scope(rule.where))
-            own = groups.filter(subject=index)
+        for index, (rule, [column]) in targets.items():
+            usable = both(batch.measure(column).finite, batch.scope(rule.where))
+            own = groups.filter(target=index)
             for level in all_levels(rule, batch):
                 found = level.labels.to_frame("group").join(
                     own, on="group", how="left", maintain_order="left"
@@ -197,7 +197,7 @@ def _draw_rows(
                 rates = (FITTED_ROWS / found["rows"]).fill_null(0).to_numpy()
                 rows = np.flatnonzero(cast(Mask, both(draws < rates[level.codes], usable)))
                 numbers = found["number"].fill_null(0).to_numpy()[level.codes[rows]]
-                drawn = cells.take(rows).append_column("subject", [np.full(len(rows), index)])
+                drawn = cells.take(rows).append_column("target", [np.full(len(rows), index)])
                 drawn = drawn.append_column("number", [numbers]).append_column("row", [rows + first_row])
                 yield from drawn.to_batches()
 
@@ -205,7 +205,7 @@ def _draw_rows(
 def _fit_formula(plan: Plan, rule: Rule, rows: pa.Table) -> RuleFit:
     """The fit of one group's rows as if they were all rows, with a profile of every column of values."""
     names = plan.config.rule_inputs
-    table = ArrowFrame(rows.sort_by("row").drop_columns(["subject", "number", "row"]).rename_columns(names))
+    table = ArrowFrame(rows.sort_by("row").drop_columns(["target", "number", "row"]).rename_columns(names))
     batch = plan.engine().prepare(table.select(names), plan.parser())
     fit = RelationEvaluator(rule.model_copy(update={"by": (), "where": None}), None, True).fit(batch)
     columns = {

@@ -20,7 +20,7 @@ from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, payloads_in
 from outlier_checks.spark.partitions import Partition, Plan, partition_sizes
 
 
-class Chunk(NamedTuple):
+class FitChunk(NamedTuple):
     partition: int
     first_row: int  # among the rows that are kept
     table: Table
@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class FitInput:
     """Tells the executors which rows to fit on, and how to read them.
 
     Its methods take `rows`: a frame of the columns `names`, from `with_row_ids`.
@@ -51,14 +51,14 @@ class History:
             earlier.update(each)
         return earlier
 
-    def counted(self, rows: DataFrame) -> "History":
+    def counted(self, rows: DataFrame) -> "FitInput":
         """A copy with the sizes of the partitions."""
         if not self.ledger:
             sizes = partition_sizes(rows)
             return replace(self, sizes={number: Counter({"": size}) for number, size in sizes.items()})
         return replace(self, sizes=self._count(rows, lambda batch: Counter({"": batch.rows})))
 
-    def within(self, rows: DataFrame, since: DateLike | None, last: str | None) -> "History":
+    def within(self, rows: DataFrame, since: DateLike | None, last: str | None) -> "FitInput":
         """For a dated history: counted, and without the periods and segments that a fit leaves out."""
         row_filter = RowFilter.of(self.plan.config, past := past_of(self.plan.config))
         counts = self._count(rows, row_filter.count)
@@ -72,7 +72,7 @@ class History:
         return replace(self, filter=chosen, sizes=sizes)
 
     def _count(self, rows: DataFrame, count: Callable[[Batch], Counter]) -> dict[int, Counter]:
-        def of_partition(chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+        def of_partition(chunks: Iterator[FitChunk]) -> Iterator[pa.RecordBatch]:
             for chunk in chunks:
                 yield from as_payload((chunk.partition, count(chunk.batch))).to_batches()
 
@@ -84,13 +84,13 @@ class History:
     def map(
         self,
         rows: DataFrame,
-        work: Callable[[Iterator[Chunk]], Iterator[pa.RecordBatch]],
+        work: Callable[[Iterator[FitChunk]], Iterator[pa.RecordBatch]],
         schema: StructType | str,
     ) -> DataFrame:
         """Runs `work` on the chunks of each partition."""
         return rows.mapInArrow(lambda batches: work(self._chunks(batches)), schema)
 
-    def _chunks(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Chunk]:
+    def _chunks(self, batches: Iterator[pa.RecordBatch]) -> Iterator[FitChunk]:
         partition = Partition(batches, self.names)
         if partition.number is None:
             return
@@ -105,5 +105,5 @@ class History:
                 keep = self.filter.keep(batch)
                 table, batch = table.filter(keep), batch.filter(keep)
             if batch.rows:
-                yield Chunk(partition.number, first_row, table, batch)
+                yield FitChunk(partition.number, first_row, table, batch)
             first_row += batch.rows

@@ -24,7 +24,7 @@ from outlier_checks.engine.evaluate.evaluator import fit_rows
 from outlier_checks.engine.prepare.batch import Batch, both
 from outlier_checks.engine.prepare.groups import ALL_ROWS, Level
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.spark.fit_input import Chunk, History
+from outlier_checks.spark.fit_input import FitChunk, FitInput
 from outlier_checks.spark.jobs import (
     PAYLOAD_COLUMNS,
     as_payload,
@@ -39,10 +39,10 @@ _Output = TypeVar("_Output")
 
 _BLOCK_CELLS = 512  # Spark caches 10,000 rows at a time, however long they are
 _FEWEST_BUCKETS = 16
-_COLUMNS = f"subject long, depth long, group string, rows long, values binary, {PAYLOAD_COLUMNS}"
+_COLUMNS = f"target long, depth long, group string, rows long, values binary, {PAYLOAD_COLUMNS}"
 _SCHEMA = pa.schema(
     {
-        **dict.fromkeys(["subject", "depth"], pa.int64()),
+        **dict.fromkeys(["target", "depth"], pa.int64()),
         "group": pa.string(),
         "rows": pa.int64(),
         "values": pa.binary(),
@@ -59,7 +59,7 @@ class GroupLimits(NamedTuple):
     sorted: int = 50_000_000  # values, for a fence that needs them all in one place
 
 
-class Subject(NamedTuple):
+class FitTarget(NamedTuple):
     """What is fitted as one: all the columns of a model, or one column of any other rule."""
 
     rule: Rule
@@ -69,13 +69,13 @@ class Subject(NamedTuple):
         return Unit(units[name].kind, 0 if self.rule.transform else units[name].origin)
 
 
-Subjects = Mapping[int, Subject]
-"""By their position in `subjects_of`, which is the `subject` of blocks and groups."""
+FitTargets = Mapping[int, FitTarget]
+"""By their position in `targets_of`, which is the `target` of blocks and groups."""
 
 
-def subjects_of(config: Config) -> list[Subject]:
+def targets_of(config: Config) -> list[FitTarget]:
     return [
-        Subject(rule, columns)
+        FitTarget(rule, columns)
         for rule in config.rules.values()
         if rule.is_fitted
         for columns in ([rule.columns] if rule.method.evaluator == "model" else zip(rule.columns))
@@ -132,36 +132,36 @@ class PassSummary:
 class FitValues:
     """The input of every method's fit."""
 
-    history: History
+    history: FitInput
     rows: DataFrame  # of the history
     sample: Batch  # with the columns' types
-    blocks: DataFrame  # `subject`, `depth` in `by`, `group`, `rows` and `values`; for words, one word each
+    blocks: DataFrame  # `target`, `depth` in `by`, `group`, `rows` and `values`; for words, one word each
     units: dict[str, Unit]
     summary: PassSummary
     limits: GroupLimits
 
-    def groups(self, subjects: Subjects, fewest_rows: Callable[[Subject], int]) -> pl.DataFrame:
-        """Groups with enough rows, widest first: `number`, `subject`, `depth`, `group`, `rows`, `cells`."""
+    def groups(self, targets: FitTargets, fewest_rows: Callable[[FitTarget], int]) -> pl.DataFrame:
+        """Groups with enough rows, widest first: `number`, `target`, `depth`, `group`, `rows`, `cells`."""
 
-        def of_subject(figure: Callable[[Subject], int]) -> Column:
-            figures = [figure(subjects[at]) if at in subjects else 0 for at in range(max(subjects) + 1)]
-            return functions.get(functions.lit(figures), functions.col("subject").cast("int"))
+        def of_target(figure: Callable[[FitTarget], int]) -> Column:
+            figures = [figure(targets[at]) if at in targets else 0 for at in range(max(targets) + 1)]
+            return functions.get(functions.lit(figures), functions.col("target").cast("int"))
 
         rows = functions.col("rows")
         groups = (
-            self.blocks.where(functions.col("subject").isin(*subjects))
-            .groupBy("subject", "depth", "group")
+            self.blocks.where(functions.col("target").isin(*targets))
+            .groupBy("target", "depth", "group")
             .agg(functions.sum(rows).alias("rows"))
-            .where(rows >= of_subject(fewest_rows))
-            .where((functions.col("depth") == 0) | (rows >= of_subject(lambda each: each.rule.min_rows)))
-            .withColumn("cells", rows * of_subject(lambda each: len(each.columns)))
+            .where(rows >= of_target(fewest_rows))
+            .where((functions.col("depth") == 0) | (rows >= of_target(lambda each: each.rule.min_rows)))
+            .withColumn("cells", rows * of_target(lambda each: len(each.columns)))
         )
-        return collected(groups).sort("subject", "depth", "group").with_columns(number=pl.int_range(pl.len()))
+        return collected(groups).sort("target", "depth", "group").with_columns(number=pl.int_range(pl.len()))
 
     def blocks_of(self, groups: pl.DataFrame) -> DataFrame:
         """The blocks of these groups, with the groups' other columns."""
         listed = self.blocks.sparkSession.createDataFrame(to_arrow(groups.drop("depth", "rows", "cells")))
-        return self.blocks.join(functions.broadcast(listed), ["subject", "group"]).drop("depth", "group")
+        return self.blocks.join(functions.broadcast(listed), ["target", "group"]).drop("depth", "group")
 
     def in_buckets(self, groups: pl.DataFrame) -> pl.DataFrame:
         """Adds `bucket`. Small groups share one, and are fitted together."""
@@ -170,10 +170,10 @@ class FitValues:
 
 
 def for_each_bucket(blocks: DataFrame, work: Callable[[int, pa.Table], _Output]) -> list[_Output]:
-    """Runs `work` on the executors, on a subject's blocks in one bucket."""
+    """Runs `work` on the executors, on a target's blocks in one bucket."""
 
     def of_bucket(bucket: pa.Table) -> pa.Table:
-        return as_payload([work(subject, own) for subject, own in by_number(bucket, "subject")])
+        return as_payload([work(target, own) for target, own in by_number(bucket, "target")])
 
     buckets = payloads_in(blocks.groupBy("bucket").applyInArrow(of_bucket, PAYLOAD_COLUMNS))
     return [output for outputs in buckets for output in outputs]
@@ -181,11 +181,11 @@ def for_each_bucket(blocks: DataFrame, work: Callable[[int, pa.Table], _Output])
 
 @contextmanager
 def cached_values(
-    history: History, rows: DataFrame, sample: Batch, hashed: Sequence[str] | None, limits: GroupLimits
+    history: FitInput, rows: DataFrame, sample: Batch, hashed: Sequence[str] | None, limits: GroupLimits
 ) -> Iterator[FitValues]:
     """Given the `hashed` columns, the summary also has the history's statistics."""
-    subjects = [each for each in subjects_of(history.plan.config) if not each.rule.method.judges_words]
-    units = {name: Unit(sample.measure(name).unit.kind) for each in subjects for name in each.columns}
+    targets = [each for each in targets_of(history.plan.config) if not each.rule.method.judges_words]
+    units = {name: Unit(sample.measure(name).unit.kind) for each in targets for name in each.columns}
     # Integers too large for a float show only in a first pass. A second counts them all from one origin.
     for is_last in (False, True):
         cache = history.map(rows, partial(_read_partition, history, units, hashed), _COLUMNS).persist()
@@ -194,7 +194,7 @@ def cached_values(
             check_agreement(summary.formats)
             exact = {name: Unit(unit.kind, summary.origin(name)) for name, unit in units.items()}
             if exact == units or is_last:
-                blocks = cache.where("subject is not null").drop("partition", "payload")
+                blocks = cache.where("target is not null").drop("partition", "payload")
                 yield FitValues(history, rows, sample, blocks, units, summary, limits)
                 return
         finally:
@@ -203,7 +203,7 @@ def cached_values(
 
 
 def _read_partition(
-    history: History, units: dict[str, Unit], hashed: Sequence[str] | None, chunks: Iterator[Chunk]
+    history: FitInput, units: dict[str, Unit], hashed: Sequence[str] | None, chunks: Iterator[FitChunk]
 ) -> Iterator[pa.RecordBatch]:
     config, summary, earlier = history.plan.config, PassSummary(), None
     for partition, first_row, table, batch in chunks:
@@ -212,12 +212,12 @@ def _read_partition(
         for name in units:
             if present := batch.values[name].count():
                 summary.origins[name, Unit.of(batch.values[name]).origin] += present
-        for index, subject in enumerate(subjects_of(config)):
-            is_words = subject.rule.method.judges_words
-            blocks = _word_blocks(subject, batch) if is_words else _value_blocks(subject, batch, units)
+        for index, target in enumerate(targets_of(config)):
+            is_words = target.rule.method.judges_words
+            blocks = _word_blocks(target, batch) if is_words else _value_blocks(target, batch, units)
             for depth, each in enumerate(blocks):
                 size = len(each["rows"])
-                place = {"subject": np.full(size, index), "depth": np.full(size, depth)}
+                place = {"target": np.full(size, index), "depth": np.full(size, depth)}
                 yield from _in_schema(pa.table(place | each))
         if hashed is not None:
             earlier = history.rows_before(partition) if earlier is None else earlier
@@ -241,11 +241,11 @@ def all_levels(rule: Rule, batch: Batch) -> list[Level]:
     return [Level(codes, counts, pl.Series([ALL_ROWS]), codes[:1]), *batch.levels(rule.by)]
 
 
-def _value_blocks(subject: Subject, batch: Batch, units: dict[str, Unit]) -> Iterator[dict]:
+def _value_blocks(target: FitTarget, batch: Batch, units: dict[str, Unit]) -> Iterator[dict]:
     """For each depth of `by`, the blocks of each group's values."""
-    rule, measures = subject.rule, []
-    for name in subject.columns:
-        unit = subject.unit(name, units)
+    rule, measures = target.rule, []
+    for name in target.columns:
+        unit = target.unit(name, units)
         measures.append(batch.measure_as(name, unit.kind, unit.origin, "other partitions hold"))
     usable = reduce(both, (fit_rows(rule, measure, batch.scope(rule.where)) for measure in measures))
     points = np.column_stack([kept(measure.values, usable) for measure in measures])
@@ -256,11 +256,11 @@ def _value_blocks(subject: Subject, batch: Batch, units: dict[str, Unit]) -> Ite
         yield {"group": to_arrow(level.labels.gather(owners).to_frame())[0], "rows": sizes, "values": values}
 
 
-def _word_blocks(subject: Subject, batch: Batch) -> Iterator[dict]:
+def _word_blocks(target: FitTarget, batch: Batch) -> Iterator[dict]:
     """For each depth, the count of each word in each group."""
-    words = batch.words_of(subject.columns[0])
-    usable = both(words.present, batch.scope(subject.rule.where))
-    for level in all_levels(subject.rule, batch):
+    words = batch.words_of(target.columns[0])
+    usable = both(words.present, batch.scope(target.rule.where))
+    for level in all_levels(target.rule, batch):
         pairs, counts = np.unique(
             kept(level.codes * len(words.text) + words.codes, usable), return_counts=True
         )

@@ -15,8 +15,8 @@ from outlier_checks.pipeline.fit import config_for_fit, finished_baseline
 from outlier_checks.spark.decisions import SharedLedger
 from outlier_checks.spark.fit_fences import fit_fences
 from outlier_checks.spark.fit_groups import fit_categories, fit_models, fit_relations
-from outlier_checks.spark.fit_input import History
-from outlier_checks.spark.fit_values import FitValues, GroupLimits, cached_values, subjects_of
+from outlier_checks.spark.fit_input import FitInput
+from outlier_checks.spark.fit_values import FitValues, GroupLimits, cached_values, targets_of
 from outlier_checks.spark.partitions import (
     Plan,
     readable_columns,
@@ -50,9 +50,9 @@ def fit(
     refuse_unreadable(data, engine.config.rule_inputs)
     plan, ledger = Plan.of(engine, data), SharedLedger.of(config, data)
     if ledger and changes_history(ledger.decisions.entries):
-        history = History(plan, columns, ledger)  # a decision names its row by all cells
+        history = FitInput(plan, columns, ledger)  # a decision names its row by all cells
     else:
-        history = History(plan, list(dict.fromkeys([*engine.config.rule_inputs, *hashed])))
+        history = FitInput(plan, list(dict.fromkeys([*engine.config.rule_inputs, *hashed])))
     sample, rows = plan.sample_batch(data), with_row_ids(select(data, history.names))
     history = history.within(rows, since, last) if config.batches.time else history.counted(rows)
     with cached_values(history, rows, sample, hashed, limits) as values:
@@ -67,9 +67,9 @@ def fit(
 
 def fit_batch(plan: Plan, data: DataFrame) -> dict[str, RuleFit]:
     """The fits, by rule, of a batch that is to be checked against itself."""
-    if not subjects_of(plan.config):
+    if not targets_of(plan.config):
         return {}
-    history = History(plan, plan.config.rule_inputs)
+    history = FitInput(plan, plan.config.rule_inputs)
     sample, rows = plan.sample_batch(data), with_row_ids(select(data, history.names))
     if any(rule.method.evaluator == "relation" for rule in plan.config.rules.values()):
         history = history.counted(rows)  # a relation needs the order of its sampled rows
@@ -78,9 +78,9 @@ def fit_batch(plan: Plan, data: DataFrame) -> dict[str, RuleFit]:
 
 
 def _fit_rules(values: FitValues) -> dict[str, RuleFit]:
-    subjects = subjects_of(values.history.plan.config)
+    targets = targets_of(values.history.plan.config)
     fits: dict[str, RuleFit] = {}
     for evaluator, fitter in _FITTERS.items():
-        if own := {at: each for at, each in enumerate(subjects) if each.rule.method.evaluator == evaluator}:
+        if own := {at: each for at, each in enumerate(targets) if each.rule.method.evaluator == evaluator}:
             fits |= fitter(values, own)
     return fits

@@ -69,7 +69,7 @@ class _Connection(ABC):
 
     def insert(self, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Many rows in each statement, since a server takes a round trip for each."""
-        start, marks = f"INSERT INTO {{{table}}} ({_quoted(names)}) VALUES ", f"({_marks(names)})"
+        start, marks = f"INSERT INTO {{{table}}} ({_quoted(names)}) VALUES ", f"({_placeholders(names)})"
         for page in _pages(rows, _PARAMETERS_AT_ONCE // len(names)):
             self.execute(start + ", ".join([marks] * len(page)), [cell for row in page for cell in row])
 
@@ -82,7 +82,7 @@ class _Connection(ABC):
         """0 where the tables are not made yet; None for another program's database."""
 
     @abstractmethod
-    def finish_layout(self) -> None:
+    def finish_schema(self) -> None:
         """Record the format, and protect the entries against changes."""
 
 
@@ -101,7 +101,7 @@ class _Sqlite(_Connection):
             return version
         return None if owner or self.execute("SELECT 1 FROM sqlite_master LIMIT 1") else 0
 
-    def finish_layout(self) -> None:
+    def finish_schema(self) -> None:
         for verb in ("update", "delete"):
             self.execute(
                 f"CREATE TRIGGER IF NOT EXISTS no_{verb} BEFORE {verb} ON entries "
@@ -129,7 +129,7 @@ class _Postgres(_Connection):
             return 0
         return self.execute("SELECT max(version) FROM {format}")[0][0]
 
-    def finish_layout(self) -> None:
+    def finish_schema(self) -> None:
         self.execute("CREATE TABLE {format} (version INTEGER)")
         self.execute("INSERT INTO {format} VALUES (?)", [FORMAT_VERSION])
         self.execute(
@@ -202,7 +202,7 @@ class Ledger:
             ids = set[int]().union(*(having(column, values) for column, values in wanted.items()))
             undos = having("undoes", ids)
             pages = _pages(list(ids | undos | having("undoes", undos)), _PARAMETERS_AT_ONCE)
-            return self._entries(SCHEMA.names(), [(f"id IN ({_marks(page)})", page) for page in pages])
+            return self._entries(SCHEMA.names(), [(f"id IN ({_placeholders(page)})", page) for page in pages])
 
     def entries_about(self, rows: pl.DataFrame) -> pl.DataFrame:
         with self.reading():
@@ -275,7 +275,7 @@ class Ledger:
             return [
                 row
                 for page in pages
-                for row in self._query(f"{start} IN ({_marks(page)})", [*parameters, *page])
+                for row in self._query(f"{start} IN ({_placeholders(page)})", [*parameters, *page])
             ]
 
     def _entries(
@@ -332,7 +332,7 @@ class Ledger:
                 if stored or to_write:
                     state["connection"] = connection
                 if to_write and stored < FORMAT_VERSION:
-                    self._lay_out(connection)
+                    self._create_tables(connection)
                 yield state["connection"]
                 connection.execute("COMMIT")
         finally:
@@ -389,7 +389,7 @@ class Ledger:
             )
         return stored
 
-    def _lay_out(self, connection: _Connection) -> None:
+    def _create_tables(self, connection: _Connection) -> None:
         """Create the tables, or migrate those of format 1."""
         columns = [f'"{name}" {"BIGINT" if dtype == pl.Int64 else "TEXT"}' for name, dtype in SCHEMA.items()]
         first = ", ".join(columns[1:_COLUMNS_OF_FORMAT_1])
@@ -411,7 +411,7 @@ class Ledger:
         ]:
             connection.execute(statement)
         self._watch(connection, self.read(columns=["id", "decision", "key", "findings", "seen"]))
-        connection.finish_layout()
+        connection.finish_schema()
 
     def _damaged(self, error: Exception) -> DataError:
         return DataError(
@@ -433,7 +433,7 @@ def _quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
-def _marks(values: Sequence[Any]) -> str:
+def _placeholders(values: Sequence[Any]) -> str:
     return ", ".join("?" * len(values))
 
 

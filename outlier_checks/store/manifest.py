@@ -25,7 +25,7 @@ from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_chunk import FileChunk
 from outlier_checks.io.file_source import file_digest
-from outlier_checks.io.formats import family_of
+from outlier_checks.io.formats import file_type_of
 from outlier_checks.io.source import Source
 from outlier_checks.io.text_files import TextFile, shared_style
 from outlier_checks.store.ledger import Ledger
@@ -78,7 +78,7 @@ def _ambiguous_names(table: Table) -> list[str]:
 
 def csv_codec(paths: Iterable[Path], extension: str, options: ReadOptions) -> str:
     """The encoding that a correction to these files is written in. Other formats hold any character."""
-    if family_of(extension) != "csv" or find_encoding(options.encoding).name.startswith("utf"):
+    if file_type_of(extension) != "csv" or find_encoding(options.encoding).name.startswith("utf"):
         return "utf-8"
     files = [TextFile(path, options) for path in paths]
     for file in files:

@@ -18,7 +18,7 @@ from outlier_checks.io.remote import TEMPORARY_PREFIX, Remote, StoreError, concu
 RUN_FORMAT = "outlier-checks-run"
 RUN_FORMAT_VERSION = 1
 SUMMARY = "summary.json"
-_SIGNS_OF_A_RUN = {SUMMARY, "findings.parquet"}
+_RUN_MARKERS = {SUMMARY, "findings.parquet"}
 
 
 class RunReplaced(DataError):
@@ -126,7 +126,7 @@ def _local_candidates(root: Path) -> Iterator[Path]:
         except OSError:
             yield folder
             continue
-        if any(entry.name in _SIGNS_OF_A_RUN for entry in entries):
+        if any(entry.name in _RUN_MARKERS for entry in entries):
             yield folder
         for entry in entries:
             if not entry.name.startswith(".") and os.path.isdir(entry):  # noqa: PTH112 - false for a link loop
@@ -139,7 +139,7 @@ def _remote_candidates(files: Collection[str]) -> list[str]:
         *parents, name = file.split("/")
         if name == SUMMARY and parents and parents[-1].startswith(TEMPORARY_PREFIX):
             parents.pop()
-        if name in _SIGNS_OF_A_RUN and not any(parent.startswith(".") for parent in parents):
+        if name in _RUN_MARKERS and not any(parent.startswith(".") for parent in parents):
             folders.add("/".join(parents))
     return sorted(folders)
 

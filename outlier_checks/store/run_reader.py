@@ -29,7 +29,7 @@ from outlier_checks.parsing.parser import TextParser
 from outlier_checks.store.manifest import BASELINE, FINDINGS, FITS, KEPT_ROWS, csv_codec
 from outlier_checks.store.run_folder import SUMMARY, StoredRun
 
-_AGAIN = "Run the check again; the decisions are safe in the ledger."
+_RERUN_ADVICE = "Run the check again; the decisions are safe in the ledger."
 FINDINGS_SCHEMA = pl.Schema([*SCHEMA.items(), ("key", pl.String), ("file", pl.String), ("line", pl.Int64)])
 
 
@@ -70,7 +70,7 @@ def _reading(run: StoredRun, name: str) -> Iterator[None]:
         yield
     except (OSError, LookupError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         file = without_credentials(child(run.location, name))
-        raise DataError(f"{file} is missing or damaged. {_AGAIN}") from error
+        raise DataError(f"{file} is missing or damaged. {_RERUN_ADVICE}") from error
 
 
 class RunFolder:
@@ -90,7 +90,7 @@ class RunFolder:
         self.outcomes = RowOutcomes(self.size, self.findings, ())
         self.flagged: Ints = self.findings["row"].unique(maintain_order=True).to_numpy()
         self.is_from_spark = self.summary.get("engine") == "spark"
-        self._kept_rows, self._kept = self._set_aside() if self.is_from_spark else read_kept_rows(run)
+        self._kept_rows, self._kept = self._read_spark_rows() if self.is_from_spark else read_kept_rows(run)
         run.check_current()
         with _reading(run, SUMMARY):
             if self.is_from_spark:
@@ -110,7 +110,7 @@ class RunFolder:
             self.identifier = RowIdentifier(self.config, self.parser(), self.sample, self.own_names)
         self.formats, self.own_name = self.identifier.formats, self.identifier.own_name
 
-    def _set_aside(self) -> tuple[Ints, pl.DataFrame]:
+    def _read_spark_rows(self) -> tuple[Ints, pl.DataFrame]:
         """A Spark run keeps no rows for the review, but its quarantined and dropped ones are as they came."""
         self.manifest = {"input_extension": "parquet", "sha256": {}}
         quarantined = concat(self.output("quarantine").chunks())
@@ -122,7 +122,7 @@ class RunFolder:
         rows = np.concatenate([self.outcomes.quarantined_rows, self.outcomes.dropped_rows])
         numbers = quarantined[self.summary["our_columns"][0]].to_numpy()
         if len(rows) != len(cells) or not np.array_equal(numbers, self.outcomes.quarantined_rows):
-            raise DataError(f"The files of {self.run} were changed after the run. {_AGAIN}")
+            raise DataError(f"The files of {self.run} were changed after the run. {_RERUN_ADVICE}")
         return np.sort(rows), cells[np.argsort(rows)]
 
     def _spark_manifest(self) -> dict[str, Any]:
@@ -163,8 +163,8 @@ class RunFolder:
             if start > places[-1]:
                 self.run.check_current()
                 order = np.argsort(np.concatenate([rows[~is_kept], rows[is_kept]]))
-                return pl.concat(_like(pl.concat(parts), self.cells(rows[is_kept])))[order]
-        raise DataError(f"{source.paths[0]} was changed after the run. {_AGAIN}")
+                return pl.concat(_with_same_types(pl.concat(parts), self.cells(rows[is_kept])))[order]
+        raise DataError(f"{source.paths[0]} was changed after the run. {_RERUN_ADVICE}")
 
     @cached_property
     def _removed(self) -> Ints:
@@ -212,7 +212,7 @@ class RunFolder:
         if not path.exists() or (digest and file_digest(path) != digest):
             self.run.check_current()
             file = without_credentials(child(self.run.location, name))
-            raise DataError(f"{file} was changed or removed after the run. {_AGAIN}")
+            raise DataError(f"{file} was changed or removed after the run. {_RERUN_ADVICE}")
         return path
 
     def output(self, name: str) -> Source:
@@ -252,7 +252,7 @@ class RunFolder:
             assert self._input
             start = 0
             for chunk in self._input.chunks():
-                yield start + np.arange(len(chunk)), _like(chunk.cells(), kept)[0]
+                yield start + np.arange(len(chunk)), _with_same_types(chunk.cells(), kept)[0]
                 start += len(chunk)
 
     def _merged(self, kept: pl.DataFrame) -> Iterator[tuple[Ints, pl.DataFrame]]:
@@ -271,16 +271,16 @@ class RunFolder:
                 len(kept) if done == total else int(np.searchsorted(self._kept_rows, rows[-1], side="right"))
             )
             known, others = self._kept_rows[used:end], ~np.isin(rows, self._kept_rows[used:end])
-            clean, stored = _like(chunk.own_cells(names), kept[used:end])  # type: ignore[attr-defined]
+            clean, stored = _with_same_types(chunk.own_cells(names), kept[used:end])  # type: ignore[attr-defined]
             rows, used = np.concatenate([rows[others], known]), end
             order = np.argsort(rows, kind="stable")
             yield rows[order], pl.concat([clean.filter(others), stored])[order]
         if done != total:
             self.run.check_current()
-            raise DataError(f"{source.paths[0]} was changed after the run. {_AGAIN}")
+            raise DataError(f"{source.paths[0]} was changed after the run. {_RERUN_ADVICE}")
 
 
-def _like(read: pl.DataFrame, kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _with_same_types(read: pl.DataFrame, kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both with the columns of `kept`, in the same types. A file in another format may have only text."""
     theirs, ours = {}, {}
     for stored in kept:

@@ -237,7 +237,7 @@ def _check_contents(folder: Location, names: set[str], unfinished: Collection[st
             raise
         except DataError as error:
             raise DataError(f"Cannot replace {path}, so choose a new or empty folder. {error}") from error
-    foreign = sorted(name for name in names if not _is_ours(name, written))
+    foreign = sorted(name for name in names if not _belongs_to_run(name, written))
     if foreign:
         listed = ", ".join(foreign[:_MOST_LISTED])
         if len(foreign) > _MOST_LISTED:
@@ -248,11 +248,11 @@ def _check_contents(folder: Location, names: set[str], unfinished: Collection[st
         )
 
 
-def _is_ours(name: str, written: set[str]) -> bool:
+def _belongs_to_run(name: str, written: set[str]) -> bool:
     if name in written or name.lower() in _DESKTOP_FILES or name.startswith(TEMPORARY_PREFIX):
         return True
     if companion := _COMPANION.fullmatch(name):
-        return _is_ours("".join(companion.groups("")), written)
+        return _belongs_to_run("".join(companion.groups("")), written)
     as_quarantine = name.startswith("released.") and name.replace("released", "quarantine", 1) in written
     return bool(written) and (as_quarantine or _RELEASED.fullmatch(name) is not None)
 

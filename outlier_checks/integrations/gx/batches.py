@@ -12,9 +12,9 @@ from great_expectations.execution_engine import (
 
 from outlier_checks.common.errors import ConfigError, DataError, missing_columns
 from outlier_checks.engine.engine import Engine
-from outlier_checks.integrations.gx.flagged_rows import BatchRun, FlaggedRows, list_flagged
 from outlier_checks.integrations.gx.internals import loaded_batch
 from outlier_checks.integrations.gx.sql import SqlBatch, own_name
+from outlier_checks.integrations.gx.unexpected_rows import BatchRun, UnexpectedRows, list_flagged
 from outlier_checks.io.open_data import source_of
 from outlier_checks.pipeline.result import LocalResult, Result
 from outlier_checks.pipeline.run import Run
@@ -26,7 +26,7 @@ class GxBatch(Protocol):
     def default_key(self, key: list[str]) -> list[str]:
         """The columns that identify a row if the result format names none. `key` is that of the rules."""
 
-    def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+    def check(self, engine: Engine, wanted: Mapping[str, UnexpectedRows]) -> BatchRun:
         """The verdict, and the flagged rows of the `wanted` rules."""
 
     def data(self, engine: Engine) -> Any:
@@ -62,7 +62,7 @@ class PandasBatch:
     def default_key(self, key: list[str]) -> list[str]:
         return []  # the index identifies a row
 
-    def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+    def check(self, engine: Engine, wanted: Mapping[str, UnexpectedRows]) -> BatchRun:
         source = source_of(self._frame, engine.config.run_inputs, engine.config)
         verdict, flagged = Run(engine, source).execute(lambda chunks: list_flagged(chunks, wanted))
         return BatchRun(verdict, flagged, self._frame.index)
@@ -78,7 +78,7 @@ class SparkBatch:
     def default_key(self, key: list[str]) -> list[str]:
         return [name for name in key if own_name(name, self._frame.columns)]
 
-    def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+    def check(self, engine: Engine, wanted: Mapping[str, UnexpectedRows]) -> BatchRun:
         from outlier_checks import spark
 
         # Copies of the cells to show, since the run repairs the originals.
@@ -108,10 +108,12 @@ class SparkBatch:
         return functions.col("`" + name.replace("`", "``") + "`")
 
 
-def _list_on_spark(result: Any, rule: str, wanted: FlaggedRows, copies: Mapping[str, str]) -> FlaggedRows:
+def _list_on_spark(
+    result: Any, rule: str, wanted: UnexpectedRows, copies: Mapping[str, str]
+) -> UnexpectedRows:
     most = MOST_ROWS_LISTED_ON_SPARK
     most = most if wanted.most_listed is None else min(most, wanted.most_listed)
-    flagged = FlaggedRows(wanted.key, wanted.judged, most)
+    flagged = UnexpectedRows(wanted.key, wanted.judged, most)
     if not result.verdict.stats.findings:
         return flagged
     findings = result.findings_with(*(copies[name] for name in flagged.columns))

@@ -14,7 +14,7 @@ from outlier_checks.common.errors import ConfigError
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.integrations.gx import internals, rendering
 from outlier_checks.integrations.gx.batches import open_batch
-from outlier_checks.integrations.gx.flagged_rows import BatchRun, FlaggedRows, rule_result
+from outlier_checks.integrations.gx.unexpected_rows import BatchRun, UnexpectedRows, rule_result
 from outlier_checks.integrations.rule_sets import RuleSet, RuleSetRuns, engine_of, is_batch_checks
 from outlier_checks.integrations.serialization import deserialize
 
@@ -56,7 +56,7 @@ class Validation:
                     saved, form = deserialize(text), formats[text]
                     key = form.get("unexpected_index_column_names")
                     is_complete = form["result_format"] == ResultFormat.COMPLETE
-                    wanted[saved.name] = FlaggedRows(
+                    wanted[saved.name] = UnexpectedRows(
                         key=batch.default_key(saved.settings.get("key", [])) if key is None else key,
                         judged=engine.config.inputs_of(engine.config.rules[saved.name].columns),
                         most_listed=None if is_complete else form["partial_unexpected_count"],
@@ -82,7 +82,7 @@ class _ShowsErrorsAsText:
 class _OurExpectation(_ShowsErrorsAsText):
     """Connects GX's hooks to the methods below, which each of our expectations fills in."""
 
-    def _sign_up(self, validation: Validation, result_format: dict[str, Any]) -> None:
+    def _register(self, validation: Validation, result_format: dict[str, Any]) -> None:
         raise NotImplementedError
 
     def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +101,7 @@ class _OurExpectation(_ShowsErrorsAsText):
     ) -> Any:
         if execution_engine:
             result_format = internals.result_format(self, runtime_configuration)
-            self._sign_up(Validation.of(runtime_configuration), result_format)
+            self._register(Validation.of(runtime_configuration), result_format)
         return Expectation.get_validation_dependencies(self, execution_engine, runtime_configuration)
 
     def _validate(
@@ -141,7 +141,7 @@ class ExpectRowsToPassOutlierRule(_OurExpectation, BatchExpectation):
 
     success_keys: ClassVar[tuple[str, ...]] = ("rule", "mostly")
 
-    def _sign_up(self, validation: Validation, result_format: dict[str, Any]) -> None:
+    def _register(self, validation: Validation, result_format: dict[str, Any]) -> None:
         validation.result_formats[self.rule] = result_format
 
     def _result(self, runs: Any, result_format: dict[str, Any]) -> dict[str, Any]:
@@ -157,7 +157,7 @@ class ExpectRowsToPassOutlierRule(_OurExpectation, BatchExpectation):
 
 
 class _OnWholeBatch(_OurExpectation):
-    def _sign_up(self: Any, validation: Validation, result_format: dict[str, Any]) -> None:
+    def _register(self: Any, validation: Validation, result_format: dict[str, Any]) -> None:
         validation.whole_batch |= dict.fromkeys(self.rules)
 
 

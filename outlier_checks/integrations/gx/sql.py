@@ -20,8 +20,8 @@ from outlier_checks.engine.evaluate.coverage import Coverage
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.integrations.bounds import compare_keys, has_known_bounds
-from outlier_checks.integrations.gx.flagged_rows import BatchRun, FlaggedRows, list_flagged
 from outlier_checks.integrations.gx.internals import loaded_batch, sa
+from outlier_checks.integrations.gx.unexpected_rows import BatchRun, UnexpectedRows, list_flagged
 from outlier_checks.io.frames import Frame, as_frame
 from outlier_checks.io.frames.source import FrameSource
 from outlier_checks.pipeline.run import Run
@@ -56,7 +56,7 @@ class SqlBatch:
     def default_key(self, key: list[str]) -> list[str]:
         return [name for name in key if own_name(name, self._names)]
 
-    def check(self, engine: Engine, wanted: Mapping[str, FlaggedRows]) -> BatchRun:
+    def check(self, engine: Engine, wanted: Mapping[str, UnexpectedRows]) -> BatchRun:
         engine = engine.for_columns(self._names)
         config = engine.config
         names = [*config.run_inputs, *(name for each in wanted.values() for name in each.columns)]
@@ -68,7 +68,7 @@ class SqlBatch:
         if engine.can_stream:
             if not config.batches.is_on and not _has_ledger(config):  # both need the rows that pass too
                 dialect = self._execution_engine.dialect_name
-                suspects = suspect_rows(engine, table, columns, dialect, self._fetch)
+                suspects = prefilter_query(engine, table, columns, dialect, self._fetch)
             chunks = partial(self._chunks, query if suspects is None else suspects, names)
             source: FrameSource = _QuerySource(chunks, names, config)
         else:
@@ -169,7 +169,9 @@ def _boolean_columns(batch_data: Any) -> dict[str | None, Any]:
     return {each["name"]: each["type"] for each in declared if isinstance(each["type"], sa.Boolean)}
 
 
-def suspect_rows(engine: Engine, source: Any, columns: Mapping[str, Any], dialect: str, fetch: Fetch) -> Any:
+def prefilter_query(
+    engine: Engine, source: Any, columns: Mapping[str, Any], dialect: str, fetch: Fetch
+) -> Any:
     """A query that leaves the clearly passing rows in the database. None if SQL cannot tell which pass."""
     pairs = [(rule, name) for rule in engine.config.rules.values() for name in rule.columns]
     if len(pairs) > _MOST_COMPARISONS or not all(

@@ -15,9 +15,9 @@ from outlier_checks.io.formats import empty_file, plain_extension
 from outlier_checks.io.header import (
     HEAD_ROWS,
     find_header,
-    fold,
     header_at,
     is_quarantine_header,
+    normalize_name,
     require_header,
 )
 from outlier_checks.io.text_files import LINE_END, TextFile
@@ -32,7 +32,7 @@ _LAST_NAME = re.compile(r'_rules\w*"?([^\w" ])"?(\w+)"?[\r\n]*\Z')
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     syntax: Syntax
     raw_header: list[str]
     header_line: int  # 0 where `read.columns` gives the header
@@ -41,7 +41,7 @@ class Layout:
     data_start: int  # in UTF-8 bytes
     data_line: int
     width: int  # cells in each row, counting those that trailing separators make
-    is_ours: bool  # written by a run, so its header is line 1 and it has no totals row
+    is_quarantine: bool  # written by a run, so its header is line 1 and it has no totals row
 
     @property
     def header(self) -> list[str]:
@@ -56,7 +56,7 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> Layout:
+def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> CsvLayout:
     text = next(file.blocks(_HEAD_BYTES)).data.decode()
     if not text.strip():
         raise empty_file(file.path)
@@ -64,9 +64,9 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
     file.check_is_text(first_line)
     header_line, start = options.header_line, 0
     last_name = _LAST_NAME.search(first_line[-60:])
-    is_ours = bool(last_name and is_quarantine_header(last_name[2]))
+    is_quarantine = bool(last_name and is_quarantine_header(last_name[2]))
     is_toa5 = bool(_TOA5_LINE.match(text))
-    if last_name and is_ours:
+    if last_name and is_quarantine:
         separators, header_line = last_name[1], 1
     elif is_toa5:
         separators, header_line = ",", 2
@@ -75,7 +75,7 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
     else:
         separators = options.separator or _separators(file, text, options)
 
-    multiline = is_ours or options.multiline is not False
+    multiline = is_quarantine or options.multiline is not False
     candidates: list[tuple[tuple[int, ...], str, list[_Record], int]] = []
     for separator in separators:
         if separator not in text and any(rank[:3] == (len(wanted), True, True) for rank, *_ in candidates):
@@ -104,7 +104,7 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
         data_start, data_line = line.end(), data_line + 1
     rows = [record.cells for record in records if record.line >= data_line]
     width = _row_width(header.cells, rows)
-    return Layout(
+    return CsvLayout(
         syntax=syntax_for(separator),
         raw_header=header.raw_cells,
         header_line=header.line,
@@ -113,13 +113,15 @@ def find_layout(file: TextFile, wanted: Sequence[str], options: ReadOptions) -> 
         data_start=len(text[:data_start].encode()),
         data_line=data_line,
         width=max(width, len(header.cells)) if options.short_rows else width,
-        is_ours=is_ours,
+        is_quarantine=is_quarantine,
     )
 
 
 def _with_header(records: list[_Record], names: Sequence[str], syntax: Syntax, start: int) -> list[_Record]:
     """Prepends a header of these names, unless the file already has it, as our own outputs do."""
-    if find_header([record.cells for record in records], names).matches == len(set(map(fold, names))):
+    if find_header([record.cells for record in records], names).matches == len(
+        set(map(normalize_name, names))
+    ):
         return records
     return [_Record(0, start, "", syntax.quote(pl.Series(names)).to_list(), list(names)), *records]
 

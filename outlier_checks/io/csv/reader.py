@@ -11,7 +11,7 @@ import polars as pl
 from outlier_checks.common.arrays import NO_ROWS, Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.csv.layout import Layout, find_layout, named_width
+from outlier_checks.io.csv.layout import CsvLayout, find_layout, named_width
 from outlier_checks.io.csv.syntax import (
     Split,
     by_line,
@@ -22,7 +22,7 @@ from outlier_checks.io.csv.syntax import (
     unquote,
 )
 from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, repeat_each
-from outlier_checks.io.header import Columns, above_header_note, fold
+from outlier_checks.io.header import Columns, above_header_note, normalize_name
 from outlier_checks.io.paths import InputPath
 from outlier_checks.io.text_files import (
     BLOCK_BYTES,
@@ -41,7 +41,7 @@ _WIDEST_PATTERN = 100  # beyond it, a pattern that also counts the cells is slow
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CsvChunk(FileChunk):
     records: pl.Series  # each with its line end, and with exactly `layout.width` cells
-    layout: Layout
+    layout: CsvLayout
     standard: bool  # all quotes are as RFC 4180 has them, so Polars' reader can be trusted
     text: bytes | None = None  # the records end to end, where they are still as they were read
     parsed: dict[int, pl.Series] = field(default_factory=dict)
@@ -129,15 +129,17 @@ class CsvFile:
         self.text = TextFile(path, options, block_bytes)
         self.layout = layout = find_layout(self.text, wanted, options)
         self._syntax, self._pads = layout.syntax, options.short_rows == "pad"
-        self._multiline = True if layout.is_ours else options.multiline
+        self._multiline = True if layout.is_quarantine else options.multiline
         self._is_validated = False  # once a whole pass has found no ragged row
         self._has_blanks = False
         self._is_plain = True  # so far, every line has been a standard record
         self.decimal_hint: Literal[".", ","] | None = "." if layout.syntax.separator == "," else None
         self.totals = TotalsRows(options, self.decimal_hint, notes, layout.width)
         header = (layout.header + [""] * layout.width)[: layout.width]
-        stored = set(map(fold, header))
-        self.partition = {key: at for key, at in found.partition(wanted).items() if fold(key) not in stored}
+        stored = set(map(normalize_name, header))
+        self.partition = {
+            key: at for key, at in found.partition(wanted).items() if normalize_name(key) not in stored
+        }
         self.columns = Columns.of(path, [*header, *self.partition], options)
         self.columns.require(wanted)
         unnamed = self.columns.names[named_width(header) : layout.width]
@@ -154,7 +156,7 @@ class CsvFile:
         return unnamed[used:]
 
     def read(self, only_wanted: bool) -> Iterator[tuple[CsvChunk, float]]:
-        return self._chunks() if self.layout.is_ours else self.totals.trim(self._chunks)
+        return self._chunks() if self.layout.is_quarantine else self.totals.trim(self._chunks)
 
     def _chunks(self) -> Iterator[tuple[CsvChunk, float]]:
         line, skip, unfinished = self.layout.data_line, self.layout.data_start, b""
@@ -165,7 +167,7 @@ class CsvFile:
             lines = line + np.cumsum(spans) - spans
             line += int(spans.sum())
             self._is_plain &= standard and not unfinished and spans.max(initial=1) == 1
-            self._check_not_folded(records, spans, lines)
+            self._check_no_stray_quotes(records, spans, lines)
             chunk, _ = self._rows(data, records, lines, standard)
             yield with_partitions(chunk, [self.partition], np.array([len(chunk)])), block.share
             if unfinished and (block.last or not self._may_close(unfinished)):
@@ -194,7 +196,7 @@ class CsvFile:
         counts = np.diff(ends, prepend=0)
         lines = self.layout.data_line + lines_before[:-1] - np.repeat(lines_before[ends - counts], counts)
         try:
-            self._check_not_folded(records, spans, lines)
+            self._check_no_stray_quotes(records, spans, lines)
             chunk, blank_rows = self._rows(data, records, lines, standard)
         except DataError:
             return None
@@ -208,10 +210,10 @@ class CsvFile:
             return by_line(data)._replace(standard=False)
         return by_quotes(data, self._syntax)
 
-    def _check_not_folded(self, records: pl.Series, spans: Ints, lines: Ints) -> None:
+    def _check_no_stray_quotes(self, records: pl.Series, spans: Ints, lines: Ints) -> None:
         if self._multiline is not None or self._is_validated:
             return
-        if (row := self._syntax.first_folded(records, spans, self.layout.width)) is not None:
+        if (row := self._syntax.first_joined_by_stray_quotes(records, spans, self.layout.width)) is not None:
             raise DataError(
                 f"{self.path}, line {lines[row]}: quotes join {spans[row]:,} lines into one row, but those "
                 "lines look like rows of their own. Set `read: {multiline: false}` if they are, or "

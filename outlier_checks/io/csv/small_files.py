@@ -9,8 +9,8 @@ import numpy as np
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.csv.layout import named_width
 from outlier_checks.io.csv.reader import CsvChunk, CsvFile, with_partitions
-from outlier_checks.io.formats import require_family
-from outlier_checks.io.header import unite
+from outlier_checks.io.formats import require_file_type
+from outlier_checks.io.header import union_columns
 from outlier_checks.io.paths import InputPath
 from outlier_checks.io.text_files import SmallFiles
 
@@ -32,7 +32,9 @@ class SmallCsvFiles(CsvFile):
         self._partitions: list[dict[str, str | None]] = []
         self._files, self._folder_keys = SmallFiles(self.text), list(found.partition(wanted))
         layout = self.layout
-        is_regular = layout.header_line and not layout.is_ours and named_width(layout.header) == layout.width
+        is_regular = (
+            layout.header_line and not layout.is_quarantine and named_width(layout.header) == layout.width
+        )
         text = self.text.sibling_text(found.path) if is_regular else None
         self._header = (text or b"")[: layout.data_start]
         self.add(found)
@@ -81,7 +83,7 @@ class SmallCsvFiles(CsvFile):
         layout = {"separator": self.layout.syntax.separator, "header_line": self.layout.header_line}
         options = self._options.model_copy(update=layout)
         file = CsvFile(self._found[index], self._wanted, options, self._notes, self.text.block_bytes)
-        _, file.columns = unite([self.columns, file.columns])
+        _, file.columns = union_columns([self.columns, file.columns])
         for chunk, share in file.read(only_wanted=False):
             yield chunk, index + share
 
@@ -98,6 +100,6 @@ def open_csv_files(
     groups: list[SmallCsvFiles] = []
     for file in found:
         if not groups or not groups[-1].add(file):
-            require_family(file.path, "csv", found[0].path)
+            require_file_type(file.path, "csv", found[0].path)
             groups.append(SmallCsvFiles(file, wanted, options, notes, block_bytes))
     return list(groups)

@@ -74,7 +74,7 @@ class Syntax:
             fixed.append(self.separator.join(quoted) + line[len(body) :])
         return lines.clone().scatter(broken, fixed) if fixed else lines
 
-    def first_folded(self, records: pl.Series, spans: Ints, width: int) -> int | None:
+    def first_joined_by_stray_quotes(self, records: pl.Series, spans: Ints, width: int) -> int | None:
         """The first record of several lines that are more likely rows between two stray quotes.
 
         Most such lines have the table's width, and have numbers in the same column.

@@ -25,7 +25,7 @@ from outlier_checks.io.text_files import (
 )
 
 _FORMULA_START = r"\A(\s*[=+\-@]|[\t\r])"
-_PLAIN_SIGNS = {"×": "x", "·": "*", "−": "-", "–": "-", "—": "-", "±": "+/-", "≤": "<=", "≥": ">=", "→": "->"}
+_ASCII_SIGNS = {"×": "x", "·": "*", "−": "-", "–": "-", "—": "-", "±": "+/-", "≤": "<=", "≥": ">=", "→": "->"}
 
 
 @contextmanager
@@ -109,18 +109,18 @@ class _CsvWriter:
 
     def _our_cells(self, ours: pl.DataFrame) -> list[pl.Series]:
         """Our own cells, in characters that the encoding has, and never starting like a formula."""
-        stand_ins = {sign: _stand_in(sign) for sign in unwritable(ours, self._style.codec)}
+        fallbacks = {sign: _ascii_fallback(sign) for sign in unwritable(ours, self._style.codec)}
         columns = []
         for column in ours:
             if not column.dtype.is_numeric():
                 column = as_text(column)
-                column = column.str.replace_many(stand_ins) if stand_ins else column
+                column = column.str.replace_many(fallbacks) if fallbacks else column
                 if column.str.contains(_FORMULA_START).any():
                     column = column.str.replace(_FORMULA_START, "'$1")
             columns.append(column)
         return columns
 
 
-def _stand_in(sign: str) -> str:
-    plain = _PLAIN_SIGNS.get(sign) or unicodedata.normalize("NFKC", sign)
+def _ascii_fallback(sign: str) -> str:
+    plain = _ASCII_SIGNS.get(sign) or unicodedata.normalize("NFKC", sign)
     return plain.encode("ascii", "backslashreplace").decode()

@@ -16,7 +16,7 @@ from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.cell_types import ColumnTypes
 from outlier_checks.io.excel.workbook import GENERAL, MAX_CELLS, Sheet, UnsavedFormula, read_sheet
-from outlier_checks.io.file_chunk import FileChunk, join_parts
+from outlier_checks.io.file_chunk import FileChunk, align_columns
 from outlier_checks.io.header import Columns, above_header_note, is_quarantine_header
 from outlier_checks.io.totals_rows import TotalsRows
 
@@ -135,5 +135,5 @@ def open_workbooks(
 ) -> list[WorkbookFile]:
     types = ColumnTypes(options.decimal)
     files = [WorkbookFile(path, wanted, options, notes, types) for path in paths]
-    join_parts(files, wanted)
+    align_columns(files, wanted)
     return files

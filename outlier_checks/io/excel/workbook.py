@@ -23,9 +23,9 @@ from outlier_checks.io.formats import empty_file
 from outlier_checks.io.header import (
     HEAD_ROWS,
     find_header,
-    fold,
     header_at,
     is_quarantine_header,
+    normalize_name,
     require_header,
 )
 
@@ -134,7 +134,7 @@ def _too_large(path: Path, problem: str) -> DataError:
 def _titles(titles: list[str], path: Path, options: ReadOptions) -> list[str]:
     if options.sheet is None:
         return titles
-    if named := [title for title in titles if fold(title) == fold(options.sheet)]:
+    if named := [title for title in titles if normalize_name(title) == normalize_name(options.sheet)]:
         return named
     raise DataError(
         f"{path} has no sheet {options.sheet!r}, which `read.sheet` names."
@@ -171,7 +171,7 @@ def _choose(
         raise empty_file(path)
     best = max(candidates, key=lambda one: (one.matches, one.visible, one.is_table))
     equals = [one.title for one in candidates if one[2:] == best[2:]]
-    if wanted and len(equals) > 1 and best.matches == len(set(map(fold, wanted))):
+    if wanted and len(equals) > 1 and best.matches == len(set(map(normalize_name, wanted))):
         raise DataError(
             f"Several sheets of {path} have the rules' columns: {', '.join(equals)}. Name one in the rules, "
             f"such as `read: {{sheet: {equals[0]!r}}}`."

@@ -35,16 +35,16 @@ _OTHER_FORMAT = "Choose another format, such as `--format csv`."
 
 @contextmanager
 def excel_writer(path: Path, parts: Sequence[InputFile], options: ReadOptions) -> Iterator[Writer]:
-    model = parts[0] if parts and isinstance(parts[0], WorkbookFile) else None
+    template = parts[0] if parts and isinstance(parts[0], WorkbookFile) else None
     with TemporaryDirectory(dir=path.parent) as scratch:
         book = Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         book.set_properties({"created": _NO_DATE})
         try:
-            sheet = book.add_worksheet(model.title if model else options.sheet)
+            sheet = book.add_worksheet(template.title if template else options.sheet)
         except InvalidWorksheetName:  # other programs allow names that Excel does not
             sheet = book.add_worksheet()
         try:
-            yield _SheetWriter(book, sheet, model)
+            yield _SheetWriter(book, sheet, template)
             book.close()
         finally:
             with suppress(OSError):
@@ -62,8 +62,8 @@ class _ExactNumber(float):
 
 
 class _SheetWriter:
-    def __init__(self, book: Any, sheet: Any, model: WorkbookFile | None) -> None:
-        self._sheet, self._model = sheet, model
+    def __init__(self, book: Any, sheet: Any, template: WorkbookFile | None) -> None:
+        self._sheet, self._template = sheet, template
         self._rows = 0
 
         @cache
@@ -89,10 +89,10 @@ class _SheetWriter:
     def _write_header(self, chunk: FileChunk, columns: list[list[Any]]) -> None:
         names = [*chunk.columns.written.values(), *chunk.ours.columns]
         header: list[tuple[Any, str]] = [(name or None, GENERAL) for name in names]
-        if model := self._model:  # a header may be a year or a date
+        if template := self._template:  # a header may be a year or a date
             for index, name in enumerate(chunk.columns.names):
-                if (at := model.columns.positions.get(name)) is not None:
-                    header[index] = model.header_values[at], model.header_formats[at]
+                if (at := template.columns.positions.get(name)) is not None:
+                    header[index] = template.header_values[at], template.header_formats[at]
         for at, (name, values) in enumerate(zip(names, columns, strict=True)):
             longest = max(len(str(value)) for value in [name, *values[:100]])  # too narrow shows as ####
             self._sheet.set_column(at, at, min(max(longest + 3, 12), 80))

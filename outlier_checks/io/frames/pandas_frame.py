@@ -199,7 +199,7 @@ class PandasFrame(Frame):
                 f"{name!r} is an index level, which cannot be repaired. Call reset_index() first."
             )
         original = self._column(position)
-        column = _able_to_hold(original, values).copy()
+        column = _widened_for(original, values).copy()
         if values.has_nulls():
             column.iloc[rows[values.is_null().to_numpy()]] = None
         if len(present := values.drop_nulls()):
@@ -239,7 +239,7 @@ class PandasFrame(Frame):
         return {name: self._column(at) for at, name in enumerate(self.distinct_names())}
 
 
-def _able_to_hold(column: Any, values: pl.Series) -> Any:
+def _widened_for(column: Any, values: pl.Series) -> Any:
     """The column in a type that can hold `values`: NumPy integers have no null, categories are fixed."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()

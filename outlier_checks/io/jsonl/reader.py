@@ -21,9 +21,9 @@ from outlier_checks.common.arrays import Ints
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.io.cell_types import EXACT_IN_FLOAT, CellTypes, ColumnTypes
-from outlier_checks.io.file_chunk import FileChunk, join_parts
-from outlier_checks.io.formats import empty_file, require_family
-from outlier_checks.io.header import Columns, fold
+from outlier_checks.io.file_chunk import FileChunk, align_columns
+from outlier_checks.io.formats import empty_file, require_file_type
+from outlier_checks.io.header import Columns, normalize_name
 from outlier_checks.io.jsonl.records import with_member, with_members
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
 from outlier_checks.io.text_files import BLOCK_BYTES, SmallFiles, TextFile, joined, split_lines
@@ -114,7 +114,7 @@ class JsonLinesFile:
         self.path, self.types, self._options = found.path, types, options
         self.text = TextFile(found.path, options, block_bytes)
         self._kept: defaultdict[int, dict[str, pl.Series]] = defaultdict(dict)
-        self._wanted = set(map(fold, wanted))
+        self._wanted = set(map(normalize_name, wanted))
         self._partitions = [found.partition(wanted)]
         self._files = SmallFiles(self.text)
         self.keys: list[str] = []
@@ -135,7 +135,7 @@ class JsonLinesFile:
         if not line.startswith(b"{") or line.endswith(b"\r\n") != (self.text.style.line_end == "\r\n"):
             return False
         try:
-            if not self._wanted <= set(map(fold, [*json.loads(line), *partition])):
+            if not self._wanted <= set(map(normalize_name, [*json.loads(line), *partition])):
                 return False
         except (ValueError, RecursionError):
             return False
@@ -163,21 +163,21 @@ class JsonLinesFile:
 
     def _find_aliases(self) -> dict[int, list[int]]:
         """Keys that differ only in letter case or spaces are one column, unless a record has two of them."""
-        by_fold = defaultdict(list)
+        by_name = defaultdict(list)
         for position, key in enumerate(self.keys):
-            by_fold[fold(key)].append(position)
-        groups = {name: positions for name, positions in by_fold.items() if len(positions) > 1}
+            by_name[normalize_name(key)].append(position)
+        groups = {name: positions for name, positions in by_name.items() if len(positions) > 1}
         for records, *_ in self._blocks() if groups else ():
             for one in _parse(records):
-                for name, count in Counter(map(fold, one)).items():
+                for name, count in Counter(map(normalize_name, one)).items():
                     if count > 1:
                         groups.pop(name, None)
         return {first: others for first, *others in groups.values()}
 
     def _add_partitions(self) -> None:
         """Make keys of the `key=value` folders that hold the files."""
-        stored = set(map(fold, self.keys))
-        if not (keys := [key for key in self._partitions[0] if fold(key) not in stored]):
+        stored = set(map(normalize_name, self.keys))
+        if not (keys := [key for key in self._partitions[0] if normalize_name(key) not in stored]):
             return
         values = [{key: _partition_value(each[key]) for key in keys} for each in self._partitions]
         self.keys += keys
@@ -236,7 +236,7 @@ class JsonLinesFile:
             elif column.dtype == pl.String:
                 commas = column.filter(column.str.contains(",", literal=True))
                 self.types.learn(key, commas.head(_SEARCHED_FOR_COMMAS).to_list())
-        return {key: column for key, column in columns.items() if fold(key) in self._wanted}
+        return {key: column for key, column in columns.items() if normalize_name(key) in self._wanted}
 
     def _learn(self, records: pl.Series, lines: Ints) -> dict[str, pl.Series]:
         """Note new keys and types. Returns the wanted columns."""
@@ -251,7 +251,7 @@ class JsonLinesFile:
         wanted = {}
         for key, values in _values_by_key(objects, used, self._wanted).items():
             types = self.types.learn(key, values)
-            if fold(key) in self._wanted:
+            if normalize_name(key) in self._wanted:
                 wanted[key] = types.series(values, None)
         return wanted
 
@@ -329,7 +329,7 @@ def _values_by_key(objects: list[dict[str, Any]], keys: list[str], wanted: set[s
     values = defaultdict(list)
     for key, value in chain.from_iterable(map(dict.items, objects)):
         values[key].append(value)
-    return values | {key: [one.get(key) for one in objects] for key in keys if fold(key) in wanted}
+    return values | {key: [one.get(key) for one in objects] for key in keys if normalize_name(key) in wanted}
 
 
 def open_json_lines(
@@ -339,13 +339,13 @@ def open_json_lines(
     files: list[JsonLinesFile] = []
     for file in found:
         if not files or not files[-1].add(file):
-            require_family(file.path, "jsonl", found[0].path)
+            require_file_type(file.path, "jsonl", found[0].path)
             files.append(JsonLinesFile(file, wanted, options, types, block_bytes))
             if len(found) > 1:
                 files[-1].add(file)
     for each in files:
         each.scan()
-    join_parts(files, wanted)
+    align_columns(files, wanted)
     return files
 
 

@@ -23,9 +23,9 @@ from outlier_checks.io.arrow_columns import (
     with_cells,
     without_views,
 )
-from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, join_parts, printable, repeat_each
-from outlier_checks.io.formats import require_family
-from outlier_checks.io.header import Columns, fold
+from outlier_checks.io.file_chunk import CHUNK_ROWS, FileChunk, align_columns, printable, repeat_each
+from outlier_checks.io.formats import require_file_type
+from outlier_checks.io.header import Columns, normalize_name
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
 
 CHUNK_BYTES = 32 << 20
@@ -85,10 +85,10 @@ class ParquetFile:
         self._physical_schema = metadata.schema if is_small else None
         self.range_index = RangeIndex.of(self.stored, self._rows)
         self._index_field: str | None = None
-        stored = set(map(fold, self.stored.names))
+        stored = set(map(normalize_name, self.stored.names))
         folders = found.partition(wanted)
         # By folder key: its value for this file, and then for each added one.
-        self.partition = {key: [at] for key, at in folders.items() if fold(key) not in stored}
+        self.partition = {key: [at] for key, at in folders.items() if normalize_name(key) not in stored}
         self._folder_keys = list(folders)
         self._added: dict[Path, pa.Table] = {}
         self.columns: Columns
@@ -224,7 +224,9 @@ class ParquetFile:
         try:
             return array if array.type == field.type else array.cast(field.type)
         except pa.ArrowException as error:
-            raise _clash(f"{field.name!r} of {self.path} does not fit {field.type}: {error}") from error
+            raise _type_conflict(
+                f"{field.name!r} of {self.path} does not fit {field.type}: {error}"
+            ) from error
 
 
 def _small_table(path: Path, schema: pq.ParquetSchema) -> pa.Table | None:
@@ -264,14 +266,14 @@ def open_parquet(
         if room > 0 and (size := files[-1].add(each)):
             room -= size
         else:
-            require_family(each.path, "parquet", found[0].path)
+            require_file_type(each.path, "parquet", found[0].path)
             files.append(ParquetFile(each, wanted))
     keeps_index = any(map(_has_meaningful_index, files))
     for file in files:
         if keeps_index and file.range_index:
             file.add_index_column(file.range_index)
         file.columns = Columns.of(file.path, [*file.stored.names, *file.partition], options)
-    join_parts(files, wanted)
+    align_columns(files, wanted)
     fields = [_shared_field(files, name, notes) for name in files[0].columns.names]
     # pyarrow cannot write view types inside lists or structs.
     fields = [one.with_type(without_views(one.type)) if one.type.num_fields else one for one in fields]
@@ -310,11 +312,11 @@ def _shared_field(files: list[ParquetFile], name: str, notes: list[str]) -> pa.F
         try:
             shared = pa.unify_schemas([pa.schema([one]) for one in fields], promote_options="permissive")[0]
         except pa.ArrowException:
-            raise _clash(f"{name!r} is stored as {types}") from None
+            raise _type_conflict(f"{name!r} is stored as {types}") from None
         if types != str(shared.type):
             notes.append(f"The files store {name!r} as {types}. It is read and written as {shared.type}.")
     return shared if len(places) == len(files) else shared.with_nullable(True)
 
 
-def _clash(problem: str) -> DataError:
+def _type_conflict(problem: str) -> DataError:
     return DataError(f"The files disagree: {problem}. Store it as one type, or check the files separately.")

@@ -32,8 +32,8 @@ def parquet_writer(path: Path, parts: Sequence[InputFile], whole: Frame | None =
 
 
 class _ParquetWriter:
-    def __init__(self, path: Path, model: ParquetFile | None, whole: Frame | None) -> None:
-        self._path, self._model, self._whole = path, model, whole
+    def __init__(self, path: Path, template: ParquetFile | None, whole: Frame | None) -> None:
+        self._path, self._template, self._whole = path, template, whole
         self._file: Any = None
         self._stream: Any = None
         self._waiting: list[pa.Table] = []
@@ -62,16 +62,16 @@ class _ParquetWriter:
                     self._file.close()
 
     def _open(self, schema: pa.Schema) -> None:
-        model = self._model
+        template = self._template
         # Measurements seldom repeat, and trying a dictionary on them takes most of the time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
         self._stream = self._path.open("wb")
         self._file = pq.ParquetWriter(
             self._stream,
             schema,
-            compression=_COMPRESSIONS.get(model.compression, "SNAPPY") if model else "SNAPPY",
+            compression=_COMPRESSIONS.get(template.compression, "SNAPPY") if template else "SNAPPY",
             use_dictionary=repeating,
-            use_deprecated_int96_timestamps=bool(model and model.has_int96),
+            use_deprecated_int96_timestamps=bool(template and template.has_int96),
         )
 
     def _conformed(self, table: pa.Table) -> pa.Table:

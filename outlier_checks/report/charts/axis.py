@@ -125,7 +125,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Column:
+class ChartColumn:
     """One value for each of a chart's rows, and the axis that they are drawn on."""
 
     values: Floats
@@ -142,7 +142,7 @@ class Column:
         linear: bool = False,
         every_bound: bool = False,
         bulk: Floats | None = None,
-    ) -> "Column":
+    ) -> "ChartColumn":
         """`linear` allows a log scale only under `transform`. `every_bound` makes room for varying bounds."""
         values, flagged, bounds = view.part("value", name), view.hits(name), view.bounds(name)
         limits = np.array(bounds or ()) if bulk is None else bulk
@@ -168,7 +168,7 @@ class Column:
         return np.interp(shares * (weights.sum() - weights[-1]), np.cumsum(weights) - weights, values)
 
 
-def off_scale(*columns: Column, noun: str = "row") -> str:
+def off_scale(*columns: ChartColumn, noun: str = "row") -> str:
     """Such as "Off the scale: 3 rows down to -9,999"; empty where every value is in range."""
     parts = []
     for column in columns:

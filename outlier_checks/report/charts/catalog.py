@@ -31,7 +31,7 @@ _OF_ONE_GROUP = ("bagplot", "kmeans")
 _DPI = 144
 
 
-class Choice(NamedTuple):
+class ChartChoice(NamedTuple):
     kind: str
     columns: tuple[str, ...] = ()  # if empty, the chart chooses
 
@@ -50,31 +50,31 @@ class ReportCharts(NamedTuple):
     broken: int = 0
 
 
-def default_charts(view: RuleView) -> list[Choice]:
+def default_charts(view: RuleView) -> list[ChartChoice]:
     """The chart that explains a rule best and, if it flagged something, the next best."""
     rule, method, has_flags = view.rule, view.rule.method.method, bool(view.sample.flagged.total)
     column, *others = view.columns
     if rule.method.judges_words:
-        return [Choice("heatmap")]
+        return [ChartChoice("heatmap")]
     if has_scores(rule):
         first = method if method in METHOD_KINDS else "scatter" if others else "histogram"
-        best = Choice(first, rule.columns if first in COLUMN_KINDS else ())
-        return [best, Choice("scores")] if has_flags else [best]
+        best = ChartChoice(first, rule.columns if first in COLUMN_KINDS else ())
+        return [best, ChartChoice("scores")] if has_flags else [best]
     if compares_neighbours(rule) or not rule.method.has_bounds:
-        over_time = Choice("time", (column,))
-        return [Choice("window"), over_time] if has_flags and compares_neighbours(rule) else [over_time]
+        over_time = ChartChoice("time", (column,))
+        return [ChartChoice("window"), over_time] if has_flags and compares_neighbours(rule) else [over_time]
     first = "groups" if rule.by else "histogram"
     if not has_flags:
-        return [Choice(first, (column,))]
+        return [ChartChoice(first, (column,))]
     if len(others) > 1:
-        second = Choice("heatmap")
+        second = ChartChoice("heatmap")
     elif others:
-        second = Choice("scatter") if rule.votes > 1 else Choice(first, (others[0],))
+        second = ChartChoice("scatter") if rule.votes > 1 else ChartChoice(first, (others[0],))
     elif rule.by or _has_time(view, column):
-        second = Choice("time", (column,))
+        second = ChartChoice("time", (column,))
     else:
-        second = Choice("qq" if method in _ASSUME_NORMAL else "box", (column,))
-    return [Choice(first, (column,)), second]
+        second = ChartChoice("qq" if method in _ASSUME_NORMAL else "box", (column,))
+    return [ChartChoice(first, (column,)), second]
 
 
 def _has_time(view: RuleView, column: str) -> bool:
@@ -82,17 +82,19 @@ def _has_time(view: RuleView, column: str) -> bool:
     return name != column and (bool(view.rule.order_column) or unit.kind == "timestamp")
 
 
-def _requested_charts(view: RuleView) -> list[Choice]:
+def _requested_charts(view: RuleView) -> list[ChartChoice]:
     """The charts that the `report:` section names."""
     return [
-        Choice(kind, columns)
+        ChartChoice(kind, columns)
         for kind in view.data.config.report.charts.get(view.rule.name, ())
         for columns in ([(name,) for name in view.columns[:_MOST_COLUMNS]] if kind in COLUMN_KINDS else [()])
     ]
 
 
 @np.errstate(all="ignore")
-def _draw(view: RuleView, choice: Choice, group: str | None = None, reuse: "Chart | None" = None) -> "Chart":
+def _draw(
+    view: RuleView, choice: ChartChoice, group: str | None = None, reuse: "Chart | None" = None
+) -> "Chart":
     """Draws one chart. Call it within `chart_style`."""
     from outlier_checks.report.charts import distribution, groups, multivariate, sequence
     from outlier_checks.report.charts.canvas import Canvas
@@ -134,8 +136,8 @@ def draw_charts(views: Sequence[RuleView], prefix: str, only_first: int = 0) -> 
     seconds = [(view, each[1]) for view, each in defaults.items() if len(each) > 1 and not only_first]
     wanted = dict.fromkeys([*requested[:_MOST_REQUESTED], *firsts, *seconds[:_MOST_SECOND_CHARTS]])
 
-    drawn: dict[tuple[RuleView, Choice], Drawn] = {}
-    broken: set[tuple[RuleView, Choice]] = set()
+    drawn: dict[tuple[RuleView, ChartChoice], Drawn] = {}
+    broken: set[tuple[RuleView, ChartChoice]] = set()
     flags, overview, size = views[0].data.flag_counts, None, 0
     with chart_style():
         canvas = Canvas()
@@ -178,7 +180,7 @@ def plot(
     _require("rule", str(rule), list(data.rules), "The run")
     view = RuleView(data, str(rule))
     try:
-        choice = Choice(chart_kind(kind)) if kind else default_charts(view)[0]
+        choice = ChartChoice(chart_kind(kind)) if kind else default_charts(view)[0]
     except ValueError as error:
         raise ConfigError(str(error)) from None
     if message := refusal(choice.kind, view.rule):
@@ -196,7 +198,7 @@ def plot(
             )
         _require("charted group", group, list(view.sample.shapes), f"Rule {rule!r}")
     with chart_style(for_any_format=True):
-        chart = _draw(view, Choice(choice.kind, names or choice.columns), group)
+        chart = _draw(view, ChartChoice(choice.kind, names or choice.columns), group)
     chart.set_dpi(_DPI)
     return chart
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from outlier_checks.common.arrays import Floats
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.report.charts.axis import Column, Scale, off_scale, round_ticks
+from outlier_checks.report.charts.axis import ChartColumn, Scale, off_scale, round_ticks
 from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SERIES, Canvas, jitter
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import sentences, show
@@ -16,7 +16,7 @@ _RUG = 0.045  # of the height, under the bars
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
-def explained(view: RuleView, column: Column) -> str:
+def column_caption(view: RuleView, column: ChartColumn) -> str:
     """For the caption of any chart of one column: what its marks mean, and which flagged rows it lacks."""
     if column.bounds is not None:
         bounds = "Dashed lines are the bounds."
@@ -27,7 +27,7 @@ def explained(view: RuleView, column: Column) -> str:
     return sentences(bounds, flagged_caption(view, column))
 
 
-def flagged_caption(view: RuleView, column: Column) -> str:
+def flagged_caption(view: RuleView, column: ChartColumn) -> str:
     """The sentences on which flagged rows are drawn, and which are not."""
     return sentences(
         "Red marks are flagged rows." if column.flagged.any() else "",
@@ -37,13 +37,13 @@ def flagged_caption(view: RuleView, column: Column) -> str:
 
 
 def histogram(canvas: Canvas, view: RuleView, name: str) -> None:
-    column = Column.of(view, name)
+    column = ChartColumn.of(view, name)
     draw_bars(canvas, column)
     canvas.bounds("x", column.bounds)
-    canvas.finish(f"Histogram of {name}", explained(view, column), note=off_scale(column))
+    canvas.finish(f"Histogram of {name}", column_caption(view, column), note=off_scale(column))
 
 
-def draw_bars(canvas: Canvas, column: Column) -> None:
+def draw_bars(canvas: Canvas, column: ChartColumn) -> None:
     """Draws a histogram. Flagged rows are stacked on top, and marked below so that a single one shows.
 
     Rows off the scale get a bar in the margin, with their count.
@@ -71,12 +71,12 @@ def draw_bars(canvas: Canvas, column: Column) -> None:
     _rug(canvas, column, -_RUG * top)
 
 
-def _rug(canvas: Canvas, column: Column, height: float) -> None:
+def _rug(canvas: Canvas, column: ChartColumn, height: float) -> None:
     canvas.dots(column.values[~column.flagged & ~column.in_range], np.array(height), PASSED, 5)
     canvas.dots(column.values[column.flagged], np.array(height), FLAGGED, 5)
 
 
-def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats]:
+def bins(column: ChartColumn, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats]:
     """Edges, and the rows between them that passed and were flagged."""
     scale, inside = column.scale, column.in_range
     values = scale.forward(column.values[inside])
@@ -101,7 +101,7 @@ def bins(column: Column, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats
     return scale.back(edges), passed.astype(float), flagged.astype(float)
 
 
-def _smoothed(column: Column) -> tuple[Floats, Floats]:
+def _smoothed(column: ChartColumn) -> tuple[Floats, Floats]:
     """A Gaussian kernel estimate with Silverman's bandwidth, scaled to a peak of 1."""
     scale, inside = column.scale, column.in_range & (column.weights > 0)
     if not inside.any():
@@ -126,18 +126,18 @@ def _area(canvas: Canvas, x: Floats, bottom: Floats, top: Floats) -> None:
 
 
 def density(canvas: Canvas, view: RuleView, name: str) -> None:
-    column = Column.of(view, name)
+    column = ChartColumn.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-2.4 * _RUG, 1.2), None, "density")
     x, heights = _smoothed(column)
     _area(canvas, x, 0 * heights, heights)
     _rug(canvas, column, -1.2 * _RUG)
     canvas.bounds("x", column.bounds)
-    canvas.finish(f"Density of {name}", explained(view, column), note=off_scale(column))
+    canvas.finish(f"Density of {name}", column_caption(view, column), note=off_scale(column))
 
 
 def box(canvas: Canvas, view: RuleView, name: str) -> None:
-    column = Column.of(view, name)
+    column = ChartColumn.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-1, 1.2), None)
     q1, median, q3 = column.quantiles(_QUARTILES)
@@ -152,11 +152,11 @@ def box(canvas: Canvas, view: RuleView, name: str) -> None:
     if not np.isnan(median):
         low, middle, high = (show(each, column.scale.unit) for each in (q1, median, q3))
         how = f"The box runs from {low} to {high}, with the median at {middle}. {how}"
-    canvas.finish(f"Box plot of {name}", how, explained(view, column), note=off_scale(column))
+    canvas.finish(f"Box plot of {name}", how, column_caption(view, column), note=off_scale(column))
 
 
 def violin(canvas: Canvas, view: RuleView, name: str) -> None:
-    column = Column.of(view, name)
+    column = ChartColumn.of(view, name)
     canvas.axis("x", column.scale)
     canvas.labels("y", (-1, 1.2), None)
     x, heights = _smoothed(column)
@@ -166,17 +166,17 @@ def violin(canvas: Canvas, view: RuleView, name: str) -> None:
     canvas.marks(median, 0, "o", 4.5, "white")
     _outliers_and_bounds(canvas, column)
     how = "The bar spans the quartiles and the white dot is the median."
-    canvas.finish(f"Violin plot of {name}", how, explained(view, column), note=off_scale(column))
+    canvas.finish(f"Violin plot of {name}", how, column_caption(view, column), note=off_scale(column))
 
 
-def _outliers_and_bounds(canvas: Canvas, column: Column) -> None:
+def _outliers_and_bounds(canvas: Canvas, column: ChartColumn) -> None:
     shown = column.flagged | ~column.in_range
     canvas.points(column.values[shown], 0.22 * jitter(len(shown))[shown], column.flagged[shown])
     canvas.bounds("x", column.bounds)
 
 
 def qq(canvas: Canvas, view: RuleView, name: str) -> None:
-    column = Column.of(view, name, linear=True)
+    column = ChartColumn.of(view, name, linear=True)
     scale, normal = column.scale, NormalDist()
     order = np.argsort(column.values)[: np.count_nonzero(~np.isnan(column.values))]
     values, flagged = column.values[order], column.flagged[order]
@@ -195,4 +195,4 @@ def qq(canvas: Canvas, view: RuleView, name: str) -> None:
     canvas.points(expected, values, flagged, most=len(values))
     canvas.bounds("y", column.bounds)
     how = "Normal values would follow the solid line."
-    canvas.finish(f"Normal QQ plot of {name}", how, explained(view, column), note=off_scale(column))
+    canvas.finish(f"Normal QQ plot of {name}", how, column_caption(view, column), note=off_scale(column))

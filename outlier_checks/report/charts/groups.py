@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.common.arrays import Floats
-from outlier_checks.report.charts.axis import Column, Ticks, off_scale
+from outlier_checks.report.charts.axis import ChartColumn, Ticks, off_scale
 from outlier_checks.report.charts.canvas import BOUND, PALE, SERIES, Canvas, fitted, jitter
 from outlier_checks.report.charts.distribution import flagged_caption
 from outlier_checks.report.rule_view import RuleView
@@ -16,7 +16,7 @@ _MOST_LANES, _MOST_STEPS, _MOST_SERIES, _MOST_BANDS = 11, 60, 7, 170
 
 
 def groups(canvas: Canvas, view: RuleView, name: str) -> None:
-    column, table = Column.of(view, name, every_bound=True), view.groups(name)
+    column, table = ChartColumn.of(view, name, every_bound=True), view.groups(name)
     keys = sorted(view.keys.columns, key=lambda key: -table[key].n_unique())
     steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MOST_STEPS else None
     few_series = len(keys) == 1 or (len(keys) == 2 and table[keys[1]].n_unique() <= _MOST_SERIES)
@@ -41,13 +41,13 @@ def _bounds(table: pl.DataFrame) -> tuple[Floats, Floats]:
     return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), open_top, upper)
 
 
-def _how(view: RuleView, column: Column, band: str) -> str:
+def _caption(view: RuleView, column: ChartColumn, band: str) -> str:
     bounds = "typical bounds" if view.rule.window else "bounds"
     bands = f"Each {band} spans a group's {bounds}." if view.rule.method.has_bounds else ""
     return sentences(bands, flagged_caption(view, column))
 
 
-def _in_lanes(canvas: Canvas, view: RuleView, column: Column, table: pl.DataFrame) -> None:
+def _in_lanes(canvas: Canvas, view: RuleView, column: ChartColumn, table: pl.DataFrame) -> None:
     """One horizontal lane for each group."""
     worst = np.sort(view["severity"][column.flagged])[-_MOST_LANES + 1 :].min(initial=np.inf)
     has_worst = (pl.col("severity") >= worst).fill_null(False)
@@ -74,14 +74,19 @@ def _in_lanes(canvas: Canvas, view: RuleView, column: Column, table: pl.DataFram
         f"{column.scale.name} by {listed(view.rule.by)}",
         only_some if table.height > shown.height else "",
         "Black strokes are medians of the rows that passed.",
-        _how(view, column, "band"),
+        _caption(view, column, "band"),
         view.not_drawn(column.flagged & ~here, "in other groups"),
         note=off_scale(replace(column, values=np.where(here, column.values, np.nan))),
     )
 
 
 def _along_steps(
-    canvas: Canvas, view: RuleView, column: Column, table: pl.DataFrame, keys: list[str], steps: list[str]
+    canvas: Canvas,
+    view: RuleView,
+    column: ChartColumn,
+    table: pl.DataFrame,
+    keys: list[str],
+    steps: list[str],
 ) -> None:
     """Numbered groups along the x axis, such as hours, with a line for each value of a second key."""
     names = [view.rule.by[view.keys.columns.index(key)] for key in keys]
@@ -114,5 +119,5 @@ def _along_steps(
     if len(keys) > 1:
         entries = [(f"● {key}", color) for key, color in zip(order, SERIES, strict=False)]
         canvas.legend([(f"{names[1]}:", BOUND), *entries])
-    how = "Lines join the medians of the rows that passed.", _how(view, column, "bar")
+    how = "Lines join the medians of the rows that passed.", _caption(view, column, "bar")
     canvas.finish(f"{column.scale.name} by {listed(names)}", *how, note=off_scale(column))

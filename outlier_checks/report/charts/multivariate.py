@@ -8,7 +8,7 @@ from outlier_checks.common.arrays import Floats
 from outlier_checks.config.report import has_scores
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.models.polygons import hull
-from outlier_checks.report.charts.axis import Column, Scale, off_scale
+from outlier_checks.report.charts.axis import ChartColumn, Scale, off_scale
 from outlier_checks.report.charts.canvas import (
     BOUND,
     DASHED,
@@ -44,7 +44,7 @@ def _ranks(values: Floats) -> Floats:
     return ranks - ranks.mean()
 
 
-def _score_column(view: RuleView) -> Column:
+def _score_column(view: RuleView) -> ChartColumn:
     """With groups each score is relative to its own cut-off, so that one line serves all."""
     name, cutoff = view.score_name, float(np.fmax.reduce(view["cutoff"]))
     scores = np.where(np.isinf(view["score"]), np.nan, view["score"])  # of cells that cannot be read
@@ -54,10 +54,10 @@ def _score_column(view: RuleView) -> Column:
     if np.isfinite(cutoff):  # a chart of scores without its cut-off would say nothing
         nearby = scores[scores <= 3 * cutoff].max(initial=1.1 * cutoff)
         scale = Scale(name, Unit(), scale.low, max(scale.high, float(nearby)))
-    return Column(scores, view.weights, view.flagged, (np.nan, cutoff), scale)
+    return ChartColumn(scores, view.weights, view.flagged, (np.nan, cutoff), scale)
 
 
-def _plane(canvas: Canvas, view: RuleView, columns: Sequence[Column]) -> tuple[Column, Column]:
+def _plane(canvas: Canvas, view: RuleView, columns: Sequence[ChartColumn]) -> tuple[ChartColumn, ChartColumn]:
     """Sets up the axes for two columns, or for one column against its score."""
     across, up = columns[0], columns[1] if len(columns) > 1 else _score_column(view)
     canvas.axis("x", across.scale)
@@ -67,7 +67,7 @@ def _plane(canvas: Canvas, view: RuleView, columns: Sequence[Column]) -> tuple[C
     return across, up
 
 
-def _finish(canvas: Canvas, view: RuleView, title: str, how: str, columns: Sequence[Column]) -> None:
+def _finish(canvas: Canvas, view: RuleView, title: str, how: str, columns: Sequence[ChartColumn]) -> None:
     """Finishes the chart with a caption that says which columns and flagged rows the chart lacks."""
     others = [name for name in view.rule.columns if name not in {each.scale.name for each in columns}]
     is_missing = np.logical_or.reduce([np.isnan(each.values) for each in columns])
@@ -85,7 +85,7 @@ def _finish(canvas: Canvas, view: RuleView, title: str, how: str, columns: Seque
 
 
 def scatter(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
-    across, up = _plane(canvas, view, [Column.of(view, name) for name in names or _best_pair(view)])
+    across, up = _plane(canvas, view, [ChartColumn.of(view, name) for name in names or _best_pair(view)])
     canvas.points(across.values, up.values, view.flagged)
     how = "Red marks are flagged rows."
     if across.bounds:
@@ -108,7 +108,7 @@ def scores(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
 
 
 def lof(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
-    across, up = _plane(canvas, view, [Column.of(view, name) for name in names or _best_pair(view)])
+    across, up = _plane(canvas, view, [ChartColumn.of(view, name) for name in names or _best_pair(view)])
     canvas.points(across.values, up.values, view.flagged, shrink=0.8)
     relative = np.nan_to_num(view["score"] / view["cutoff"], nan=0, posinf=0)
     circled = np.argsort(-relative, kind="stable")[:_MOST_CIRCLES]
@@ -135,7 +135,7 @@ def scatter_matrix(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None
         names = sorted(
             list(dict.fromkeys([*hits, *view.columns]))[:_MOST_IN_MATRIX], key=view.rule.columns.index
         )
-    columns, is_shown = [Column.of(view, name) for name in names], np.zeros(len(flagged), bool)
+    columns, is_shown = [ChartColumn.of(view, name) for name in names], np.zeros(len(flagged), bool)
     is_shown[thinned(np.flatnonzero(~flagged), 700)] = True
     is_shown[thinned(np.flatnonzero(flagged), 300)] = True
     is_shown[by_severity[: min(WORST, flagged.sum())]] = True
@@ -191,7 +191,7 @@ def bagplot(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
     names = view.rule.columns
     median, bag = (view.sample.shapes[view.model][part] for part in ("median", "bag"))
     corners = _as_values(view, bag).T  # the axes follow the bag, since a baseline's may be far from the batch
-    columns = [Column.of(view, name, linear=True, bulk=corners[at]) for at, name in enumerate(names)]
+    columns = [ChartColumn.of(view, name, linear=True, bulk=corners[at]) for at, name in enumerate(names)]
     across, up = _plane(canvas, view, columns)
     points, scores = _on_rule_scale(view, names), view["score"]
     passed = ~view.flagged & np.isfinite(points).all(axis=1)
@@ -233,7 +233,7 @@ def kmeans(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
     indices = [view.rule.columns.index(name) for name in names]
     clusters = _as_values(view, np.vstack([centres - spread, centres + spread]))  # kept on the axes
     columns = [
-        Column.of(view, name, bulk=np.append(view.part("value", name)[passed], clusters[:, at]))
+        ChartColumn.of(view, name, bulk=np.append(view.part("value", name)[passed], clusters[:, at]))
         for name, at in zip(names, indices, strict=True)
     ]
     across, up = _plane(canvas, view, columns)

@@ -7,9 +7,9 @@ import numpy as np
 from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.common.rounding import counted
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.report.charts.axis import Column, Scale, Ticks, off_scale, round_ticks
+from outlier_checks.report.charts.axis import ChartColumn, Scale, Ticks, off_scale, round_ticks
 from outlier_checks.report.charts.canvas import BOUND, PALE, PASSED, Canvas, fitted
-from outlier_checks.report.charts.distribution import explained
+from outlier_checks.report.charts.distribution import column_caption
 from outlier_checks.report.data import FlagCounts
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import share
@@ -22,7 +22,7 @@ _SHADES = ("#f9cfc7", "#f3a094", "#e6695f", "#cf2e2e", "#8a1519")
 def time(canvas: Canvas, view: RuleView, name: str) -> None:
     label, unit, places = view.sequence
     has_band = bool(view.rule.window) and not view.rule.by and len(places) <= _MOST_IN_BAND
-    column = Column.of(view, name, every_bound=has_band)
+    column = ChartColumn.of(view, name, every_bound=has_band)
     lower, upper, hits = view.part("lower", name), view.part("upper", name), column.flagged
     order = _set_axes(canvas, label, unit, places, column)
     if has_band:
@@ -39,7 +39,7 @@ def time(canvas: Canvas, view: RuleView, name: str) -> None:
         f"{name} over time" if unit.kind == "timestamp" else f"{name} by {label}",
         _BAND if has_band else "",
         "A stroke joins each flagged row to the bound that it crossed." if has_strokes else "",
-        explained(view, column),
+        column_caption(view, column),
         view.not_drawn(hits & np.isnan(places) & ~np.isnan(column.values), f"with no {label}"),
         note=off_scale(column, order) if off_scale(order) else off_scale(column),
     )
@@ -54,7 +54,7 @@ def window(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
         label, unit, places = f"rows in order of {label}", Unit(), np.arange(len(places), dtype=float)
     bounds = np.concatenate([lower, upper])
     scale = Scale.fit(name, view.unit(name), values, hits, bounds, bool(view.rule.transform))
-    column = Column(values, np.ones(len(values)), hits, None, scale)
+    column = ChartColumn(values, np.ones(len(values)), hits, None, scale)
     _set_axes(canvas, label, unit, places, column)
     _band(canvas, places, lower, upper)
     canvas.line(places, values, color=PASSED, linewidth=0.8)
@@ -77,7 +77,7 @@ def trend(
     values, lower, upper = points
     bulk = np.concatenate([values[~marked], lower, upper])
     scale = Scale.fit(name, Unit(), values, marked, bulk, False, bulk if np.isfinite(bulk).any() else None)
-    column = Column(values, np.ones(len(values)), marked, None, scale)
+    column = ChartColumn(values, np.ones(len(values)), marked, None, scale)
     _set_axes(canvas, "batch", unit, times, column)
     _band(canvas, times, lower, upper)
     canvas.line(times, values, color=PASSED, linewidth=0.8)
@@ -85,12 +85,12 @@ def trend(
     canvas.finish(title, note=off_scale(column, noun="value"))
 
 
-def _set_axes(canvas: Canvas, label: str, unit: Unit, places: Floats, column: Column) -> Column:
+def _set_axes(canvas: Canvas, label: str, unit: Unit, places: Floats, column: ChartColumn) -> ChartColumn:
     """Returns the column of the x axis."""
     scale = Scale.fit(label, unit, places, np.zeros(len(places), bool), logarithmic=False)
     canvas.axis("x", scale)
     canvas.axis("y", column.scale)
-    return Column(places, column.weights, column.flagged, None, scale)
+    return ChartColumn(places, column.weights, column.flagged, None, scale)
 
 
 def _band(canvas: Canvas, places: Floats, lower: Floats, upper: Floats) -> None:

@@ -22,7 +22,7 @@ from outlier_checks.review.web.queue import STATUSES, Filter, Queue
 from outlier_checks.store.run_folder import RunReplaced
 
 _ROW = "/runs/<run_id>/rows/<int(max=1000000000000):row>"
-_ERROR_CODES = {RunReplaced: 410, DecisionConflict: 409, decisions.Contested: 409}
+_ERROR_CODES = {RunReplaced: 410, DecisionConflict: 409, decisions.StaleDecision: 409}
 _LISTING_RUNS = ("/version", "/overview")  # other reads skip it, since it is slow with many runs
 _Json = dict[str, Any]
 # Any port is allowed, so that an SSH tunnel works. Other host names are not, to prevent DNS rebinding.
@@ -48,7 +48,7 @@ class _Signature(BaseModel):
 def create_app(runs: Runs, token: str, ticket: str | None = None) -> Flask:
     """A `ticket` can be exchanged for the token, once."""
     app = Flask(__name__, static_folder="assets", template_folder="assets")
-    add_guards(app, token, ticket)
+    _add_access_checks(app, token, ticket)
     _add_error_messages(app)
     queue, lock = Queue(runs), threading.Lock()
 
@@ -165,7 +165,7 @@ def _add_error_messages(app: Flask) -> None:
         return refusal(error.description or error.name, error.code or 500)
 
 
-def add_guards(app: Flask, token: str, ticket: str | None) -> None:
+def _add_access_checks(app: Flask, token: str, ticket: str | None) -> None:
     """Answers only local requests that carry the token and come from no other site."""
     tickets = [ticket] if ticket else []
 

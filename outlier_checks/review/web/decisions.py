@@ -14,7 +14,7 @@ from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.review.session import Decided, Decision
 from outlier_checks.review.web.cells import ROW_ID
 from outlier_checks.review.web.detail import suggested_values
-from outlier_checks.review.web.groups import blaming_first
+from outlier_checks.review.web.groups import blamed_first
 from outlier_checks.review.web.overview import advice
 from outlier_checks.review.web.queue import Queue, refs_of
 from outlier_checks.store.run_folder import RunReplaced
@@ -44,7 +44,7 @@ _NEEDS = {
 _Number = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Contested(DataError):
+class StaleDecision(DataError):
     """Someone decided on a row after the page last showed it."""
 
 
@@ -148,7 +148,7 @@ def _last_change(row: dict[str, Any]) -> str:
 
 def _refuse_contested(queue: Queue, contested: pl.DataFrame) -> None:
     for row in contested.head(1).to_dicts():
-        raise Contested(
+        raise StaleDecision(
             f"{queue.row_name(row)} has just changed: {_last_change(row)}. Your decision was not recorded. "
             "Decide again to overrule that."
         )
@@ -157,7 +157,7 @@ def _refuse_contested(queue: Queue, contested: pl.DataFrame) -> None:
 def _cells_to_change(queue: Queue, action: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Each row's blamed finding, and its other cells that have slipped by a power of ten if that one has."""
     blamed = rows.select(*ROW_ID, blamed="column", blamed_cause="cause")
-    findings = blaming_first(queue.runs.findings.join(blamed, on=ROW_ID, maintain_order="left"))
+    findings = blamed_first(queue.runs.findings.join(blamed, on=ROW_ID, maintain_order="left"))
     is_scaled_too = (pl.col("cause") == "scale") & (pl.col("blamed_cause") == "scale")
     is_scaled_too &= ~pl.col("column").is_in(list(queue.config.derive)) & (action == "suggested")
     chosen = findings.filter((pl.col("column") == pl.col("blamed")) | is_scaled_too)

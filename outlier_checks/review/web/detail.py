@@ -16,7 +16,7 @@ from outlier_checks.decisions.identity import SEPARATOR
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.review.explain import history_lines, shown
-from outlier_checks.review.web.groups import blaming_first
+from outlier_checks.review.web.groups import blamed_first
 from outlier_checks.review.web.number_style import NumberStyle
 from outlier_checks.review.web.queue import Queue
 from outlier_checks.store.manifest import CHARTS
@@ -29,7 +29,7 @@ _CORRECTED_NUMBER = re.compile(r"(?<= = )-?\d+\.\d+(?=[,)])")  # in a line of a 
 def row_detail(queue: Queue, run_id: str, row: int) -> dict[str, Any]:
     review, style = queue.runs.review(run_id), queue.style_of(run_id)
     folder, status = review.folder, review.status
-    table = blaming_first(folder.findings.filter(row=row))
+    table = blamed_first(folder.findings.filter(row=row))
     findings = table.to_dicts()
     if not findings:
         raise DataError(f"No rule flagged row {row}.")

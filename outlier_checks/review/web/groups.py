@@ -16,7 +16,7 @@ _FEWEST_ROWS = 3  # for a segment or a product to get a group of its own
 _CAUSE_WORDS = {"sign": "with the sign flipped", "stuck": "stuck at one value", "typo": "with a typo"}
 
 
-def blaming_first(findings: pl.DataFrame) -> pl.DataFrame:
+def blamed_first(findings: pl.DataFrame) -> pl.DataFrame:
     """Sorts findings so that a row's first is the one to blame: the most severe that did more than warn."""
     matters = (pl.col("action") != "warn") | pl.col("decision").is_not_null()
     return findings.sort(matters, "severity", descending=True, nulls_last=True, maintain_order=True)
@@ -25,7 +25,7 @@ def blaming_first(findings: pl.DataFrame) -> pl.DataFrame:
 def blamed_findings(findings: pl.DataFrame) -> pl.DataFrame:
     """One finding for each flagged row, worst first, with its cause in words as `problem`."""
     findings = findings.with_columns(findings=pl.len().over(ROW_ID))
-    blamed = blaming_first(findings).unique(ROW_ID, keep="first", maintain_order=True)
+    blamed = blamed_first(findings).unique(ROW_ID, keep="first", maintain_order=True)
     value, cause = pl.col("value"), pl.col("cause")
     power = (value / pl.col("suggested")).abs().log10().round()
     factor = (10 ** power.abs()).round().cast(pl.Int64, strict=False)

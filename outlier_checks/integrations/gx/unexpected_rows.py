@@ -15,7 +15,7 @@ FINDING_FIELDS = ["row", "column", "value", "lower", "upper", "score", "group", 
 
 
 @dataclass
-class FlaggedRows:
+class UnexpectedRows:
     """Counts a rule's flagged rows, and keeps the first of them."""
 
     key: list[str]  # the columns that identify a row
@@ -38,13 +38,15 @@ class BatchRun(NamedTuple):
     """One rule set, run on one GX batch."""
 
     verdict: Verdict
-    flagged: dict[str, FlaggedRows]  # by rule
+    flagged: dict[str, UnexpectedRows]  # by rule
     index: Any = None  # only a pandas batch has labels, and positions that mean something
 
 
-def list_flagged(chunks: Iterable[ChunkResult], wanted: Mapping[str, FlaggedRows]) -> dict[str, FlaggedRows]:
+def list_flagged(
+    chunks: Iterable[ChunkResult], wanted: Mapping[str, UnexpectedRows]
+) -> dict[str, UnexpectedRows]:
     """A filled copy of each of `wanted`."""
-    flagged = {name: FlaggedRows(each.key, each.judged, each.most_listed) for name, each in wanted.items()}
+    flagged = {name: UnexpectedRows(each.key, each.judged, each.most_listed) for name, each in wanted.items()}
     for chunk in chunks:
         for name, findings in unsettled_by_rule(chunk.findings()).items() if flagged else ():
             if (listed := flagged.get(name)) is None:
@@ -93,7 +95,7 @@ def rule_result(run: BatchRun, rule: str, mostly: float, result_format: dict[str
     return response
 
 
-def _located(finding: dict[str, Any], flagged: FlaggedRows, has_position: bool) -> dict[str, Any]:
+def _located(finding: dict[str, Any], flagged: UnexpectedRows, has_position: bool) -> dict[str, Any]:
     located = {name: value for name, value in finding.items() if name != "row" or has_position}
     if flagged.key:
         located["key"] = {name: flagged.cells[finding["row"]][name] for name in flagged.key}
