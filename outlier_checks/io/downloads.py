@@ -101,7 +101,8 @@ class DownloadedSource(FileSource):
         except DataError as error:
             raise type(error)(self._shown(error)) from None
         finally:
-            self.notes[:] = map(self._shown, self.notes)
+            # A reader does not recognise its own note once that names the URL, and adds it again.
+            self.notes[:] = dict.fromkeys(map(self._shown, self.notes))
 
     def chunks(self, to_judge: bool = False) -> Iterator[Table]:
         chunk: Any
