@@ -168,7 +168,7 @@ class Config(FileSettings):
 
     @property
     def removal_limit(self) -> str:
-        """`max_removed` in words. By default a small batch may lose up to 10 rows, or half if that is fewer."""
+        """`max_removed` in words."""
         return "10%" if self.max_removed is None else str(self.max_removed)
 
     def with_inputs(self, chosen: Mapping[str, Iterable[str]]) -> "Config":

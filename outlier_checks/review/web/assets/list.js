@@ -132,7 +132,8 @@ onpopstate = ({ state: place }) =>
 let searchTimer;
 function filterChanged({ target }) {
   clearTimeout(searchTimer);
-  searchTimer = setTimeout(step(changeFilter), target === $("search") ? SEARCH_DELAY_MILLISECONDS : 0);
+  if (target === $("search")) searchTimer = setTimeout(step(changeFilter), SEARCH_DELAY_MILLISECONDS);
+  else enqueue(changeFilter); // at once, or the next key could come before it
   if (target.matches("select")) target.blur(); // or the next shortcut would pick an option
 }
 
