@@ -108,7 +108,8 @@ def start_s3(stack):
         try:
             socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
             store.makedirs("lake", exist_ok=True)
-            store.pipe_file("lake/ready", b"ready")
+            for _ in range(10):  # the first write succeeds at once, but the next waits for more volumes
+                store.pipe_file("lake/ready", b"ready")
             break
         except OSError:
             assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
