@@ -13,8 +13,8 @@ from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch_checks.periods import DateLike
 from outlier_checks.engine.engine import Engine
 from outlier_checks.io.frames import is_instance
-from outlier_checks.io.frames.source import in_library_of
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.frames.source import to_input_library
+from outlier_checks.io.open_data import open_data
 from outlier_checks.pipeline.fit import fit_baseline
 from outlier_checks.pipeline.result import LocalResult, Result
 from outlier_checks.pipeline.run import BaselineLike, Run, baseline_for, read_batch
@@ -76,7 +76,7 @@ class Checks:
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().run(engine, data, as_of=as_of)
-        source = source_of(data, engine.config.run_inputs, engine.config)
+        source = open_data(data, engine.config.run_inputs, engine.config)
         return LocalResult(source, *Run(engine, source, as_of=as_of).execute(list))
 
     def score(self, data: Any, baseline: BaselineLike = None) -> Any:
@@ -84,13 +84,13 @@ class Checks:
         engine = self.engine(baseline)
         if _is_spark(data):
             return _spark().score(engine, data)
-        source = source_of(data, engine.config.rule_inputs, engine.config)
+        source = open_data(data, engine.config.rule_inputs, engine.config)
         engine = engine.for_columns(source.names())
         rule_results = engine.evaluate(read_batch(engine, source))
         scores = pl.DataFrame(
             {name: rule_result.scores() for name, rule_result in rule_results.items()}, nan_to_null=True
         )
-        return in_library_of(source, scores, aligned=True)
+        return to_input_library(source, scores, aligned=True)
 
     def backtest(
         self,

@@ -34,21 +34,23 @@ def check(
     """Split a batch into clean and quarantined rows, with reasons and a report."""
     from outlier_checks.checks import load
     from outlier_checks.common.locations import child, location, without_credentials
-    from outlier_checks.io.open_data import data_from_arguments, source_of
+    from outlier_checks.io.open_data import data_from_arguments, open_data
     from outlier_checks.pipeline.output import write_chunks
     from outlier_checks.pipeline.result import describe
     from outlier_checks.pipeline.run import Run, past_of
     from outlier_checks.store.manifest import REPORT
 
     engine, folder = load(rules).engine(baseline), location(out)
-    source = source_of(data_from_arguments(data, query), engine.config.run_inputs, engine.config)
+    source = open_data(data_from_arguments(data, query), engine.config.run_inputs, engine.config)
     with showing_progress() as progress:
         run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))
         verdict = write_chunks(run.engine.config, source, run.execute, folder, format, report)
     echo(describe(verdict))
     report_note = f"; the report is {child(folder, REPORT)}" if report else ""
     echo(without_credentials(f"Wrote {folder}{report_note}"))
-    if verdict.stats.input and any(each.action == "fail" for each in verdict.incidents):
+    fired = {each.check for each in verdict.incidents if each.action == "fail"}
+    # Accepting a stale batch would load its rows twice.
+    if verdict.stats.input and (fired or verdict.too_many_removed) and "stale" not in fired:
         echo(without_credentials(f"If the batch is real, record that with: outlier-checks accept {folder}"))
     if not verdict.passed:
         raise typer.Exit(1)

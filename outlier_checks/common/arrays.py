@@ -26,7 +26,7 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 _CACHE_ROWS = 1 << 17
 _ROWS_WORTH_THREADS = 50_000
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 _SECONDS_FOR_PROBE = 5
 
 
@@ -52,7 +52,7 @@ def _polars_responds(process: int) -> bool:
 
 def _threads() -> int:
     """Polars' count heeds a container's quota and POLARS_MAX_THREADS."""
-    return min(pl.thread_pool_size(), _MOST_THREADS)
+    return min(pl.thread_pool_size(), _MAX_THREADS)
 
 
 def blocks(length: int, size: int = _CACHE_ROWS) -> Iterator[slice]:

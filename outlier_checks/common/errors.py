@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_MOST_LISTED = 40
+_MAX_LISTED = 40
 
 
 class OutlierChecksError(Exception):
@@ -31,8 +31,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def missing_columns(missing: Iterable[str], present: Iterable[object], source: str = "The data") -> DataError:
     names = [str(name) for name in present]
-    listed = ", ".join(names[:_MOST_LISTED]) or "none"
-    if len(names) > _MOST_LISTED:
-        listed += f" and {len(names) - _MOST_LISTED} more"
+    listed = ", ".join(names[:_MAX_LISTED]) or "none"
+    if len(names) > _MAX_LISTED:
+        listed += f" and {len(names) - _MAX_LISTED} more"
     problems = [f"{source} has no column {name!r}.{did_you_mean(name, names)}" for name in missing]
     return DataError(f"{' '.join(problems)} Its columns are: {listed}.")

@@ -11,7 +11,7 @@ Rounding = Callable[[Floats], Floats]
 
 _POWERS = 10.0 ** np.arange(23)  # all exact
 _SIGNIFICANT = 6
-_FEWEST_DECIMALS = 2
+_MIN_DECIMALS = 2
 _NOISE = 1e-7
 _YEAR_1, _YEAR_9999 = -62_135_596_800.0, 253_402_300_800.0
 
@@ -45,7 +45,7 @@ def round_at(values: Floats, scale: Floats | float, rounding: Rounding = np.rint
 
 
 def round_number(values: Floats, rounding: Rounding = np.rint) -> Floats:
-    return round_at(values, decimal_scale(values, _SIGNIFICANT, _FEWEST_DECIMALS), rounding)
+    return round_at(values, decimal_scale(values, _SIGNIFICANT, _MIN_DECIMALS), rounding)
 
 
 def round_seconds(values: Floats, rounding: Rounding = np.rint) -> Floats:

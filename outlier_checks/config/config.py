@@ -25,7 +25,7 @@ from outlier_checks.config.report import ReportOptions
 from outlier_checks.config.rule import Expression, Names, Rule
 from outlier_checks.expressions.parse import parse_expression
 
-_MOST_CANDIDATES = 60
+_MAX_CANDIDATES = 60
 
 
 def _parse_max_removed(value: Any) -> int | Percent:
@@ -186,7 +186,7 @@ class Config(FileSettings):
         return self.with_inputs(
             {
                 rule.name: [name for name in spelt if name not in {*taken, *rule.columns, *rule.by}][
-                    :_MOST_CANDIDATES
+                    :_MAX_CANDIDATES
                 ]
                 for rule in self.rules.values()
                 if rule.method.inputs is None

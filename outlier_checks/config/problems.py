@@ -13,7 +13,7 @@ from outlier_checks.common.value_types import Settings
 Place = tuple[str | int, ...]
 _Settings = TypeVar("_Settings", bound=Settings)
 
-_MOST_SHOWN = 50
+_MAX_SHOWN = 50
 _EXPECTED = {
     "model_type": "settings, such as {key: value}",
     "dict_type": "settings, such as {key: value}",
@@ -86,6 +86,6 @@ class Problems:
         if len(found) == 1:
             raise ConfigError(found[0])
         if found:
-            more = [f"and {len(found) - _MOST_SHOWN} more"] * (len(found) > _MOST_SHOWN)
+            more = [f"and {len(found) - _MAX_SHOWN} more"] if len(found) > _MAX_SHOWN else []
             heading = f"{len(found)} problems in {self.source}:"
-            raise ConfigError("\n  ".join([heading, *found[:_MOST_SHOWN], *more]))
+            raise ConfigError("\n  ".join([heading, *found[:_MAX_SHOWN], *more]))

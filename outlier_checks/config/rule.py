@@ -12,8 +12,8 @@ from outlier_checks.methods import Fence, Method
 
 Action = Literal["warn", "quarantine", "drop", "fail", "clip", "blank", "interpolate"]
 REPAIRS = ("clip", "interpolate", "blank")
-FEWEST_IN_WINDOW = 3
-MOST_IN_WINDOW = 20_000
+MIN_IN_WINDOW = 3
+MAX_IN_WINDOW = 20_000
 
 
 def _listed(value: Any) -> Any:
@@ -39,8 +39,8 @@ def _parse_gap(value: Any) -> int | timedelta:
 
 
 def _parse_window_size(value: Any) -> int | timedelta:
-    if str(value).isdecimal() and not FEWEST_IN_WINDOW <= int(value) <= MOST_IN_WINDOW:
-        raise ValueError(f"a window holds {FEWEST_IN_WINDOW} to {MOST_IN_WINDOW:,} rows, not {value}.")
+    if str(value).isdecimal() and not MIN_IN_WINDOW <= int(value) <= MAX_IN_WINDOW:
+        raise ValueError(f"a window holds {MIN_IN_WINDOW} to {MAX_IN_WINDOW:,} rows, not {value}.")
     return _parse_gap(value)
 
 
@@ -71,7 +71,7 @@ class Window(Settings):
         int | timedelta,
         PlainValidator(_parse_window_size),
         WRITTEN,
-        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": FEWEST_IN_WINDOW}, {"type": "string"}]}),
+        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": MIN_IN_WINDOW}, {"type": "string"}]}),
     ] = Field(description="Rows, or a duration such as 6h. The window is centred on the row.")
 
 

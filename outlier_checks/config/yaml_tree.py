@@ -9,8 +9,8 @@ import yaml
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.config.problems import Place, Problems
 
-MOST_BYTES = 2_000_000
-MOST_VALUES = 200_000
+MAX_BYTES = 2_000_000
+MAX_VALUES = 200_000
 DEEPEST = 20
 _TOO_DEEP = f"nests deeper than the limit of {DEEPEST} levels, or an alias refers to itself"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -31,9 +31,9 @@ def read_tree(path: Path, problems: Problems) -> Any:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise ConfigError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Is it a rules file?")
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Is it a rules file?")
         # Text pasted from a web page brings no-break spaces, which YAML does not take for spaces.
         return webencodings.decode(data, "utf-8", errors="strict")[0].replace("\xa0", " ")
     except OSError as error:
@@ -71,8 +71,8 @@ class _Converter:
 
     def convert(self, node: yaml.Node, place: Place, depth: int = 0) -> Any:
         self._values += 1
-        if self._values > MOST_VALUES:
-            raise ConfigError(f"{self._path} expands to more than the limit of {MOST_VALUES:,} values.")
+        if self._values > MAX_VALUES:
+            raise ConfigError(f"{self._path} expands to more than the limit of {MAX_VALUES:,} values.")
         if depth > DEEPEST:
             raise ConfigError(f"{self._path} {_TOO_DEEP}.")
         if isinstance(node, yaml.ScalarNode):

@@ -20,7 +20,7 @@ from outlier_checks.parsing.parser import MISSING, TextParser
 _CODE = r"^0\d+$"  # 007 is not 7
 _BARE_NUMBER = r"^\s*[+-]?[\d.,'\s]+([eE][+-]\d+)?\s*$"  # 12A and $5 are not
 # Spreadsheets and CSV readers disturb the last digits of a float.
-_SIGNIFICANT, _FEWEST_DECIMALS = 12, 6
+_SIGNIFICANT, _MIN_DECIMALS = 12, 6
 
 
 def literal_text(cells: pl.Series) -> pl.Series:
@@ -37,7 +37,7 @@ def value_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Float64:
         numbers = values.to_numpy()
         with np.errstate(all="ignore"):
-            scale = rounding.decimal_scale(numbers, _SIGNIFICANT, _FEWEST_DECIMALS)
+            scale = rounding.decimal_scale(numbers, _SIGNIFICANT, _MIN_DECIMALS)
             rounded = np.where(numbers % 1 == 0, numbers, rounding.round_at(numbers, scale))
         values = pl.Series(rounded)
     return literal_text(values)

@@ -32,7 +32,7 @@ _CHECKS = (
     whole_batch.constant,
     whole_batch.level,
 )
-_BROKEN_SHARE, _FEWEST_BROKEN = 0.1, 20  # rows that a relation flags when it no longer holds
+_BROKEN_SHARE, _MIN_BROKEN = 0.1, 20  # rows that a relation flags when it no longer holds
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _broken_relations(config: Config, stats: RunStats) -> Iterator[Incident]:
         if (
             rule.method.can_break
             and action != "off"
-            and coverage.flagged >= _FEWEST_BROKEN
+            and coverage.flagged >= _MIN_BROKEN
             and coverage.share > _BROKEN_SHARE
         ):
             reason = (

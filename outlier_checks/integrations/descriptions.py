@@ -12,7 +12,7 @@ from outlier_checks.integrations.bounds import compare_keys, has_known_bounds
 from outlier_checks.integrations.rule_sets import engine_of, rule_of
 from outlier_checks.integrations.serialization import CACHED_TEXTS
 
-MOST_GROUPS_SHOWN = 50
+MAX_GROUPS_SHOWN = 50
 
 
 def known_bounds(text: str, column: str) -> tuple[pl.DataFrame, int]:
@@ -23,7 +23,7 @@ def known_bounds(text: str, column: str) -> tuple[pl.DataFrame, int]:
     engine = engine_of(text)
     limits = compare_keys(engine, rule_of(text), column).limits
     zone = engine.config.timezone or (engine.baseline.zones.get(column) if engine.baseline else None)
-    unit, table = replace(limits.unit, zone=zone), limits.table.head(MOST_GROUPS_SHOWN + 1)
+    unit, table = replace(limits.unit, zone=zone), limits.table.head(MAX_GROUPS_SHOWN + 1)
 
     def shown(bounds: np.ndarray, direction: rounding.Rounding) -> pl.Expr:
         bounds = bounds[: len(table)]

@@ -18,7 +18,7 @@ from outlier_checks.io.query import DATABASE_URL, Query
 from outlier_checks.io.remote import explaining_store_errors, import_extra
 
 _BATCH_ROWS = 65_536
-_MOST_DIGITS = 38  # of the decimals that Polars and Spark hold
+_MAX_DIGITS = 38  # of the decimals that Polars and Spark hold
 _EARLIEST_DAY = -2_440_588  # PostgreSQL's first date, in days since 1970
 
 
@@ -135,10 +135,10 @@ def _from_postgresql(column: pa.ChunkedArray, field: pa.Field, name: str) -> pa.
 def _decimals(text: pa.ChunkedArray, type_modifier: int) -> pa.ChunkedArray:
     """The driver gives `numeric` as text. It stays text only if it has NaN, infinity or too many digits."""
     precision, scale = divmod(type_modifier - 4, 1 << 16)  # how PostgreSQL packs numeric(precision, scale)
-    if not 0 <= scale <= precision <= _MOST_DIGITS:
+    if not 0 <= scale <= precision <= _MAX_DIGITS:
         point = pc.find_substring(text, ".")
         from_point = pc.filter(pc.subtract(pc.binary_length(text), point), pc.greater_equal(point, 0))
-        precision, scale = _MOST_DIGITS, (pc.max(from_point).as_py() or 1) - 1
+        precision, scale = _MAX_DIGITS, (pc.max(from_point).as_py() or 1) - 1
     with suppress(pa.ArrowInvalid):
         if scale <= precision:
             return text.cast(pa.decimal128(precision, scale))

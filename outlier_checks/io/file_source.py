@@ -32,7 +32,7 @@ _KEPT_CELLS = 8_000_000
 _DIGESTED_BYTES = 16 << 20
 
 
-def open_source(
+def open_files(
     paths: Sequence[str | Path], wanted: Sequence[str], options: ReadOptions, chunk_bytes: int = BLOCK_BYTES
 ) -> Source:
     """Open files, folders or patterns as one batch that has the `wanted` columns.

@@ -11,7 +11,7 @@ from outlier_checks.common.locations import location, without_credentials
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.config.config import Config
 from outlier_checks.io.downloads import DownloadedSource
-from outlier_checks.io.file_source import open_source
+from outlier_checks.io.file_source import open_files
 from outlier_checks.io.frames import as_frame, is_frame
 from outlier_checks.io.frames.source import FrameSource
 from outlier_checks.io.query import Query, is_database_url
@@ -28,7 +28,7 @@ def data_from_arguments(data: Sequence[str], query: str | None) -> Any:
     return Query(data[0], query)
 
 
-def source_of(data: Any, wanted: list[str], config: Config) -> Source:
+def open_data(data: Any, wanted: list[str], config: Config) -> Source:
     """Open `data` as one batch that has the `wanted` columns. This uses up an iterator or a stream."""
     require_live_threads()
     wanted, options = list(dict.fromkeys(wanted)), config.read
@@ -68,7 +68,7 @@ def _open_places(given: Sequence[Any], wanted: list[str], options: ReadOptions) 
         return _open_snapshot(snapshot, wanted, options)
     if any(isinstance(place, str) for place in places):
         return DownloadedSource(places, wanted, options)
-    return open_source(places, wanted, options)
+    return open_files(places, wanted, options)
 
 
 def _open_snapshot(snapshot: Snapshot, wanted: list[str], options: ReadOptions) -> Source:

@@ -21,7 +21,7 @@ _Rows = TypeVar("_Rows", bound=FileChunk)
 _Reader = Callable[[], Iterator[tuple[_Rows, float]]]
 
 _SAMPLE_ROWS = 30
-_FEWEST_DISTINCT = 5  # values in a column, above which a last row with no label may be their sum
+_MIN_DISTINCT = 5  # values in a column, above which a last row with no label may be their sum
 _ANY_NUMBER = r"^\W{0,3}\d[\d., ]*\W{0,3}$"
 _TOTALS_WITHIN = 4  # last rows: an average or a footnote may follow the totals
 _SEARCHED_FOR_SUBTOTALS = 100_000
@@ -91,7 +91,7 @@ class TotalsRows:
 
     def _may_be_sums(self, cells: pl.DataFrame, starts: Ints, lasts: Ints) -> Mask:
         """For each file, whether every number in its last row may be the sum of those above it."""
-        possible, has_number = lasts - starts >= _FEWEST_DISTINCT, np.zeros(len(lasts), bool)
+        possible, has_number = lasts - starts >= _MIN_DISTINCT, np.zeros(len(lasts), bool)
         for column in cells:
             last = column.alias("").gather(lasts).fill_null("")
             has_digit = last.str.contains(r"\d").to_numpy()
@@ -153,7 +153,7 @@ class TotalsRows:
             return False
         for name in names:  # a quick look first, since adding up reads the file again
             numbers = self._numbers(sample[name]).abs()
-            if numbers.n_unique() <= _FEWEST_DISTINCT:
+            if numbers.n_unique() <= _MIN_DISTINCT:
                 return False
             if not numbers.tail(1).gt(2 * numbers.head(-1).median()).any():  # type: ignore[operator]
                 return False

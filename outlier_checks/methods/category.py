@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 
 from outlier_checks.methods.base import Method
 
-_MOST_NEW = 0.005  # the share of rows with a new word, above which the vocabulary is open
-_MOST_WORDS, _SHORT_LIST = 5_000, 30
+_MAX_NEW = 0.005  # the share of rows with a new word, above which the vocabulary is open
+_MAX_WORDS, _SHORT_LIST = 5_000, 30
 _RARE, _FAR_MORE_COMMON = 0.002, 30
 _ALIKE = 0.6  # difflib's ratio
-_MOST_COMPARED = 200  # known words, the most common ones, that a word is compared with
+_MAX_COMPARED = 200  # known words, the most common ones, that a word is compared with
 
 
 class Category(Method):
@@ -29,7 +29,7 @@ class Category(Method):
         Words seen once tell how often a new word comes. Misspellings of common words do not count as new.
         """
         rows, by_count = sum(counts.values()), sorted(counts, key=lambda word: (-counts[word], word))
-        if len(counts) > min(_MOST_WORDS, rows / 2):
+        if len(counts) > min(_MAX_WORDS, rows / 2):
             return {"rows": rows}
         # Among many words a rare one is natural, and one letter of a short code makes another code.
         is_short_list = sum(count > 1 for count in counts.values()) <= _SHORT_LIST
@@ -43,14 +43,14 @@ class Category(Method):
                 word,
                 [
                     each
-                    for each in by_count[:_MOST_COMPARED]
+                    for each in by_count[:_MAX_COMPARED]
                     if counts[each] >= _FAR_MORE_COMMON * counts[word]
                 ],
                 0.75,
             )
         }
         once = {word for word in counts.keys() - typos if counts[word] == 1}
-        if len(once) > max(1, _MOST_NEW * rows):
+        if len(once) > max(1, _MAX_NEW * rows):
             return {"rows": rows}
         rare = typos | (once if is_short_list else set())
         return {
@@ -63,7 +63,7 @@ class Category(Method):
 def nearest(word: str, known: Collection[str], least: float = _ALIKE) -> str | None:
     """The most similar of the `known` words, which come most common first; None if none is similar."""
     matcher, best, likeness = SequenceMatcher(b=word.casefold()[:200]), None, least - 1e-9
-    for each in list(known)[:_MOST_COMPARED]:
+    for each in list(known)[:_MAX_COMPARED]:
         if len(word) <= 4 and word[:1].casefold() != each[:1].casefold() and word[-1:] != each[-1:]:
             continue  # short codes share letters by chance
         matcher.set_seq1(each.casefold()[:200])

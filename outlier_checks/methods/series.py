@@ -12,10 +12,10 @@ from outlier_checks.common.arrays import Floats, Ints, Mask, run_starts
 from outlier_checks.common.value_types import Positive
 from outlier_checks.methods.base import Method
 
-FEWEST_READINGS = 10
+MIN_READINGS = 10
 _NEIGHBOURS = 9  # the changes around a reading give the typical change there
 _LOWEST, _HIGHEST = 0.6, 100  # limits on that typical change, as multiples of the usual one
-_LONGEST_SPIKE = 24
+_LONGEST_SPIKE = 288  # readings: a day at five-minute intervals
 _JUMP_FACTOR = 2  # a change that does not come back must be this much larger than a spike
 _TIMES_USUAL_RUN, _SHORTEST_FLAT_LINE = 8, 10
 
@@ -39,7 +39,7 @@ def is_smooth_series(values: Floats) -> bool:
     values = values[np.isfinite(values)]
     changes = np.diff(values)
     changes = changes[changes != 0]
-    if len(changes) < 5 * FEWEST_READINGS or not 0.1 < (changes > 0).mean() < 0.9:
+    if len(changes) < 5 * MIN_READINGS or not 0.1 < (changes > 0).mean() < 0.9:
         return False
     to_any_other = np.abs(values - np.random.default_rng(0).permutation(values))
     return bool(np.median(np.abs(changes)) < 0.25 * np.median(to_any_other))
@@ -89,7 +89,7 @@ def usual_behaviour(values: Floats, groups: Ints, size: int) -> dict[str, Floats
     """For each group: its `rows`, a large but ordinary `change`, and a long but ordinary flat `run`."""
     x = pl.col("x")
     lengths, run_groups = run_lengths(values, groups)
-    run = pl.when(x.len() >= FEWEST_READINGS).then(x.quantile(0.99, "lower")).otherwise(x.max())
+    run = pl.when(x.len() >= MIN_READINGS).then(x.quantile(0.99, "lower")).otherwise(x.max())
     change = _per_group(*_changes(values, groups), x.quantile(0.9, "lower"), size)
     return {
         "rows": np.bincount(groups, minlength=size).astype(float),

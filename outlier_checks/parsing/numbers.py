@@ -46,7 +46,7 @@ PARTS = re.compile(
 )
 NEGATIVE = r"^[^0-9]*[-(]|-[^0-9]*$"
 _EXACT = 2.0**53
-MOST_DECIMALS = 9  # more than this is a float written in full
+MAX_DECIMALS = 9  # more than this is a float written in full
 
 
 class Affix(NamedTuple):
@@ -174,7 +174,7 @@ class NumberParser:
 
     def resolution(self) -> float | None:
         decimals = max(self._decimals, self._formatter.decimals(self._affix, self._mark))
-        return 1 / 10**decimals if self._formatter.examples and decimals <= MOST_DECIMALS else None
+        return 1 / 10**decimals if self._formatter.examples and decimals <= MAX_DECIMALS else None
 
     @property
     def unit(self) -> str:
@@ -264,7 +264,7 @@ class NumberParser:
     def _count_decimals(self, array: np.ndarray) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             for block in (array[each] for each in blocks(len(array))):
-                while self._decimals <= MOST_DECIMALS:
+                while self._decimals <= MAX_DECIMALS:
                     rounded = block.round(self._decimals)
                     block = block[rounded != block]
                     block = block[np.abs(block) < _EXACT / 2]  # larger ones are whole; drops NaN too
@@ -313,7 +313,7 @@ class NumberFormatter:
             if "e" not in parts["digits"].lower()
         )
         usual = max(counts, key=lambda count: (counts[count], count), default=0)
-        return usual if usual <= MOST_DECIMALS else 0
+        return usual if usual <= MAX_DECIMALS else 0
 
     def write(self, values: pl.Series, affix: Affix, mark: str) -> pl.Series:
         examples = self._parts(self.examples + [normalize_cell(cell) for cell in self._extremes], affix, mark)

@@ -16,7 +16,7 @@ from outlier_checks.parsing.format_inference import AmbiguousFormat, MajorityVot
 from outlier_checks.parsing.numbers import PLAIN, NumberParser
 from outlier_checks.parsing.timestamps import TimestampParser
 
-__all__ = ["MISSING", "AmbiguousFormat", "Parsed", "TextParser", "restarting"]
+__all__ = ["MISSING", "AmbiguousFormat", "Parsed", "TextParser", "retry_on_format_change"]
 
 _Output = TypeVar("_Output")
 ColumnParser = NumberParser | TimestampParser | DurationParser
@@ -30,15 +30,15 @@ _PARSERS: dict[Kind, type[ColumnParser]] = {
 _SAMPLED_PER_CHUNK = 5_000
 _NUMBER_OR_DATE = r"^[\s-]*\d+([.,/-]\d+)+[\s\d:]*$"
 # A few unreadable cells are typos. From these counts on, the whole column is refused.
-_FEWEST_UNREADABLE, _FEWEST_UNREADABLE_IN_A_PART = 2, 1000
-_FEWEST_OF_A_FORMAT, _SHARE_OF_A_FORMAT = 3, 0.05
+_MIN_UNREADABLE, _MIN_UNREADABLE_IN_A_PART = 2, 1000
+_MIN_OF_A_FORMAT, _SHARE_OF_A_FORMAT = 3, 0.05
 
 
 class _FormatRevised(DataError):
     """The chunks so far were read in a format that most of the column does not have."""
 
 
-def restarting(read: Callable[[], _Output]) -> _Output:
+def retry_on_format_change(read: Callable[[], _Output]) -> _Output:
     """Call `read`, which parses a source from its start, again whenever the parser revises a format."""
     while True:
         with suppress(_FormatRevised):
@@ -68,7 +68,7 @@ class TextParser:
 
     A source that comes in several chunks gives `all_chunks`, which reads one column again from its start. It
     is called only where one chunk is not enough to decide, so that the answer is that of the whole column.
-    That may revise a format that earlier chunks were read in, so such a source is read under `restarting`.
+    That may revise a format that earlier chunks were read in: see `retry_on_format_change`.
 
     Threads may parse different columns at once: columns learn of each other only through `survey`.
     """
@@ -133,12 +133,12 @@ class TextParser:
         if parsed.unreadable is None:
             return values, None
         counts, bad = _CellCounts.of(cells, parsed), cells.filter(parsed.unreadable)
-        fewest = _FEWEST_UNREADABLE_IN_A_PART if is_part else _FEWEST_UNREADABLE
+        fewest = _MIN_UNREADABLE_IN_A_PART if is_part else _MIN_UNREADABLE
         is_suspect = counts.is_mostly_unreadable(1) or counts.mixes_formats(1)
         if is_suspect and (whole := self._count_all_chunks(name)):
             if whole.rows > counts.rows:
                 self.review_format(name)
-            counts, fewest = whole, _FEWEST_UNREADABLE
+            counts, fewest = whole, _MIN_UNREADABLE
         if counts.is_mostly_unreadable(fewest):
             examples = ", ".join(f"{cell!r:.40}" for cell in bad.unique(maintain_order=True).head(3))
             in_unit = f" in {unit}" if (unit := self.unit(name)) else ""
@@ -149,7 +149,7 @@ class TextParser:
             )
         # Cells that fit both formats would be misread, so flagging the others is not enough.
         odd = bad.filter(bad.str.contains(_NUMBER_OR_DATE))
-        if counts.mixes_formats(_FEWEST_OF_A_FORMAT) and len(odd):
+        if counts.mixes_formats(_MIN_OF_A_FORMAT) and len(odd):
             usual = cells.filter(values.is_not_null()).first()
             raise DataError(
                 f"Column {name!r} mixes two formats: {odd[0]!r} is not written like "

@@ -19,23 +19,23 @@ from outlier_checks.config.config import Config
 from outlier_checks.engine.baseline.merge import with_groups
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.batch_checks.feed import HistoryStats, columns_to_hash, learn_feed, periods_of
-from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES
+from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES
 from outlier_checks.engine.batch_checks.incidents import Past
 from outlier_checks.engine.batch_checks.periods import DateLike, parse_date, period_of
 from outlier_checks.engine.batch_checks.samples import HashSample
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.expressions.parse import parse_expression
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.io.source import Source
-from outlier_checks.parsing.parser import restarting
+from outlier_checks.parsing.parser import retry_on_format_change
 from outlier_checks.pipeline.decisions import reviewed_chunks
 from outlier_checks.pipeline.run import Progress, no_progress, past_of
 from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, SpooledBatch, read_prepared
 from outlier_checks.pipeline.spooled_fit import fit_spooled
 from outlier_checks.store.baseline_file import Baseline
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Fitted(NamedTuple):
@@ -56,7 +56,7 @@ def fit_baseline(
 ) -> Fitted:
     """With `only`, the groups that meet that condition are refitted, and the rest come from `previous`."""
     config = config_for_fit(config, since, last, only, previous)
-    return fit_source(config, source_of(data, config.rule_inputs, config), since, last, previous, progress)
+    return fit_source(config, open_data(data, config.rule_inputs, config), since, last, previous, progress)
 
 
 def config_for_fit(
@@ -84,7 +84,7 @@ def fit_source(
 ) -> Fitted:
     """Fences are fitted on disk if the rules' columns have over `cells_in_memory` cells."""
     engine, hashed = Engine(config).for_columns(source.names()), columns_to_hash(config, source.names())
-    batch, hashes = restarting(lambda: _read(engine, source, hashed, progress, cells_in_memory))
+    batch, hashes = retry_on_format_change(lambda: _read(engine, source, hashed, progress, cells_in_memory))
     notes = [*source.notes, *_unreadable_cells(_parts(batch))]
     counts = Counter[tuple[str, bool]]()
     if config.batches.time:
@@ -134,10 +134,10 @@ def finished_baseline(
     if config.conditions:
         assert previous
         state = _only_matching(config, history, previous, state, notes)
-    elif config.batches.time and len(history.periods) < FEWEST_BATCHES:
+    elif config.batches.time and len(history.periods) < MIN_BATCHES:
         notes.append(
             f"The history has {counted(len(history.periods), 'period')}. The size of a batch is checked only "
-            f"once there are {FEWEST_BATCHES}, here or as runs in the history folder."
+            f"once there are {MIN_BATCHES}, here or as runs in the history folder."
         )
     return Baseline.of(state)
 
@@ -217,7 +217,7 @@ class RowFilter:
         names = sorted({name for name, _ in counts} - {""})
         first = _first_period(self.config, {name: counts[name, False] for name in names}, since, last)
         if failed := [name for name in names if name >= first and name in past.failed_periods]:
-            listed = ", ".join(failed[:_MOST_NAMED]) + ", ..." * (len(failed) > _MOST_NAMED)
+            listed = ", ".join(failed[:_MAX_NAMED]) + (", ..." if len(failed) > _MAX_NAMED else "")
             notes.append(
                 f"Left out {counted(len(failed), 'period')} whose run failed and was not accepted: {listed}."
             )
@@ -279,7 +279,7 @@ def _only_matching(
         )
     notes.append(f"Refitted {counted(len(refitted), 'group')}, and kept the rest of the baseline.")
     if small := sorted(set().union(*(matching[name] for name in groups if groups[name])) - refitted):
-        notes.append(f"Kept as they were, with too few rows to refit: {'; '.join(small[:_MOST_NAMED])}.")
+        notes.append(f"Kept as they were, with too few rows to refit: {'; '.join(small[:_MAX_NAMED])}.")
     segments = set().union(*(history.wholly_matching((name,)) for name in config.segments))
     is_whole_feed = any(each["matching"].sum() < each["rows"].sum() for each in history.groups.values())
     return with_groups(old, new, groups, segments, is_whole_feed)

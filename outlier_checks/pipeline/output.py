@@ -20,6 +20,7 @@ from outlier_checks.report import ReportData, build_report
 from outlier_checks.store.history import refuse_other_period
 from outlier_checks.store.manifest import (
     BASELINE,
+    CHARTS,
     FINDINGS,
     KEPT_ROWS,
     REPORT,
@@ -29,8 +30,6 @@ from outlier_checks.store.manifest import (
 )
 from outlier_checks.store.run_writer import replacing_folder
 from outlier_checks.store.summary import summarise, write_summary
-
-CHARTS = "charts.json"
 
 
 class WrittenRun(NamedTuple):

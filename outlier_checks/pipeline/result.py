@@ -195,7 +195,7 @@ class LocalResult(Result):
         return table.convert(ours) if isinstance(table, Frame) else ours
 
 
-_MOST_RULES = 20
+_MAX_RULES = 20
 _INCIDENT_ACTIONS = {"warn": "Warning", "quarantine": "Rows held", "accepted": "Accepted as real"}
 
 
@@ -214,8 +214,8 @@ def describe(verdict: Verdict) -> str:
     ]
 
     shown = list(stats.coverage)
-    if len(shown) > _MOST_RULES:
-        shown = sorted(shown, key=lambda name: -stats.coverage[name].flagged)[:_MOST_RULES]
+    if len(shown) > _MAX_RULES:
+        shown = sorted(shown, key=lambda name: -stats.coverage[name].flagged)[:_MAX_RULES]
     width = max(map(len, shown))
     digits = max(len(f"{stats.coverage[name].flagged:,}") for name in shown)
     for name in shown:

@@ -27,7 +27,7 @@ from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io import Source
-from outlier_checks.parsing.parser import TextParser, restarting
+from outlier_checks.parsing.parser import TextParser, retry_on_format_change
 from outlier_checks.pipeline.decisions import acceptances, decisions_for
 from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, read_prepared
 from outlier_checks.pipeline.spooled_fit import fit_spooled
@@ -61,7 +61,9 @@ def baseline_for(config: Config, given: BaselineLike) -> BaselineState | None:
 
 def read_batch(engine: Engine, source: Source, progress: Progress = no_progress) -> Batch:
     """The rules' columns of the whole source, and no others."""
-    return restarting(lambda: engine.prepare_chunks(_rule_columns(engine, source, progress), source.parser))
+    return retry_on_format_change(
+        lambda: engine.prepare_chunks(_rule_columns(engine, source, progress), source.parser)
+    )
 
 
 def _rule_columns(engine: Engine, source: Source, progress: Progress) -> Iterator[pl.DataFrame]:
@@ -152,7 +154,7 @@ class Run:
 
     def execute(self, consume: Callable[[Iterator[ChunkResult]], _Output]) -> tuple[Verdict, _Output]:
         """`consume` must take every chunk, and must start afresh if it is called again."""
-        source, (engine, whole) = self.source, restarting(self._first_pass)
+        source, (engine, whole) = self.source, retry_on_format_change(self._first_pass)
 
         def one_pass(adjustments: Sequence[Adjustment]) -> tuple[RunStats, _Output]:
             stats = RunStats()
@@ -170,7 +172,9 @@ class Run:
             output = consume(counted())
             return stats, output
 
-        return restarting(lambda: gated(engine, one_pass, source.notes, as_of=self._as_of, past=self._past))
+        return retry_on_format_change(
+            lambda: gated(engine, one_pass, source.notes, as_of=self._as_of, past=self._past)
+        )
 
     def _first_pass(self) -> tuple[Engine, Batch | None]:
         """An engine that can check one chunk at a time, or else all the rows for it to check together."""

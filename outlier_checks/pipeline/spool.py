@@ -23,7 +23,7 @@ from outlier_checks.io.source import Source
 CELLS_IN_MEMORY = 48_000_000
 _PARTS_IN_MEMORY = 8  # a part is this many times smaller than the largest batch that is kept in memory
 
-_MOST_MAPPED = 64  # columns at once, since each mapping holds a file descriptor
+_MAX_MAPPED = 64  # columns at once, since each mapping holds a file descriptor
 
 
 class ArrayFile:
@@ -69,7 +69,7 @@ class SpooledBatch:
     def _add(self, column: pl.Series, field: str) -> Callable[[], pl.Series]:
         if field == "values" and column.dtype == pl.Float64:
             floats = self._file.add(column.to_numpy())
-            return lambda: pl.Series(floats().copy() if len(self.dtypes) > _MOST_MAPPED else floats())
+            return lambda: pl.Series(floats().copy() if len(self.dtypes) > _MAX_MAPPED else floats())
         pickled = self._file.add(np.frombuffer(pickle.dumps(column), np.uint8))
         return lambda: pickle.loads(pickled().data)
 

@@ -33,7 +33,7 @@ def fit_spooled(engine: Engine, batch: SpooledBatch) -> dict[str, RuleFit]:
     for rule in rules:
         levels = [groups_of(rule.by[: depth + 1]) for depth in range(len(rule.by))]
         columns = {
-            name: whole_columns.get((rule.name, name)) or _Column(batch, rule, name).fit(levels)
+            name: whole_columns.get((rule.name, name)) or _SpooledColumn(batch, rule, name).fit(levels)
             for name in rule.columns
         }
         fit = RuleFit(columns, state=rule.method.model_dump(mode="json", include={"threshold"}))
@@ -71,7 +71,7 @@ class _Groups:
         ]
 
 
-class _Column:
+class _SpooledColumn:
     def __init__(self, batch: SpooledBatch, rule: Rule, name: str) -> None:
         self._batch, self._rule, self._name = batch, rule, name
         # The rows to fit on, and those to profile, which include any that a logarithm leaves out.

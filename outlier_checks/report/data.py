@@ -17,9 +17,9 @@ from outlier_checks.parsing.parser import TextParser
 from outlier_checks.report.flagged_rows import FlaggedRows
 from outlier_checks.report.rule_sample import RuleSample, row_hashes
 
-_SAMPLED_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 400_000, 500, 12_000
-_PROBED_ROWS, _MOST_PROBED_COLUMNS = 200, 8
-_MOST_BINS = 64
+_SAMPLED_CELLS, _MIN_SAMPLED, _MAX_SAMPLED = 400_000, 500, 12_000
+_PROBED_ROWS, _MAX_PROBED_COLUMNS = 200, 8
+_MAX_BINS = 64
 _COUNTS = {"rule": pl.String, "column": pl.String, "bin": pl.Int64, "rows": pl.Int64}
 
 
@@ -33,7 +33,7 @@ class ReportData:
 
     def __init__(self, config: Config) -> None:
         columns = sum(len(rule.columns) for rule in config.rules.values())
-        size = min(max(_SAMPLED_CELLS // columns, _FEWEST_SAMPLED), _MOST_SAMPLED)
+        size = min(max(_SAMPLED_CELLS // columns, _MIN_SAMPLED), _MAX_SAMPLED)
         self.config = config
         self.rules = {name: RuleSample(rule, size) for name, rule in config.rules.items()}
         self.flagged_rows = FlaggedRows(config)
@@ -96,7 +96,7 @@ class ReportData:
         orders = [config.batches.time, *(rule.order_column for rule in config.rules.values())]
         others = [name for name in config.rule_inputs if name not in chunk.batch.values]
         rows = np.arange(0, chunk.outcomes.rows, max(chunk.outcomes.rows // _PROBED_ROWS, 1))
-        for name in list(dict.fromkeys([*filter(None, orders), *config.key, *others]))[:_MOST_PROBED_COLUMNS]:
+        for name in list(dict.fromkeys([*filter(None, orders), *config.key, *others]))[:_MAX_PROBED_COLUMNS]:
             if (cells := self._timestamps(chunk, name, rows)) is not None:
                 return TimeColumn(name, Unit.of(cells))
         return None
@@ -153,7 +153,7 @@ class FlagCounts:
 
     def _extend_to(self, end: int) -> None:
         self.end, before = max(self.end, end), self.width
-        while self.end > self.width * _MOST_BINS:
+        while self.end > self.width * _MAX_BINS:
             self.width *= 2
         if self.width > before:
             self.counts = self.counts.with_columns(pl.col("bin") // (self.width // before))

@@ -14,10 +14,10 @@ from outlier_checks.report.text import shortened
 from outlier_checks.store.manifest import shown_keys
 
 LONGEST_KEY = 120
-_MOST_KEYS, _MOST_REASONS = 200_000, 30_000  # about as many as fit in a page
+_MAX_KEYS, _MAX_REASONS = 200_000, 30_000  # about as many as fit in a page
 _RESERVED_ROWS = 500  # shared out among the rules, so that one with many findings cannot hide the others
-_MOST_REASONS_IN_ROW, _LONGEST_REASON = 100, 600
-_MOST_PARTS = 500
+_MAX_REASONS_IN_ROW, _LONGEST_REASON = 100, 600
+_MAX_PARTS = 500
 
 
 def highest(values: Floats, count: int) -> Ints:
@@ -59,7 +59,7 @@ class FlaggedRows:
     def __init__(self, config: Config) -> None:
         self.total = 0
         self._key = config.key
-        self._most_rows = _MOST_KEYS if config.key else _MOST_REASONS
+        self._most_rows = _MAX_KEYS if config.key else _MAX_REASONS
         self._reserved = max(_RESERVED_ROWS // len(config.rules), 1)  # rows for each rule
         self._parts: list[pl.DataFrame] = []
         self._is_trimmed = False
@@ -88,7 +88,7 @@ class FlaggedRows:
     def findings(self) -> pl.DataFrame:
         """Row by row: first the worst rows of each rule, then the others by rank.
 
-        Past `_MOST_REASONS` findings, a row has one line with a null `reason`, so its key can be found.
+        Past `_MAX_REASONS` findings, a row has one line with a null `reason`, so its key can be found.
         """
         if self._parts and not self._is_trimmed:
             self._trim()
@@ -100,7 +100,7 @@ class FlaggedRows:
     def _extend(self, parts: list[pl.DataFrame]) -> None:
         self._parts += parts
         self._is_trimmed = False
-        if len(self._parts) > _MOST_PARTS or sum(map(len, self._parts)) > 2 * self._most_rows:
+        if len(self._parts) > _MAX_PARTS or sum(map(len, self._parts)) > 2 * self._most_rows:
             self._trim()
 
     def _trim(self) -> None:
@@ -120,7 +120,7 @@ class FlaggedRows:
         order = np.lexsort([rows, -ranks, place.to_numpy()])
         rows = rows[order]
         is_first = np.diff(rows, prepend=-1) != 0
-        has_reason = np.maximum.accumulate(np.arange(len(rows)) * is_first) < _MOST_REASONS
+        has_reason = np.maximum.accumulate(np.arange(len(rows)) * is_first) < _MAX_REASONS
         fits = np.cumsum(is_first) <= self._most_rows
         if not fits.all():
             self._lowest_rank = ranks[order[fits.argmin()]]
@@ -137,9 +137,9 @@ class FlaggedRows:
         )
         findings = findings.filter(np.isin(findings["row"].to_numpy(), rows))
         totals = np.bincount(np.searchsorted(rows, findings["row"].to_numpy()))
-        if totals.max() > _MOST_REASONS_IN_ROW:
+        if totals.max() > _MAX_REASONS_IN_ROW:
             place = pl.col("severity").fill_null(np.inf).rank("ordinal", descending=True).over("row")
-            findings = findings.filter(place <= _MOST_REASONS_IN_ROW)
+            findings = findings.filter(place <= _MAX_REASONS_IN_ROW)
         outcome = np.zeros(outcomes.rows, np.uint32)
         outcome[outcomes.repaired_rows], outcome[outcomes.dropped_rows] = 1, 2
         outcome[outcomes.quarantined_rows] = 3
@@ -149,7 +149,7 @@ class FlaggedRows:
             else pl.lit(None, pl.String),
             outcome=pl.Series(["kept", "repaired", "dropped", "quarantined"]).gather(outcome[rows]),
             row_rank=pl.Series(ranks),
-            more_reasons=pl.Series((totals - _MOST_REASONS_IN_ROW).clip(0)),
+            more_reasons=pl.Series((totals - _MAX_REASONS_IN_ROW).clip(0)),
         )
         return findings.select(
             pl.col("row") + chunk.first_row,

@@ -11,7 +11,7 @@ from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.report.page import template, template_file
 
-_MOST_METRICS, _MOST_RULES = 36, 16
+_MAX_METRICS, _MAX_RULES = 36, 16
 _METRICS = {  # by check: what its value measures, and whether that is a share
     "rows": ("Rows", False),
     "level": ("Median", False),
@@ -54,8 +54,8 @@ def render_history(batches: Sequence[Mapping[str, Any]], title: str, notes: Sequ
     sections, chart = [], None
     with chart_style(), np.errstate(all="ignore"):
         for name, heading, caption, series, most in (
-            ("metrics", "Metrics", metrics, _metric_series(batches), _MOST_METRICS),
-            ("rules", "Rules", rules, _rule_series(batches), _MOST_RULES),
+            ("metrics", "Metrics", metrics, _metric_series(batches), _MAX_METRICS),
+            ("rules", "Rules", rules, _rule_series(batches), _MAX_RULES),
         ):
             charts: list[str] = []
             for each in series[:most]:

@@ -28,7 +28,7 @@ _Item = TypeVar("_Item")
 _Findings = list[dict[str, Any]]  # of one row
 
 _PAGE_BYTES, _RULE_BYTES, _ROW_BYTES = 4_990_000, 600_000, 1_000_000
-_MOST_RULES, _MOST_ROWS, _LONGEST_RULES_TEXT = 500, 1_000, 60_000
+_MAX_RULES, _MAX_ROWS, _LONGEST_RULES_TEXT = 500, 1_000, 60_000
 _NOTEBOOK_RULES, _NOTEBOOK_ROWS, _NOTEBOOK_CHARTS = 20, 5, 4
 _OUTCOMES = ["quarantined", "dropped", "repaired", "kept", "not written"]
 
@@ -76,14 +76,12 @@ def build_report(data: ReportData, summary: dict[str, Any], folder: str) -> Repo
         own_causes = causes.get(entry.view.rule.name, [])
         return parts.rule_text(entry.view, entry.coverage, bool(summary["baseline"]), own_causes)
 
-    charted_first = sorted(entries, key=lambda each: each.view.rule.name not in charts.by_rule)[:_MOST_RULES]
+    charted_first = sorted(entries, key=lambda each: each.view.rule.name not in charts.by_rule)[:_MAX_RULES]
     texts = {entry.position: text for entry, text in _within(_RULE_BYTES, charted_first, rule_text)}
 
     findings, has_key = _findings(data, summary), bool(data.config.key)
     place = _place_heading(findings, summary)
-    rows = _within(
-        _ROW_BYTES, _rows(findings, _MOST_ROWS), lambda row: parts.flagged_row(row, has_key, place)
-    )
+    rows = _within(_ROW_BYTES, _rows(findings, _MAX_ROWS), lambda row: parts.flagged_row(row, has_key, place))
     rows.sort(key=lambda each: _worst_first(each[0]))
     unlisted = findings[sum(len(row) for row, _ in rows) :]
     explain = f"outlier-checks explain {shlex.quote(folder)} {'--key KEY' if has_key else '--row N'}"
@@ -140,7 +138,7 @@ def render_for_notebook(data: ReportData, summary: dict[str, Any]) -> str:
         _common_context(data, summary),
         rules=entries[:_NOTEBOOK_RULES],
         charts=[chart for own in charts.by_rule.values() for chart in own],
-        rows=sorted(_rows(_findings(data, summary), _MOST_ROWS), key=_worst_first)[:_NOTEBOOK_ROWS],
+        rows=sorted(_rows(_findings(data, summary), _MAX_ROWS), key=_worst_first)[:_NOTEBOOK_ROWS],
     )
 
 

@@ -28,11 +28,11 @@ from outlier_checks.report.text import short, shortened
 Records = NDArray[np.void]  # a structured array: far quicker than a frame for many small steps
 
 WORST = 50  # rows that are kept whether or not they are sampled
-_MOST_FLAGGED, _MOST_MODELS, _LONGEST_KEY = 2_000, 60, 80
+_MAX_FLAGGED, _MAX_MODELS, _LONGEST_KEY = 2_000, 60, 80
 _NEIGHBOURS = 100
 _HASHES = 2**32
 _GOLDEN = np.uint32(2_654_435_769)  # 2**32 over the golden ratio
-_MOST_PARTS = 32
+_MAX_PARTS = 32
 
 
 def row_hashes(rows: NDArray[np.integer]) -> NDArray[np.uint32]:
@@ -60,7 +60,7 @@ class Sample:
         self.total += total
         self._parts.append(rows)
         self._is_trimmed = False
-        if len(self._parts) > _MOST_PARTS or sum(map(len, self._parts)) > 2 * self.size:
+        if len(self._parts) > _MAX_PARTS or sum(map(len, self._parts)) > 2 * self.size:
             self._trim()
 
     @property
@@ -123,7 +123,7 @@ class RuleSample:
         self.rule = rule
         self.worst: Records = np.empty(0, _record_type(rule))
         self.passed = Sample(size, self.worst)  # its total counts flagged rows too, so rules sample alike
-        self.flagged = Sample(min(size, _MOST_FLAGGED), self.worst)
+        self.flagged = Sample(min(size, _MAX_FLAGGED), self.worst)
         self.neighbourhood: Neighbourhood | None = None
         self.units: dict[str, Unit] = {}
         self.shapes: dict[str, dict[str, Floats]] = {}  # by group, on the rule's scale
@@ -173,7 +173,7 @@ class RuleSample:
         """The groups with the worst rows, then the largest."""
         sizes = Counter(filter(None, self.passed.rows["model"]))
         largest = sorted(sizes, key=lambda label: (-sizes[label], label))
-        return list(dict.fromkeys([*filter(None, self.worst["model"]), *largest]))[:_MOST_MODELS]
+        return list(dict.fromkeys([*filter(None, self.worst["model"]), *largest]))[:_MAX_MODELS]
 
     def _keep_worst(self, more: Records) -> None:
         if len(more):
@@ -185,7 +185,7 @@ class RuleSample:
             self.neighbourhood = other
 
     def _drop_spare_shapes(self) -> None:
-        if len(self.shapes) > _MOST_MODELS:
+        if len(self.shapes) > _MAX_MODELS:
             self.shapes = {each: self.shapes[each] for each in self.charted_models() if each in self.shapes}
 
     def _column(self, chunk: ChunkResult, name: str) -> NumericColumn:

@@ -33,7 +33,7 @@ INCIDENT_ACTIONS = {
     "warn": "warning",
     "accepted": "accepted as real",
 }
-_MOST_COLUMNS, _MOST_GROUPS = 12, 25
+_MAX_COLUMNS, _MAX_GROUPS = 12, 25
 
 
 class BoundsTable(NamedTuple):
@@ -236,7 +236,7 @@ def bounds_table(view: RuleView) -> BoundsTable | None:
                 _bounds(view, column, each["lower"], each["upper"]),
                 f"{about}{each['flagged']:,.0f}",
             )
-            for each in groups.head(_MOST_GROUPS).iter_rows(named=True)
+            for each in groups.head(_MAX_GROUPS).iter_rows(named=True)
         ]
         is_partial = groups.height > len(rows) or view.is_sampled
         which = f"{len(rows)} groups, the most flagged first" if is_partial else "each group"
@@ -249,7 +249,7 @@ def bounds_table(view: RuleView) -> BoundsTable | None:
             _bounds(view, name, *view.bounds(name) or (None, None)),
             f"{view.flagged_by_column.get(name, 0):,}",
         )
-        for name in view.columns[:_MOST_COLUMNS]
+        for name in view.columns[:_MAX_COLUMNS]
     ]
     which = "each column" if len(rows) == len(rule.columns) else f"the {len(rows)} most flagged columns"
     return BoundsTable(f"Bounds of {which}", ("Column", "Bounds", "Flagged"), rows)

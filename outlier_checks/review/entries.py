@@ -20,7 +20,7 @@ from outlier_checks.review.status import Status
 from outlier_checks.store.run_reader import RunFolder
 
 LONGEST_NAME, LONGEST_NOTE = 200, 2000
-_MOST_NOTES = 3
+_MAX_NOTES = 3
 _CHANGES = pl.Schema({"row": pl.Int64, **dict.fromkeys(Change._fields, pl.String)})
 
 
@@ -184,4 +184,4 @@ def still_flagged(folder: RunFolder, status: Status, entries: pl.DataFrame) -> l
             notes.append(f"The new {name}, {shown(folder.unit(name), value)}, is outside its bounds too.")
         if not is_edited.all():
             notes.append(f"The flagged {name} is not corrected, and passes as it came.")
-    return list(dict.fromkeys(notes))[:_MOST_NOTES]
+    return list(dict.fromkeys(notes))[:_MAX_NOTES]

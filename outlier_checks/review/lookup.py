@@ -14,7 +14,7 @@ from outlier_checks.io.cell_types import as_text, text_of
 from outlier_checks.store.manifest import shown_keys
 from outlier_checks.store.run_reader import RunFolder
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 class KeyNotFound(DataError):
@@ -22,8 +22,8 @@ class KeyNotFound(DataError):
 
 
 def listed(rows: Ints) -> str:
-    more = f" and {len(rows) - _MOST_LISTED:,} more" if len(rows) > _MOST_LISTED else ""
-    return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:_MOST_LISTED]))}{more}"
+    more = f" and {len(rows) - _MAX_LISTED:,} more" if len(rows) > _MAX_LISTED else ""
+    return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:_MAX_LISTED]))}{more}"
 
 
 def rows_with(folder: RunFolder, key: Any) -> Ints:

@@ -20,7 +20,7 @@ from outlier_checks.review import allowances
 from outlier_checks.review.lookup import KeyNotFound, typed_keys
 from outlier_checks.review.release import Released
 from outlier_checks.review.release_new import release_new
-from outlier_checks.review.session import MOST_EXPLAINED, PAST_TENSE, Decided, Decision, Draft, Review, record
+from outlier_checks.review.session import MAX_EXPLAINED, PAST_TENSE, Decided, Decision, Draft, Review, record
 from outlier_checks.review.status_index import StatusIndex
 from outlier_checks.store.history import same_rules
 from outlier_checks.store.ledger import Ledger, required
@@ -238,7 +238,7 @@ class Runs:
             shown = shown_keys(typed_keys(names, [parts])).item()
             flagged = self.findings.filter(key=shown)["run_id"].unique(maintain_order=True).to_list()
             found = []
-            for run_id in flagged[-MOST_EXPLAINED:] or list(self.stored)[::-1]:
+            for run_id in flagged[-MAX_EXPLAINED:] or list(self.stored)[::-1]:
                 try:
                     found.append(f"Run {self.stored[run_id]}\n{self.review(run_id).explain(key=[parts])}")
                 except (KeyNotFound, ConfigError):  # or its rules had another key

@@ -27,7 +27,7 @@ from outlier_checks.store.run_reader import RunFolder, ledger_of
 Rows = int | Iterable[int] | None
 Decision = Literal["approve", "reject", "correct"]
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "correct": "corrected"}
-MOST_EXPLAINED = 20
+MAX_EXPLAINED = 20
 
 
 class DecisionConflict(DataError):
@@ -122,7 +122,7 @@ class Review:
             self.status.refresh()
         except ConfigError as error:  # the rules' part needs no ledger
             remarks.append(f"Decisions are not shown. {error}")
-        texts = explain_rows(self.folder, self.status, rows if key is None else rows[:MOST_EXPLAINED])
+        texts = explain_rows(self.folder, self.status, rows if key is None else rows[:MAX_EXPLAINED])
         if len(texts) < len(rows):
             texts.append(f"And {len(rows) - len(texts):,} more rows with that key.")
         return "\n\n".join(texts + remarks)

@@ -9,7 +9,7 @@ from outlier_checks.decisions.matching import match
 from outlier_checks.store.ledger import Ledger
 from outlier_checks.store.run_reader import RunFolder
 
-_MOST_READ_IN_FULL = 1000  # after more new entries than this, the index is quicker
+_MAX_READ_IN_FULL = 1000  # after more new entries than this, the index is quicker
 
 
 class Status:
@@ -48,7 +48,7 @@ class Status:
             return
         with ledger.reading():
             version = ledger.version()
-            is_near = self.version and 0 <= version - self.version <= _MOST_READ_IN_FULL
+            is_near = self.version and 0 <= version - self.version <= _MAX_READ_IN_FULL
             new = ledger.read(after=self.version - 1) if is_near else SCHEMA.to_frame()
             if is_near and new.head(1).equals(self._last):
                 self._last, new = new.tail(1), new.slice(1)

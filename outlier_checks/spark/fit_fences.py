@@ -24,7 +24,7 @@ from outlier_checks.spark.distributed_stats import DistributedSamples, draw_pilo
 from outlier_checks.spark.fit_values import FitTargets, FitValues, for_each_bucket, unpacked
 
 _PROFILED_ROWS = 4_096
-_FEWEST_PILOT_ROWS, _MOST_PILOT_ROWS_IN_ALL = 256, 1_000_000
+_MIN_PILOT_ROWS, _MAX_PILOT_ROWS_IN_ALL = 256, 1_000_000
 
 
 class _FittedGroups(NamedTuple):
@@ -122,7 +122,7 @@ def _profiled_rows(counts: Ints, firsts: Ints, among: Ints) -> tuple[Ints, Ints]
 
 def _fit_distributed(data: FitValues, targets: FitTargets, groups: pl.DataFrame) -> Iterator[_FittedGroups]:
     """Columns whose fences ask for the same statistics share their Spark jobs."""
-    size = min(max(_MOST_PILOT_ROWS_IN_ALL // len(groups), _FEWEST_PILOT_ROWS), _PROFILED_ROWS)
+    size = min(max(_MAX_PILOT_ROWS_IN_ALL // len(groups), _MIN_PILOT_ROWS), _PROFILED_ROWS)
     rates = {number: min(size / rows, 1) for number, rows in groups["number", "rows"].rows()}
     pilots = draw_pilots(data.blocks_of(groups), rates)
     alike: dict[object, list[int]] = {}

@@ -15,7 +15,7 @@ from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.baseline.fits import ColumnFit, RuleFit, column_profile
-from outlier_checks.engine.evaluate.category import FEWEST_WORDS
+from outlier_checks.engine.evaluate.category import MIN_WORDS
 from outlier_checks.engine.evaluate.models import ModelEvaluator
 from outlier_checks.engine.evaluate.relation import FITTED_ROWS, RelationEvaluator
 from outlier_checks.engine.prepare.batch import Batch, both
@@ -23,7 +23,7 @@ from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.io.frames.arrow_frame import ArrowFrame
 from outlier_checks.methods import Model
 from outlier_checks.methods.category import Category
-from outlier_checks.methods.relation.search import FEWEST_ROWS
+from outlier_checks.methods.relation.search import MIN_ROWS
 from outlier_checks.methods.statistics.sampling import row_hashes, seeded_sample
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.spark.fit_input import FitChunk
@@ -39,7 +39,7 @@ from outlier_checks.spark.fit_values import (
 from outlier_checks.spark.jobs import PAYLOAD_COLUMNS, as_payload, payloads_in
 from outlier_checks.spark.partitions import Plan, numbered
 
-_MOST_WORDS = 20_000  # of one group; far more than a closed vocabulary can have
+_MAX_WORDS = 20_000  # of one group; far more than a closed vocabulary can have
 _CARRIED = ["target", "number", "bucket"]
 _COLUMNS = "target long, number long, bucket long, values binary"
 
@@ -118,12 +118,12 @@ def _sampled(blocks: DataFrame, targets: FitTargets) -> DataFrame:
 def fit_categories(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
     """Fits from exact counts of each group's words."""
     vocabularies: dict[int, dict[str, Any]] = {}
-    if len(groups := data.groups(targets, lambda _: FEWEST_WORDS)):
+    if len(groups := data.groups(targets, lambda _: MIN_WORDS)):
         counts = data.blocks_of(data.in_buckets(groups)).groupBy(*_CARRIED, "values").sum("rows")
         rank = functions.row_number().over(Window.partitionBy("bucket", "number").orderBy("word"))
         counts = counts.toDF(*_CARRIED, "word", "rows")
         counts = (
-            counts.withColumn("rank", rank).where(f"rank <= {_MOST_WORDS}").select(*_CARRIED, "word", "rows")
+            counts.withColumn("rank", rank).where(f"rank <= {_MAX_WORDS}").select(*_CARRIED, "word", "rows")
         )
         for part in for_each_bucket(counts, partial(_fit_bucket_of_words, targets)):
             vocabularies |= part
@@ -145,7 +145,7 @@ def _fit_bucket_of_words(targets: FitTargets, target: int, counts: pa.Table) -> 
 
 def fit_relations(data: FitValues, targets: FitTargets) -> dict[str, RuleFit]:
     """A formula is fitted on a few thousand rows, so one more pass draws a seeded sample of each group."""
-    groups, history = data.groups(targets, lambda _: FEWEST_ROWS), data.history
+    groups, history = data.groups(targets, lambda _: MIN_ROWS), data.history
     fitted: dict[int, RuleFit] = {}
     if len(groups):
         names = history.plan.config.rule_inputs

@@ -38,7 +38,7 @@ from outlier_checks.spark.partitions import TextFormats, check_agreement
 _Output = TypeVar("_Output")
 
 _BLOCK_CELLS = 512  # Spark caches 10,000 rows at a time, however long they are
-_FEWEST_BUCKETS = 16
+_MIN_BUCKETS = 16
 _COLUMNS = f"target long, depth long, group string, rows long, values binary, {PAYLOAD_COLUMNS}"
 _SCHEMA = pa.schema(
     {
@@ -165,7 +165,7 @@ class FitValues:
 
     def in_buckets(self, groups: pl.DataFrame) -> pl.DataFrame:
         """Adds `bucket`. Small groups share one, and are fitted together."""
-        size = min(int(groups["cells"].sum()) // _FEWEST_BUCKETS + 1, self.limits.gathered)
+        size = min(int(groups["cells"].sum()) // _MIN_BUCKETS + 1, self.limits.gathered)
         return groups.with_columns(bucket=(pl.col("cells").cum_sum() - 1) // size)
 
 

@@ -21,7 +21,7 @@ from outlier_checks.common.errors import ConfigError, DataError
 PAYLOAD_COLUMNS = "partition int, payload binary"
 """A payload is a pickled value, which is how Spark itself moves Python values between its processes."""
 
-_MOST_COLLECTED = 8
+_MAX_COLLECTED = 8
 _OUR_ERROR = re.compile(r"^outlier_checks\.[\w.]+\.(\w+)Error: (.+(?:\n  .+)*)", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(outlier_checks|polars|pydantic|scipy|sklearn|sqlglot)")
 
@@ -92,7 +92,7 @@ def sum_of_payloads(frame: DataFrame, partitions: int) -> Any:
             yield from as_payload(total, first["partition"]).to_batches()
 
     payloads = frame.select("partition", "payload").where("payload is not null")
-    while partitions > _MOST_COLLECTED:
+    while partitions > _MAX_COLLECTED:
         partitions = isqrt(partitions)
         payloads = payloads.repartition(partitions, "partition").sortWithinPartitions("partition")
         payloads = payloads.mapInArrow(add_up, PAYLOAD_COLUMNS)

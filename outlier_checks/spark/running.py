@@ -41,7 +41,7 @@ from outlier_checks.spark.partitions import (
 )
 from outlier_checks.spark.result import SparkResult, cached_columns, cached_fields, nullable_fields
 
-_MOST_PASSES = 3
+_MAX_PASSES = 3
 
 
 @dataclass
@@ -112,7 +112,7 @@ class _Pass:
         the rows otherwise. It is also repeated if several partitions hold copies of one decided row.
         """
         schema, attempt = StructType([*fields, *cast(StructType, StructType.fromDDL(PAYLOAD_COLUMNS))]), self
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             cache = rows.mapInArrow(attempt.check_partition, schema).persist()
             try:
                 summary = sum_of_payloads(cache, len(attempt.sizes))

@@ -21,10 +21,10 @@ from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.units import Unit, standard
-from outlier_checks.io import Source, concat, open_source
+from outlier_checks.io import Source, concat, open_files
 from outlier_checks.io.cell_types import as_text
 from outlier_checks.io.file_source import file_digest
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.store.manifest import BASELINE, FINDINGS, FITS, KEPT_ROWS, csv_codec
 from outlier_checks.store.run_folder import SUMMARY, StoredRun
@@ -225,7 +225,7 @@ class RunFolder:
         ours: dict[str, Any] = {"header_line": 1, "totals": "data", "sheet": None}
         if extension != self.manifest["input_extension"]:
             ours["separator"] = None
-        return open_source(paths, [], self.config.read.model_copy(update=ours))
+        return open_files(paths, [], self.config.read.model_copy(update=ours))
 
     @property
     def has_every_row(self) -> bool:
@@ -236,7 +236,7 @@ class RunFolder:
         """A failed run has no clean file, but its input may still be as it was."""
         with suppress(OutlierChecksError):
             if files := self.manifest["input_files"]:
-                source = source_of(files, self.config.run_inputs, self.config)
+                source = open_data(files, self.config.run_inputs, self.config)
                 return source if source.digest() == self.summary["input"]["sha256"] else None
         return None
 

@@ -23,7 +23,7 @@ from outlier_checks.store.run_folder import SUMMARY, read_summary
 _RELEASED = re.compile(r"released\.(csv|tsv|tab|psv|txt|dat|jsonl|ndjson|json|parquet|pq|xlsx)(\.gz)?")
 _DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
 _COMPANION = re.compile(r"(?:\._|~\$)(.+)|\.~lock\.(.+)#|\.(.+)\.crc")  # macOS, Excel, LibreOffice, Hadoop
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 _LOCK = "lock.json"  # in an upload that is replacing the run; lists the folder's names that belong to runs
 _LOCK_SECONDS = 10.0  # a lock that is held for longer, plus the time to copy, was left by a killed run
 _COPIED_BYTES_PER_SECOND = 20e6
@@ -239,9 +239,9 @@ def _check_contents(folder: Location, names: set[str], unfinished: Collection[st
             raise DataError(f"Cannot replace {path}, so choose a new or empty folder. {error}") from error
     foreign = sorted(name for name in names if not _belongs_to_run(name, written))
     if foreign:
-        listed = ", ".join(foreign[:_MOST_LISTED])
-        if len(foreign) > _MOST_LISTED:
-            listed += f" and {len(foreign) - _MOST_LISTED} more"
+        listed = ", ".join(foreign[:_MAX_LISTED])
+        if len(foreign) > _MAX_LISTED:
+            listed += f" and {len(foreign) - _MAX_LISTED} more"
         raise DataError(
             f"Cannot write the run to {path}: a run replaces its whole folder, and this one holds files "
             f"that are not part of a run ({listed}). Move them away, or choose a new or empty folder."

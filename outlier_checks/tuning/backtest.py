@@ -18,7 +18,7 @@ from outlier_checks.config.batches import parse_period
 from outlier_checks.config.config import Config
 from outlier_checks.config.rule import Rule
 from outlier_checks.engine.batch_checks.feed import columns_to_hash
-from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES
+from outlier_checks.engine.batch_checks.forecast import MAX_BATCHES
 from outlier_checks.engine.batch_checks.incidents import Past, Summary
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
@@ -28,15 +28,15 @@ from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
-from outlier_checks.io.frames.source import in_library_of
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.frames.source import to_input_library
+from outlier_checks.io.open_data import open_data
 from outlier_checks.io.source import Source
 from outlier_checks.methods.fences.textbook import Range
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.pipeline.fit import fit_source
 from outlier_checks.pipeline.run import Run
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 _BATCHES_WITH_INCIDENTS = 12
 
 
@@ -70,7 +70,7 @@ def backtest(
         update={"history": None, "every": every} if config.batches.time else {}
     )
     config = config.model_copy(update={"ledger": None, "batches": options})
-    source = source_of(data, config.inputs_of([*config.named_columns, time]), config)
+    source = open_data(data, config.inputs_of([*config.named_columns, time]), config)
     names = [
         *config.inputs_of([*config.with_candidate_inputs(source.names()).named_columns, time]),
         *columns_to_hash(config, source.names()),
@@ -99,12 +99,12 @@ def backtest(
     )
     by_rule, incidents = replay.by_rule(late), replay.incidents()
     text = _described(config, by_rule, batches, incidents, len(early), starts.null_count())
-    return Backtest(*(in_library_of(source, each) for each in (by_rule, batches, incidents)), text)  # type: ignore[call-arg]
+    return Backtest(*(to_input_library(source, each) for each in (by_rule, batches, incidents)), text)  # type: ignore[call-arg]
 
 
 def _as_source(frame: pl.DataFrame, config: Config, parser: TextParser) -> Source:
     """With the whole history's parser, since one batch may not show how its dates are written."""
-    source = source_of(frame, config.run_inputs, config)
+    source = open_data(frame, config.run_inputs, config)
     source.parser = parser
     return source
 
@@ -178,7 +178,7 @@ class _Replay:
 
     def _check(self, frame: pl.DataFrame) -> tuple[Verdict, list[ChunkResult]]:
         source = _as_source(frame, self._engine.config, self._parser)
-        return Run(self._engine, source, past=Past(self._runs[-24 * MOST_BATCHES :])).execute(list)
+        return Run(self._engine, source, past=Past(self._runs[-24 * MAX_BATCHES :])).execute(list)
 
     def incidents(self) -> pl.DataFrame:
         rows = [(name, planted, self._stopped[name]) for name, planted in self._planted.items()]
@@ -251,7 +251,7 @@ def _described(
         f"{len(failed):,} of {len(batches):,} batches would have failed "
         f"(max_removed {config.removal_limit}).",
     ]
-    shown = failed.head(_MOST_LISTED)
+    shown = failed.head(_MAX_LISTED)
     for start, reason in zip(timestamp_text(shown["start"]), shown["reason"], strict=True):
         lines.append(f"  {start}: {reason}")
     if len(failed) > len(shown):
@@ -269,7 +269,7 @@ ERRORS = {
     "-999": (0, -999),
 }
 _SHARE = 0.01  # few enough not to crowd a window
-_MOST_OF_A_KIND = 500
+_MAX_OF_A_KIND = 500
 
 
 def caught_errors(
@@ -284,7 +284,7 @@ def caught_errors(
     for measure in measures:
         is_eligible &= np.isfinite(measure.values) & (measure.values != 0)
     eligible = np.flatnonzero(is_eligible) if measures else NO_ROWS
-    wanted = int(np.clip(_SHARE * len(eligible), len(ERRORS), _MOST_OF_A_KIND * len(ERRORS)))
+    wanted = int(np.clip(_SHARE * len(eligible), len(ERRORS), _MAX_OF_A_KIND * len(ERRORS)))
     rows = np.random.default_rng(0).permutation(eligible)[:wanted]
     turn, kinds = np.divmod(np.arange(len(rows)), len(ERRORS))
     factors, offsets = np.array(list(ERRORS.values()))[kinds].T

@@ -16,7 +16,7 @@ from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods import METHODS
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 _BOUNDS = {
     **dict.fromkeys(["rule", "column", "group"], pl.String),
     **dict.fromkeys(["lower", "upper"], pl.Float64),
@@ -113,7 +113,7 @@ def _moved_lines(moved: pl.DataFrame) -> list[str]:
     if moved.is_empty():
         return []
     rows = (
-        moved.head(_MOST_LISTED).select("rule", "column", "group", "old_shown", "shown", "change").iter_rows()
+        moved.head(_MAX_LISTED).select("rule", "column", "group", "old_shown", "shown", "change").iter_rows()
     )
     table = [
         [
@@ -134,5 +134,5 @@ def _moved_lines(moved: pl.DataFrame) -> list[str]:
 
 def _group_lines(groups: pl.DataFrame) -> Iterator[str]:
     for (rule, change), rows in groups.group_by("rule", "change", maintain_order=True):
-        more = f" and {len(rows) - _MOST_LISTED:,} more" * (len(rows) > _MOST_LISTED)
-        yield f"Rule {rule!r}, groups that are {change}: {'; '.join(rows['group'].head(_MOST_LISTED))}{more}"
+        more = f" and {len(rows) - _MAX_LISTED:,} more" if len(rows) > _MAX_LISTED else ""
+        yield f"Rule {rule!r}, groups that are {change}: {'; '.join(rows['group'].head(_MAX_LISTED))}{more}"

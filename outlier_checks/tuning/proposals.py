@@ -20,8 +20,8 @@ _DRIFTING, _WIDE = 3, 4  # thresholds
 _CROWDED = 0.002  # above it, flags that crowd into one category call for `by`
 _THRESHOLDS = (0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 _PRICE, _FAR_WEIGHT, _WORTHWHILE = 150, 0.35, 0.3  # see `_best_threshold`
-_MOST_BROKEN = 0.03  # of the later rows, for an identity or an ordering
-_MOST_RELATIONS, _MOST_CANDIDATES = 25, 30
+_MAX_BROKEN = 0.03  # of the later rows, for an identity or an ordering
+_MAX_RELATIONS, _MAX_CANDIDATES = 25, 30
 _ROWS_FOR_FENCES, _ROWS_FOR_RELATIONS = 200_000, 20_000
 
 
@@ -109,8 +109,8 @@ def _is_closed(result: RuleResult) -> bool:
 
 def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial) -> list[Proposal]:
     """For each target, a formula that holds in the later rows and is much narrower than the column."""
-    by_name = {each.name: each for each in targets[:_MOST_RELATIONS]}
-    names = [each.name for each in inputs[:_MOST_CANDIDATES]]
+    by_name = {each.name: each for each in targets[:_MAX_RELATIONS]}
+    names = [each.name for each in inputs[:_MAX_CANDIDATES]]
 
     def search(wanted: Sequence[str], without: Mapping[str, set[str]]) -> dict[str, RuleResult]:
         candidates = {
@@ -160,7 +160,7 @@ def _preference(name: str, result: RuleResult) -> tuple[int, float]:
     """Lowest for a tight formula with no minus sign, such as a sum, and then for the one worth most."""
     formula, (worth, _) = _formula(result), _best_threshold(name, result)
     minus_signs = sum(term.coefficient < 0 for term in formula.terms)
-    return minus_signs if _is_sum(formula) else _MOST_CANDIDATES, -worth
+    return minus_signs if _is_sum(formula) else _MAX_CANDIDATES, -worth
 
 
 def _is_sum(formula: Formula) -> bool:
@@ -226,7 +226,7 @@ def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal
         return None  # a date that only repeats its row's timestamp
     worth, threshold = _best_threshold(column.name, result)
     if _is_certain(formula):
-        if np.count_nonzero(scores > threshold) > _MOST_BROKEN * coverage.checked:
+        if np.count_nonzero(scores > threshold) > _MAX_BROKEN * coverage.checked:
             return None
     elif worth < (-0.05 if tells_blame else _WORTHWHILE):
         return None

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from outlier_checks.config.rule import RuleSettings
-from outlier_checks.engine.batch_checks.batch_stats import MOST_SEGMENTS
+from outlier_checks.engine.batch_checks.batch_stats import MAX_SEGMENTS
 from outlier_checks.tuning.column_roles import Column, rank_correlation, words_of
 
 _MIN_ROWS = RuleSettings.model_fields["min_rows"].default
@@ -30,7 +30,7 @@ _SOURCE_WORDS = {
 _NOT_ARRIVAL_WORDS = {"birth", "birthdate", "birthday", "born", "dob", "expiry", "expires", "expiration"}
 _PERIODS = ((4, "1d"), (14, "1w"), (45, "1mo"), (135, "1q"))  # by the usual gap in days
 _DRIFTS = 0.5  # the rank correlation of each value with the one before it in its group
-_MOST_CANDIDATES = 30
+_MAX_CANDIDATES = 30
 _ROWS_TO_COMPARE = 100_000
 
 
@@ -38,7 +38,7 @@ def find_key(columns: Sequence[Column]) -> list[str]:
     """The fewest complete identifier, time and code columns that tell all rows apart."""
     preference = ["identifier", "timestamp", "code", "category", "calendar"]
     usable = [each for each in columns if each.role in preference and not each.cells.has_nulls()]
-    usable = sorted(usable, key=lambda each: preference.index(each.role))[:_MOST_CANDIDATES]
+    usable = sorted(usable, key=lambda each: preference.index(each.role))[:_MAX_CANDIDATES]
     chosen: list[Column] = []
     while usable and len(chosen) < _LONGEST_KEY:
         best = max(usable, key=lambda each: _distinct([*chosen, each]))
@@ -60,7 +60,7 @@ def find_groups(measurement: Column, columns: Sequence[Column]) -> tuple[list[st
     """One or two columns that explain much of its spread, and the share that they explain."""
     assert measurement.values is not None
     step = 1 + len(measurement.cells) // _ROWS_TO_COMPARE
-    labels = [each for each in columns if each.role in (*_LABELS, "count")][:_MOST_CANDIDATES]
+    labels = [each for each in columns if each.role in (*_LABELS, "count")][:_MAX_CANDIDATES]
     frame = pl.DataFrame(
         {"value": measurement.values.to_physical(), **{str(at): each.cells for at, each in enumerate(labels)}}
     )
@@ -121,15 +121,13 @@ def find_sources(columns: Sequence[Column], time: Column | None) -> list[Column]
     labels = [
         each
         for each in columns
-        if each.role in _LABELS and each.cells.n_unique() <= min(MOST_SEGMENTS, len(each.cells) / 20)
+        if each.role in _LABELS and each.cells.n_unique() <= min(MAX_SEGMENTS, len(each.cells) / 20)
     ]
     if named := [each for each in labels if _SOURCE_WORDS.intersection(_subject_of(each.name))]:
         return named[:1]
     if time is None or _distinct([time]) > 0.9 * len(time.cells):
         return []
-    return [each for each in labels[:_MOST_CANDIDATES] if _distinct([time, each]) > 0.99 * len(time.cells)][
-        :1
-    ]
+    return [each for each in labels[:_MAX_CANDIDATES] if _distinct([time, each]) > 0.99 * len(time.cells)][:1]
 
 
 def _subject_of(name: str) -> list[str]:
@@ -155,7 +153,7 @@ def find_crowded(flagged: np.ndarray, columns: Sequence[Column]) -> str | None:
     """The column in which one category holds most of the flagged rows, far more than its share."""
     best: tuple[float, str | None] = (0, None)
     for column in (
-        [each for each in columns if each.role in _LABELS][:_MOST_CANDIDATES] if len(flagged) >= 5 else ()
+        [each for each in columns if each.role in _LABELS][:_MAX_CANDIDATES] if len(flagged) >= 5 else ()
     ):
         word, inside = column.cells.gather(flagged).alias("word").value_counts(sort=True).row(0)
         rows = int(column.cells.eq_missing(word).sum())

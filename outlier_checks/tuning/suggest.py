@@ -16,15 +16,15 @@ from outlier_checks.common.rounding import counted
 from outlier_checks.config.load import load_config
 from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.io import Source
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.methods.fences.bulk_errors import placeholders
 from outlier_checks.tuning import proposals as propose
 from outlier_checks.tuning.column_roles import Column, classify, rank_correlation
 from outlier_checks.tuning.structure import find_key, find_period, find_sources, find_time
 from outlier_checks.tuning.trial import Proposal, Trial
 
-_MOST_ROWS, _MOST_CELLS = 1_000_000, 20_000_000
-_FEWEST_INSIDE_RANGE = 100  # rows, to learn a relation or a vocabulary
+_MAX_ROWS, _MAX_CELLS = 1_000_000, 20_000_000
+_MIN_INSIDE_RANGE = 100  # rows, to learn a relation or a vocabulary
 _TREND = 0.98  # rank correlation with the time
 _LEFT_OUT = {
     "identifier": "identifiers",
@@ -42,7 +42,7 @@ _LEFT_OUT = {
 def suggest_rules(data: Any, read: Mapping[str, Any] | None = None) -> str:
     """The text of a rules file that suits `data`. `read` takes the settings of a `read:` section."""
     settings: dict[str, Any] = {"read": dict(read)} if read else {}
-    source = source_of(data, [], load_config({**settings, "rules": {"any": "auto"}}))
+    source = open_data(data, [], load_config({**settings, "rules": {"any": "auto"}}))
     frame, rows = _sample(source)
     columns = classify(frame, source.parser)
     time = find_time(columns)
@@ -93,7 +93,7 @@ def _proposals(
         Proposal(each.name, {"method": "range", "min": 0, "max": 360}, "a compass bearing")
         for each in having("bearing")
     ]
-    if len(columns[0].cells) >= _FEWEST_INSIDE_RANGE:
+    if len(columns[0].cells) >= _MIN_INSIDE_RANGE:
         found += propose.categories(columns, trial)
         later_times = [each for each in having("timestamp") if each is not time]
         varied = [
@@ -129,7 +129,7 @@ def _sample(source: Source) -> tuple[pl.DataFrame, int]:
     for chunk in source.chunks():
         kept.append(chunk.take(np.arange(-rows % step, len(chunk), step)).cells())
         rows += len(chunk)
-        while rows / step > min(_MOST_ROWS, _MOST_CELLS / max(kept[0].width, 1)):
+        while rows / step > min(_MAX_ROWS, _MAX_CELLS / max(kept[0].width, 1)):
             kept, step = [pl.concat(kept, how="vertical_relaxed").gather_every(2)], step * 2
     return pl.concat(kept, how="vertical_relaxed", rechunk=True), rows
 
@@ -210,7 +210,7 @@ def _left_out_lines(columns: Sequence[Column], proposals: Sequence[Proposal]) ->
 
 def _next_steps(time: Column | None) -> list[str]:
     commands = [
-        *["backtest rules.yaml HISTORY"] * bool(time),
+        *(["backtest rules.yaml HISTORY"] if time else []),
         "fit rules.yaml HISTORY --out baseline.json",
         "check rules.yaml BATCH --baseline baseline.json --out runs/DATE" + (" --as-of DATE" if time else ""),
         "review runs",

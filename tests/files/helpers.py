@@ -6,7 +6,7 @@ import polars as pl
 from outlier_checks.common.read_options import ReadOptions
 from outlier_checks.config.load import load_config
 from outlier_checks.engine.engine import Engine
-from outlier_checks.io import concat, open_source, open_writer
+from outlier_checks.io import concat, open_files, open_writer
 from outlier_checks.io.text_files import BLOCK_BYTES
 from outlier_checks.pipeline.run import Run
 
@@ -21,9 +21,7 @@ def save(path, content):
 
 
 def opened(paths, wanted=("amount",), chunk_bytes=BLOCK_BYTES, **read):
-    return open_source(
-        paths if isinstance(paths, list) else [paths], wanted, ReadOptions(**read), chunk_bytes
-    )
+    return open_files(paths if isinstance(paths, list) else [paths], wanted, ReadOptions(**read), chunk_bytes)
 
 
 def cells(paths, wanted=("amount",), **read):
@@ -34,7 +32,7 @@ def checked(rules, paths, chunk_bytes=BLOCK_BYTES, **settings):
     """The findings and the clean rows of a run that reads `chunk_bytes` at a time."""
     config = load_config({"rules": rules, **settings})
     paths = paths if isinstance(paths, list) else [paths]
-    source = open_source(paths, config.run_inputs, config.read, chunk_bytes)
+    source = open_files(paths, config.run_inputs, config.read, chunk_bytes)
     _, chunks = Run(Engine(config), source).execute(list)
     findings = [chunk.outcomes.findings.with_columns(pl.col("row") + chunk.first_row) for chunk in chunks]
     return pl.concat(findings), concat(chunk.outcomes.clean(chunk.table) for chunk in chunks)

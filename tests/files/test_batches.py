@@ -132,9 +132,9 @@ import sys
 from pathlib import Path
 import numpy as np, polars as pl
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io import open_source, open_writer
+from outlier_checks.io import open_files, open_writer
 
-source = open_source(sys.argv[1:], ["amount"], ReadOptions())
+source = open_files(sys.argv[1:], ["amount"], ReadOptions())
 [chunk] = source.chunks()
 with open_writer(source, Path(sys.argv[1] + ".out"), "csv") as writer:
     repaired = chunk.replace("amount", np.array([0]), pl.Series(["5"]))

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from outlier_checks import DataError
 from outlier_checks.config.load import load_config
 from outlier_checks.engine.engine import Engine
-from outlier_checks.io import open_source
+from outlier_checks.io import open_files
 from outlier_checks.pipeline.fit import fit_source
 from outlier_checks.pipeline.run import Run
 from outlier_checks.pipeline.spool import CELLS_IN_MEMORY
@@ -59,19 +59,19 @@ def path(tmp_path_factory):
     return path
 
 
-def source_of(path, config):
-    return open_source([path], config.run_inputs, config.read, 40_000)
+def open_data(path, config):
+    return open_files([path], config.run_inputs, config.read, 40_000)
 
 
 def fitted(path, settings, cells, **arguments):
     config = load_config(settings)
-    baseline, rows, notes = fit_source(config, source_of(path, config), cells_in_memory=cells, **arguments)
+    baseline, rows, notes = fit_source(config, open_data(path, config), cells_in_memory=cells, **arguments)
     return json.loads(baseline.to_json()), rows, notes
 
 
 def checked(path, settings, cells):
     config = load_config(settings)
-    verdict, chunks = Run(Engine(config), source_of(path, config), cells_in_memory=cells).execute(list)
+    verdict, chunks = Run(Engine(config), open_data(path, config), cells_in_memory=cells).execute(list)
     return verdict, pl.concat(chunk.findings() for chunk in chunks), chunks[0].batch.rows
 
 

@@ -14,7 +14,7 @@ from tests.references import reference
 def counted_depth(points, at):
     """Try a direction just to each side of every line from `at` to a point."""
     offsets = points - at
-    normals = np.vstack([offsets[offsets.any(axis=1)][:, ::-1] * [1, -1], [[1, 0]]])
+    normals = np.vstack([offsets[(offsets != 0).any(axis=1)][:, ::-1] * [1, -1], [[1, 0]]])
     turned = normals[:, ::-1] * [1, -1]
     directions = np.vstack([side * 10**7 * normals + turn * turned for side in (1, -1) for turn in (1, -1)])
     return (directions @ offsets.T >= 0).sum(axis=1).min()

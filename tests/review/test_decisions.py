@@ -117,11 +117,12 @@ def test_rules_from_a_mapping_need_a_ledger(tmp_path):
 
 
 def test_a_run_with_no_ledger_loads_neither_database_nor_server(tmp_path):
+    """Older releases of filelock import sqlite3 themselves."""
     project = Project(tmp_path)
     script = (
-        "import sys, outlier_checks as oc;"
+        "import sys, filelock; before = set(sys.modules); import outlier_checks as oc;"
         "oc.load(sys.argv[1]).run(sys.argv[2]).write(sys.argv[3], report=False);"
-        "print({'flask', 'waitress', 'sqlite3'} & set(sys.modules))"
+        "print({'flask', 'waitress', 'sqlite3'} & set(sys.modules) - before)"
     )
     arguments = [sys.executable, "-c", script, project.rules, project.csv(orders()), project.run]
     assert subprocess.check_output(arguments, text=True).strip() == "set()"

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import outlier_checks as oc
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.pipeline.output import write_chunks
 from outlier_checks.pipeline.run import Run
 from outlier_checks.review import open_run, open_runs
@@ -153,7 +153,7 @@ def test_a_check_that_a_release_overtakes_writes_nothing(tmp_path):
     project = Nights(tmp_path)
     project.write(1, path := project.csv(night(1))).decide("approve", 5)
     checks = oc.load(project.rules)
-    source = source_of(path, checks.config.run_inputs, checks.config)
+    source = open_data(path, checks.config.run_inputs, checks.config)
     run = Run(checks.engine(), source, lambda stage, done: project.release("a.csv"))
     with pytest.raises(oc.DataError, match="released during this check"):
         write_chunks(checks.config, source, run.execute, project.runs / "1", report=False)

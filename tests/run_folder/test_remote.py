@@ -22,7 +22,7 @@ import pytest
 
 import outlier_checks as oc
 from outlier_checks.common.locations import location, without_credentials
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.io.remote import Remote
 from outlier_checks.store.run_folder import StoredRun, list_runs
 from outlier_checks.store.run_writer import RemoteRunUpload, replacing_folder
@@ -280,7 +280,7 @@ def test_an_absent_library_names_its_extra(monkeypatch, module, data, extra):
 def test_a_note_on_a_remote_file_is_given_once_however_often_it_is_read(tmp_path):
     url = f"memory://{tmp_path.name}/units.csv"
     Remote(url).write("", b"id,amount\n,kg\n1,5\n2,6\n")
-    source = source_of(url, ["amount"], oc.load({"rules": AT_MOST_100}).config)
+    source = open_data(url, ["amount"], oc.load({"rules": AT_MOST_100}).config)
     for _ in range(2):
         next(source.chunks())  # a pass that stops early keeps nothing, like one over a large file
     assert source.notes == [f"{url}, line 2 holds units, not data. It is not in the outputs."]

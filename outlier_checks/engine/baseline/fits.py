@@ -34,9 +34,7 @@ class GroupModel:
 class RuleFit:
     columns: dict[str, ColumnFit]
     models: dict[str, GroupModel] = field(default_factory=dict)  # by group label; empty for a fence
-    state: dict[str, Any] = field(
-        default_factory=dict
-    )  # JSON data, for methods with neither groups nor models
+    state: dict[str, Any] = field(default_factory=dict)  # JSON data, for the other methods
     small_groups: list[str] | None = None  # that the history had, but too small to fit; None if not known
 
     def never_saw(self, labels: pl.Series) -> Mask:
@@ -56,7 +54,7 @@ SHARES = np.array([1, 2, 3.5, 5, 7.5, *range(10, 95, 5), 92.5, 95, 96.5, 98, 99]
 _PLACE_OF_SHARE = {share: place for place, share in enumerate(SHARES.tolist())}
 _SAMPLE_ROWS = 4096
 _WORTH_SAMPLING_FIRST = 500_000  # rather than listing every usable row
-_MOST_DECIMALS = 6
+_MAX_DECIMALS = 6
 
 
 @lru_cache(maxsize=8)
@@ -102,5 +100,5 @@ def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
     if not len(sample) or measure.unit.kind == "timestamp":
         return {}
     pilot = sample[:: 1 + len(sample) // 500]
-    fits = has_decimals(pilot, np.arange(_MOST_DECIMALS + 1)[:, None]).sum(axis=1) / len(pilot) >= 0.97
+    fits = has_decimals(pilot, np.arange(_MAX_DECIMALS + 1)[:, None]).sum(axis=1) / len(pilot) >= 0.97
     return {"quantiles": quantiles_of(sample), "decimals": int(fits.argmax()) if fits.any() else None}

@@ -18,10 +18,10 @@ from outlier_checks.engine.batch_checks.samples import HashSample, RowSample
 from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch, both, count
 from outlier_checks.engine.prepare.groups import Level, comparable
 
-MOST_SEGMENTS = 1_000
+MAX_SEGMENTS = 1_000
 LEVEL_SHARES = (0.1, 0.5, 0.9)
 _SAMPLED_ROWS, _SAMPLED_IN_SEGMENT = 4096, 64
-_FEWEST_FOR_A_LEVEL = 5
+_MIN_FOR_A_LEVEL = 5
 
 _Addable = TypeVar("_Addable", bound=Any)
 
@@ -44,7 +44,7 @@ class SegmentStats:
 
     def __add__(self, other: Self) -> "SegmentStats":
         rows = self.rows + other.rows
-        if self.too_many or other.too_many or len(rows) > MOST_SEGMENTS:
+        if self.too_many or other.too_many or len(rows) > MAX_SEGMENTS:
             return SegmentStats(too_many=True)
         return SegmentStats(rows, self.removed + other.removed, _added(self.sample, other.sample))
 
@@ -97,7 +97,7 @@ class BatchStats:
         segments = {}
         for name in config.segments:
             level = batch.levels((name,))[0]
-            if len(level.labels) > MOST_SEGMENTS:
+            if len(level.labels) > MAX_SEGMENTS:
                 segments[name] = SegmentStats(too_many=True)
             elif size:
                 labels, codes = level.labels.to_list(), among(level.codes)
@@ -123,7 +123,7 @@ class BatchStats:
             segments={
                 name: SegmentStats(removed=_by_label(level, np.bincount(level.codes.take(removed))))
                 for name, level in levels.items()
-                if len(level.labels) <= MOST_SEGMENTS
+                if len(level.labels) <= MAX_SEGMENTS
             }
         )
 
@@ -161,7 +161,7 @@ class BatchStats:
         return {
             name: values[:size]
             for name, values, size in zip(self.columns, ordered, sizes.tolist(), strict=True)
-            if size >= _FEWEST_FOR_A_LEVEL and self.kinds[name] != "timestamp"
+            if size >= _MIN_FOR_A_LEVEL and self.kinds[name] != "timestamp"
         }
 
     @cached_property

@@ -7,14 +7,14 @@ import numpy as np
 from outlier_checks.common.number_format import percent_text
 from outlier_checks.engine.baseline.fits import at_share
 from outlier_checks.engine.baseline.state import BaselineState
-from outlier_checks.engine.batch_checks.batch_stats import MOST_SEGMENTS, median
+from outlier_checks.engine.batch_checks.batch_stats import MAX_SEGMENTS, median
 from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, times_text
 from outlier_checks.engine.batch_checks.incidents import Incident
 from outlier_checks.engine.evaluate.coverage import Coverage
 
 _REFIT = "If that is real, refit with: outlier-checks fit RULES HISTORY"
 _RECENT = 7  # runs, this one included
-_FEWEST_FLAGGED = 10
+_MIN_FLAGGED = 10
 
 
 def notes(
@@ -33,7 +33,7 @@ def notes(
         )
     for name in config.batches.segments or ():
         if name in expected.stats.segments and expected.stats.segments[name].too_many:
-            yield f"{name!r} has over {MOST_SEGMENTS:,} segments, too many to check one by one."
+            yield f"{name!r} has over {MAX_SEGMENTS:,} segments, too many to check one by one."
     if baseline:
         reported = {each.column for each in incidents if each.check == "level"}
         yield from (text for name, text in _moved_columns(expected, baseline).items() if name not in reported)
@@ -76,7 +76,7 @@ def _climbing_rules(
         )
         flagged, usual = recent[:, 0].sum(), before * recent[:, 1].sum()
         is_steady = np.count_nonzero(recent[:, 0] > 1.5 * before * recent[:, 1]) > _RECENT * 2 / 3
-        if is_steady and flagged >= max(_FEWEST_FLAGGED, 2 * usual, usual + 5 * np.sqrt(usual)):
+        if is_steady and flagged >= max(_MIN_FLAGGED, 2 * usual, usual + 5 * np.sqrt(usual)):
             yield (
                 f"The data is drifting from the baseline: rule {name!r} flagged "
                 f"{percent_text(lately, 2)} of the rows in the last {_RECENT} runs, "

@@ -12,12 +12,12 @@ from outlier_checks.common.number_format import number_text
 from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.batch_stats import BatchStats, Metrics
 from outlier_checks.engine.batch_checks.feed import HIGH_QUANTILE, Feed, feed_settings
-from outlier_checks.engine.batch_checks.forecast import MOST_BATCHES, Band, Tolerance, forecast, gross_band
+from outlier_checks.engine.batch_checks.forecast import MAX_BATCHES, Band, Tolerance, forecast, gross_band
 from outlier_checks.engine.batch_checks.incidents import Past, Summary
 from outlier_checks.engine.batch_checks.periods import period_of, period_starts, period_text, seconds_of
 from outlier_checks.engine.prepare.units import Unit
 
-_FEWEST_ROWS = 20  # of a history to compare with
+_MIN_ROWS = 20  # of a history to compare with
 _SURE = 3.3  # standard errors: once in 2,000
 _NEAR_POWER_OF_TEN = 0.2  # in powers of ten
 
@@ -27,7 +27,7 @@ class Expectations:
         self, config: Config, stats: BatchStats, feed: Feed | None, past: Past, as_of: datetime | None
     ) -> None:
         self.config, self.stats, self.past = config, stats, past
-        self.feed = feed if feed and feed["rows"] >= _FEWEST_ROWS else {}
+        self.feed = feed if feed and feed["rows"] >= _MIN_ROWS else {}
         self.has_history = bool(self.feed or past.runs)
         self.as_of = period_of(as_of, config.batches.every) if as_of else None
 
@@ -69,7 +69,7 @@ class Expectations:
         by_period = {each["period"]: each for each in [*self.fitted, *map(_to_learn_from, self.earlier_runs)]}
         periods = [each for each in by_period if each < self.period and each[10:] == self.period[10:]]
         since = self.feed.get("since", {})
-        return [_without_old_levels(by_period[each], since) for each in sorted(periods)[-MOST_BATCHES:]]
+        return [_without_old_levels(by_period[each], since) for each in sorted(periods)[-MAX_BATCHES:]]
 
     @cached_property
     def earlier_times(self) -> Floats:

@@ -16,7 +16,7 @@ from outlier_checks.engine.batch_checks.batch_stats import (
     quantiles,
     wall_clock,
 )
-from outlier_checks.engine.batch_checks.forecast import GROSS_SHARES, MOST_BATCHES
+from outlier_checks.engine.batch_checks.forecast import GROSS_SHARES, MAX_BATCHES
 from outlier_checks.engine.batch_checks.periods import period_starts, period_text, seconds_of
 from outlier_checks.engine.batch_checks.samples import HashSample, repeated_share
 from outlier_checks.engine.prepare.batch import Batch
@@ -27,10 +27,10 @@ usual top of the shares `missing` and `constant`; `segments` with their quantile
 the metrics of the `recent` batches; and, after a partial refit, by column or segment the period `since` which
 its level counts."""
 
-_SLICES, _FEWEST_IN_SLICE = 100, 20
-_MOST_KEPT = 12 * MOST_BATCHES  # of batches shorter than a day, which compare with their own time of day
-_MOST_COMMON = 200
-_MOST_HASHED_COLUMNS = 12
+_SLICES, _MIN_IN_SLICE = 100, 20
+_MAX_KEPT = 12 * MAX_BATCHES  # of batches shorter than a day, which compare with their own time of day
+_MAX_COMMON = 200
+_MAX_HASHED_COLUMNS = 12
 HIGH_QUANTILE = 0.975
 
 
@@ -43,7 +43,7 @@ def columns_to_hash(config: Config, names: Sequence[str]) -> list[str]:
     """The columns in which duplicates are sought: the key, or else enough of them to stand for the row."""
     if config.key and set(config.key) <= set(names):
         return list(config.key)
-    return list(dict.fromkeys([*config.rule_inputs, *names]))[:_MOST_HASHED_COLUMNS]
+    return list(dict.fromkeys([*config.rule_inputs, *names]))[:_MAX_HASHED_COLUMNS]
 
 
 def periods_of(config: Config, batch: Batch) -> tuple[list[str], Ints]:
@@ -59,7 +59,7 @@ def _slices_of(rows: int, first_row: int, total_rows: int) -> tuple[list[str], I
 
     Returns their names, each row's slice, and how many rows of each slice come before `first_row`.
     """
-    slices = max(1, min(_SLICES, total_rows // _FEWEST_IN_SLICE))
+    slices = max(1, min(_SLICES, total_rows // _MIN_IN_SLICE))
     earlier = {f"{at:03}": max(first_row + -at * total_rows // slices, 0) for at in range(slices)}
     return list(earlier), (np.arange(rows) + first_row) * slices // max(total_rows, 1), earlier
 
@@ -96,7 +96,7 @@ class HistoryStats:
             starts = np.zeros_like(hashes.numbers)
             of_batches = _without_segments(config)  # the baseline keeps none of a slice
         ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
-        members = list(zip(names, np.split(order_of(codes + 1), ends)[1:], strict=False))[-_MOST_KEPT:]
+        members = list(zip(names, np.split(order_of(codes + 1), ends)[1:], strict=False))[-_MAX_KEPT:]
         return cls(
             BatchStats.of(config, batch, first_row),
             {
@@ -115,7 +115,7 @@ class HistoryStats:
             groups[by] = pl.concat([self.groups[by], other.groups[by]]).group_by("label").sum()
         return type(self)(
             self.whole + other.whole,
-            {name: batches[name] for name in sorted(batches)[-_MOST_KEPT:]},
+            {name: batches[name] for name in sorted(batches)[-_MAX_KEPT:]},
             self.periods | other.periods,
             self.hashes + other.hashes,
             groups,
@@ -157,7 +157,7 @@ def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> 
     whole, periods, hashes = history.whole, history.periods, history.hashes
     batches = history.finishing(history.batches).finished
     repeated = repeated_share(hashes.copies(hashes.numbers))
-    metrics = [{"period": name, **batches[name]} for name in sorted(batches)[-_MOST_KEPT:]]
+    metrics = [{"period": name, **batches[name]} for name in sorted(batches)[-_MAX_KEPT:]]
     is_daily_or_longer = all(len(each["period"]) == len("2024-01-31") for each in metrics)
 
     def high(check: str) -> dict[str, float]:
@@ -166,7 +166,7 @@ def learn_feed(config: Config, history: HistoryStats, hashed: Sequence[str]) -> 
         }
         return {name: float(np.quantile(each, HIGH_QUANTILE)) for name, each in shares.items() if each}
 
-    recent = metrics[-MOST_BATCHES:] if is_daily_or_longer else metrics
+    recent = metrics[-MAX_BATCHES:] if is_daily_or_longer else metrics
     return {
         "settings": feed_settings(config),
         "rows": whole.rows,
@@ -200,4 +200,4 @@ def _small_group_shares(config: Config, history: HistoryStats) -> dict[str, floa
 def _common(ordered: Floats) -> list[float]:
     """The values that come more than once, or the most frequent of them."""
     counts = pl.Series("value", ordered).value_counts().filter(pl.col("count") > 1)
-    return counts.sort("count", "value", descending=True)["value"].head(_MOST_COMMON).sort().to_list()
+    return counts.sort("count", "value", descending=True)["value"].head(_MAX_COMMON).sort().to_list()

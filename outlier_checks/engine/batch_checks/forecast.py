@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from outlier_checks.common.arrays import Floats, Ints
 
-MOST_BATCHES = 84  # twelve weeks of nights
-FEWEST_BATCHES = 10
+MAX_BATCHES = 84  # twelve weeks of nights
+MIN_BATCHES = 10
 _RECENT = 7  # batches whose median is the current level
 _FURTHEST = 1_000  # batches ahead
 _DAY = 86_400
@@ -46,8 +46,8 @@ def forecast(times: Floats, values: Floats, at: float, tolerance: Tolerance, as_
     comes from the errors that this forecast made in the past, when it looked as far ahead. With `as_ratios`,
     positive values are compared on a log scale.
     """
-    times, values = times[-MOST_BATCHES:], values[-MOST_BATCHES:]
-    if len(values) < FEWEST_BATCHES:
+    times, values = times[-MAX_BATCHES:], values[-MAX_BATCHES:]
+    if len(values) < MIN_BATCHES:
         return None
     is_log = as_ratios and bool(values.min() > 0)
     values = np.log(values) if is_log else values

@@ -8,7 +8,7 @@ import polars as pl
 from outlier_checks.common.rounding import counted
 from outlier_checks.engine.batch_checks.batch_stats import SegmentStats, median
 from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, is_outside, times_text
-from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES, Band, Tolerance, gross_band, weekdays
+from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES, Band, Tolerance, gross_band, weekdays
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import seconds_of
 from outlier_checks.engine.batch_checks.whole_batch import Checked
@@ -16,15 +16,15 @@ from outlier_checks.engine.prepare.groups import comparable
 
 # Wider than for the whole batch, since each of many segments is one more chance of a false alarm.
 SEGMENT_LEVEL = Tolerance(below=8, above=6, factor=1.8)
-_FEWEST_REMOVED = 10
-_FEWEST_TO_MISS = 8  # a segment that usually has fewer rows may have none by chance
-_MOST_HOLIDAYS = 1
+_MIN_REMOVED = 10
+_MIN_TO_MISS = 8  # a segment that usually has fewer rows may have none by chance
+_MAX_HOLIDAYS = 1
 _RECENT = 28  # batches in which a segment must have delivered
 
 
 def silent(expected: Expectations) -> Iterator[Checked]:
     stats, earlier = expected.stats, expected.earlier[-_RECENT:]
-    if len(earlier) < FEWEST_BATCHES or not stats.rows:
+    if len(earlier) < MIN_BATCHES or not stats.rows:
         return
     days = weekdays(expected.earlier_times[-_RECENT:])
     is_today = days == weekdays(seconds_of([str(expected.period)]))[0]
@@ -36,7 +36,7 @@ def silent(expected: Expectations) -> Iterator[Checked]:
         is_open = np.isin(days, days[counts > 0]) | is_today
         usual = float(np.median(counts[is_today if is_today.any() else is_open]))
         is_regular = counts[is_open].min() == counts.max()  # such as one reading a day
-        is_large = usual >= _FEWEST_TO_MISS and np.count_nonzero(counts[is_open] == 0) <= _MOST_HOLIDAYS
+        is_large = usual >= _MIN_TO_MISS and np.count_nonzero(counts[is_open] == 0) <= _MAX_HOLIDAYS
         if is_large or (is_regular and len(earlier) == _RECENT):
             reason = f"{label} has no rows, where it usually has about {round(usual):,}"
             yield Checked(Reading("silent", None, label, 0, 1), reason)
@@ -66,7 +66,7 @@ def segment(expected: Expectations) -> Iterator[Checked]:
 
 def _of_segment(expected: Expectations, segments: SegmentStats, label: str, known: str) -> Iterator[Checked]:
     rows, removed = segments.rows[label], segments.removed[label]
-    is_mostly_removed = removed >= _FEWEST_REMOVED and 2 * removed > rows
+    is_mostly_removed = removed >= _MIN_REMOVED and 2 * removed > rows
     has_moved = False
     for name, values in (
         expected.stats.segment_values[label] if expected.has_history or is_mostly_removed else {}

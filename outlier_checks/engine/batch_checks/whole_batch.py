@@ -17,7 +17,7 @@ from outlier_checks.engine.batch_checks.expectations import (
     share_limit,
     times_text,
 )
-from outlier_checks.engine.batch_checks.forecast import FEWEST_BATCHES, Band, Tolerance
+from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES, Band, Tolerance
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.samples import repeated_share
 
@@ -28,10 +28,10 @@ TAIL = Tolerance(below=4.5, above=3.5, factor=1.7)
 TOWARD_ZERO = Tolerance(below=4, above=6, factor=3)
 FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
 _NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.6
-_FEWEST_OF_NEW_VALUE = 20  # rows
+_MIN_OF_NEW_VALUE = 20  # rows
 _FEW_ROWS = 5  # more or fewer than usual never count
-_FEWEST_DISTINCT = 12  # rows, to call it no accident that each comes twice
-_FEWEST_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
+_MIN_DISTINCT = 12  # rows, to call it no accident that each comes twice
+_MIN_ALL_MISSING = 3  # with no baseline, a gap in one or two rows is not unusual
 _FAR_YEARS = 10  # from the history: such a date is a default or a fault, as 1970 and 9999 are
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 
@@ -53,7 +53,7 @@ def rows(expected: Expectations) -> Iterator[Checked]:
             int(max(band.upper, band.usual + _FEW_ROWS)),
         )
         by_weekday = band.by_weekday
-    elif len(expected.fitted) >= FEWEST_BATCHES:  # the rows' times give them no place among the batches
+    elif len(expected.fitted) >= MIN_BATCHES:  # the rows' times give them no place among the batches
         lower = int(np.quantile([each["rows"] for each in expected.fitted], 0.1) / 4) or None
     lower, upper = (lower if fixed.min is None else fixed.min), (upper if fixed.max is None else fixed.max)
     reason, too_few, too_many = None, lower is not None and count < lower, upper is not None and count > upper
@@ -81,7 +81,7 @@ def missing(expected: Expectations) -> Iterator[Checked]:
         if share == 1 and not is_fixed:
             gaps = expected.feed.get("gaps", {}).get(name)
             is_normal = usual == 1 and (expected.period or (gaps or 0) >= 0.5)
-            is_unusual = count >= _FEWEST_ALL_MISSING if gaps is None else gaps**count < 0.01
+            is_unusual = count >= _MIN_ALL_MISSING if gaps is None else gaps**count < 0.01
             if is_unusual and not is_normal:
                 reason = f"{name} has no value in any of {counted(count, 'row')}"
         elif upper is not None and share > upper:
@@ -103,7 +103,7 @@ def constant(expected: Expectations) -> Iterator[Checked]:
             reason = f"{name} is {expected.show(name, value, exactly=True)} in {against}"
         elif usual is not None and not is_fixed and name in expected.feed.get("common", {}):
             limit = share_limit(usual * (1 - usual), len(values), _NEW_VALUE_FLOOR)
-            limit = max(limit, _FEWEST_OF_NEW_VALUE / len(values))
+            limit = max(limit, _MIN_OF_NEW_VALUE / len(values))
             if share > limit and len(new := values[~np.isin(values, expected.feed["common"][name])]):
                 value, new_share = most_common(new)
                 if (new_share := new_share * len(new) / len(values)) > limit:
@@ -149,7 +149,9 @@ def _level_in(name: str, position: int, metrics: Metrics) -> float | None:
 def _moved_tail(expected: Expectations, name: str) -> str | None:
     """A change of unit shows first far from zero, where values often vary less than at the median."""
     low, _, high = expected.stats.metrics["level"][name]
-    tails = [(0, -1, TAIL if low < 0 else TOWARD_ZERO), *[(2, 1, TAIL)] * (high > 0)]
+    tails = [(0, -1, TAIL if low < 0 else TOWARD_ZERO)]
+    if high > 0:
+        tails.append((2, 1, TAIL))
     for position, direction, tolerance in tails:
         now = (low, high)[position > 0]
         band = expected.band(partial(_level_in, name, position), tolerance)
@@ -177,7 +179,7 @@ def duplicates(expected: Expectations) -> Iterator[Checked]:
             by_chance, len(copies), _CHANCE_REPEATS_FLOOR if usual > 0.002 else FLOORS["duplicates"]
         )
     reading, times = Reading("duplicates", None, None, share, None, upper), int(np.gcd.reduce(copies))
-    if times > 1 and len(copies) >= _FEWEST_DISTINCT and usual < 1 and not is_fixed:
+    if times > 1 and len(copies) >= _MIN_DISTINCT and usual < 1 and not is_fixed:
         how_often = "twice" if times == 2 else f"{times} times"
         yield Checked(reading, f"every {'key' if is_key else 'row'} of the {sample.rows:,} comes {how_often}")
     elif share > upper:

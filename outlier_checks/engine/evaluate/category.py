@@ -17,8 +17,8 @@ from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.methods.category import Category, nearest
 
-FEWEST_WORDS = 20
-_MOST_SUGGESTED = 2_000  # distinct words in a chunk; with more, they are not slips of the finger
+MIN_WORDS = 20
+_MAX_SUGGESTED = 2_000  # distinct words in a chunk; with more, they are not slips of the finger
 _SCORE = 2.0  # of a rare word; one more for a word that was never seen
 
 
@@ -28,7 +28,7 @@ class CategoryEvaluator(RuleEvaluator):
         for name in self.rule.columns:
             words = batch.words_of(name)
             usable = both(words.present, batch.scope(self.rule.where))
-            for label, rows in groups_to_fit(self.rule, batch, usable, FEWEST_WORDS):
+            for label, rows in groups_to_fit(self.rule, batch, usable, MIN_WORDS):
                 codes, counts = np.unique(words.codes[rows], return_counts=True)
                 by_word = dict(zip(words.text.gather(codes), counts.tolist(), strict=True))
                 groups.setdefault(label, {})[name] = cast(Category, self.rule.method).fit(by_word)
@@ -37,9 +37,7 @@ class CategoryEvaluator(RuleEvaluator):
     def why_empty(self, fit: RuleFit) -> str | None:
         for name in self.rule.columns:
             if name not in fit.state["groups"].get(ALL_ROWS, {}):
-                return (
-                    f"category needs at least {FEWEST_WORDS} words in {name!r} to fit. Give it more history."
-                )
+                return f"category needs at least {MIN_WORDS} words in {name!r} to fit. Give it more history."
         return None
 
     def verify(self, fit: RuleFit) -> None:
@@ -107,10 +105,9 @@ class CategoryEvaluator(RuleEvaluator):
             vocabulary = fit.state["groups"][label][column.name]
             times = vocabulary["rare"].get(word, 0)
             seen = {0: "was never seen", 1: "was seen only once"}.get(times, f"was seen only {times} times")
-            suggestion = nearest(word, vocabulary["known"]) if len(cases) <= _MOST_SUGGESTED else None
-            tail = f" {seen} in {vocabulary['rows']:,} {self.rows_name}" + f" for {label}{remark}" * bool(
-                self.rule.by
-            )
+            suggestion = nearest(word, vocabulary["known"]) if len(cases) <= _MAX_SUGGESTED else None
+            group = f" for {label}{remark}" if self.rule.by else ""
+            tail = f" {seen} in {vocabulary['rows']:,} {self.rows_name}{group}"
             tails.append(tail + (f": probably {suggestion!r}" if suggestion else ""))
             suggestions.append(suggestion)
         groups = cases["group"] if self.rule.by else cases["group"].clear(len(cases))

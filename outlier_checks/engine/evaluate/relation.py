@@ -21,10 +21,10 @@ from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch, NumericColumn
 from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.methods.relation.formula import Categories, Formula, Rows
 from outlier_checks.methods.relation.method import Relation
-from outlier_checks.methods.relation.search import FEWEST_ROWS, find_formula
+from outlier_checks.methods.relation.search import MIN_ROWS, find_formula
 
 FITTED_ROWS = 8_000
-_MOST_CATEGORIES, _MOST_NUMBER_CATEGORIES = 500, 31
+_MAX_CATEGORIES, _MAX_NUMBER_CATEGORIES = 500, 31
 _PREFER_TARGET = (
     0.5  # on the scale of `_misfit`: where two repairs do as well, the rule's own column is blamed
 )
@@ -40,7 +40,7 @@ class RelationEvaluator(RuleEvaluator):
             )
         numbers = [name for name in names if name in batch.values and name not in batch.words]
         timestamps = {name for name in [target, *numbers] if batch.measure(name).unit.kind == "timestamp"}
-        for label, rows in groups_to_fit(rule, batch, both(batch.measure(target).finite, scope), FEWEST_ROWS):
+        for label, rows in groups_to_fit(rule, batch, both(batch.measure(target).finite, scope), MIN_ROWS):
             rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), FITTED_ROWS)).astype(np.intp)]
             table = _candidates(
                 batch, target, names, numbers, timestamps, rows, is_free=not rule.method.inputs
@@ -65,7 +65,7 @@ class RelationEvaluator(RuleEvaluator):
         return (
             None
             if fit.state["groups"]
-            else f"relation needs at least {FEWEST_ROWS} rows to fit. Give it more history."
+            else f"relation needs at least {MIN_ROWS} rows to fit. Give it more history."
         )
 
     def verify(self, fit: RuleFit) -> None:
@@ -109,7 +109,7 @@ def _candidates(
         if name not in numbers or (name not in timestamps and _is_few_whole_numbers(values[name])):
             words = batch.words_of(name)
             used, codes = np.unique(words.codes[rows], return_inverse=True)
-            if 1 < len(used) <= min(_MOST_CATEGORIES, len(rows) / 10):
+            if 1 < len(used) <= min(_MAX_CATEGORIES, len(rows) / 10):
                 categories[name] = Categories(codes, words.text.gather(used).to_list())
     if is_free:
         is_dated = LOCAL_TIME in batch.keys
@@ -132,7 +132,7 @@ def _candidates(
 
 def _is_few_whole_numbers(values: Floats) -> bool:
     distinct = np.unique(values[~np.isnan(values)])
-    return len(distinct) <= _MOST_NUMBER_CATEGORIES and bool((distinct % 1 == 0).all())
+    return len(distinct) <= _MAX_NUMBER_CATEGORIES and bool((distinct % 1 == 0).all())
 
 
 def _moves_on(early: Floats, late: Floats) -> bool:

@@ -66,7 +66,7 @@ class SeriesEvaluator(RuleEvaluator):
             columns[name] = ColumnFit(readings.column.unit.kind, readings.column.unit.origin, {})
             usual = series.usual_behaviour(readings.values, readings.groups, len(readings.labels))
             for label, statistics in zip(readings.labels, pl.DataFrame(usual).to_dicts(), strict=True):
-                if statistics["rows"] >= series.FEWEST_READINGS:
+                if statistics["rows"] >= series.MIN_READINGS:
                     groups.setdefault(label, {})[name] = statistics
         return RuleFit(columns, state={"groups": dict(sorted(groups.items()))})
 
@@ -74,7 +74,7 @@ class SeriesEvaluator(RuleEvaluator):
         for name in self.rule.columns:
             if not any(name in group for group in fit.state["groups"].values()):
                 return (
-                    f"the history has no series of {series.FEWEST_READINGS} readings in {name!r}. "
+                    f"the history has no series of {series.MIN_READINGS} readings in {name!r}. "
                     "Check the data, and the rule's order, by and where."
                 )
         return None
@@ -140,7 +140,7 @@ class SeriesEvaluator(RuleEvaluator):
         lengths, _ = series.run_lengths(values, groups)
         run[rows], usual_run[rows] = np.repeat(lengths, lengths), usual["run"][groups]
         flatness = run[rows] / series.flat_line_limit(usual_run[rows])
-        is_known = usual["rows"][groups] >= series.FEWEST_READINGS
+        is_known = usual["rows"][groups] >= series.MIN_READINGS
         is_flat, moves = is_known & (flatness > 1), is_known & (flatness <= 1)
         kind[rows[is_flat]], score[rows[is_flat]] = _FLAT, flatness[is_flat]
 

@@ -88,7 +88,7 @@ class Flags:
 def invalid_flags(rule: Rule, measure: NumericColumn, rows: Ints, lower: Floats, upper: Floats) -> Flags:
     """Flags for text that is no value, infinity, and values that have no logarithm."""
     tails = [
-        f" is not a {measure.unit.kind}" + f" in {measure.written_in}" * bool(measure.written_in),
+        f" is not a {measure.unit.kind}" + (f" in {measure.written_in}" if measure.written_in else ""),
         " is infinite",
         " has no logarithm, so it is below any bound on the rule's log scale",
     ]

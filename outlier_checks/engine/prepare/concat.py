@@ -18,14 +18,14 @@ def concat_batches(chunks: Iterator[Batch]) -> Batch:
     first = next(chunks)
     if (second := next(chunks, None)) is None:
         return first
-    parts: dict[str, dict[str, _Column]] = {part: {} for part in COLUMN_FIELDS}
+    parts: dict[str, dict[str, _GrowingColumn]] = {part: {} for part in COLUMN_FIELDS}
     rows = 0
     for chunk in chain([first, second], chunks):
         for part, columns in parts.items():
             own = getattr(chunk, part)
             for name in dict.fromkeys([*columns, *own]):
                 if name not in columns:
-                    columns[name] = _Column(rows, is_judged=part == "values")
+                    columns[name] = _GrowingColumn(rows, is_judged=part == "values")
                 columns[name].add(own.pop(name, None), chunk.rows)
         rows += chunk.rows
     whole = {
@@ -34,7 +34,7 @@ def concat_batches(chunks: Iterator[Batch]) -> Batch:
     return replace(first, rows=rows, **whole)  # type: ignore[arg-type]
 
 
-class _Column:
+class _GrowingColumn:
     """Floats go into one growing array. Chunks of other types are kept in a list and joined at the end."""
 
     def __init__(self, absent_rows: int, is_judged: bool) -> None:
@@ -61,7 +61,7 @@ class _Column:
         self._floats[start : self._filled] = values
 
     def whole(self) -> pl.Series:
-        chunks = [pl.Series(self._floats[: self._filled])] * bool(self._filled) + self._rest
+        chunks = [pl.Series(self._floats[: self._filled]), *self._rest] if self._filled else self._rest
         frames = [chunk.to_frame("") for chunk in chunks or [pl.Series(dtype=pl.Null)]]
         column = pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()
         return column.cast(pl.Float64) if column.dtype == pl.Null else column

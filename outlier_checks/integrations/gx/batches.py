@@ -15,11 +15,11 @@ from outlier_checks.engine.engine import Engine
 from outlier_checks.integrations.gx.internals import loaded_batch
 from outlier_checks.integrations.gx.sql import SqlBatch, own_name
 from outlier_checks.integrations.gx.unexpected_rows import BatchRun, UnexpectedRows, list_flagged
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.pipeline.result import LocalResult, Result
 from outlier_checks.pipeline.run import Run
 
-MOST_ROWS_LISTED_ON_SPARK = 10_000
+MAX_ROWS_LISTED_ON_SPARK = 10_000
 
 
 class GxBatch(Protocol):
@@ -51,7 +51,7 @@ def full_result(engine: Engine, batch: GxBatch) -> Result:
         from outlier_checks import spark
 
         return spark.run(engine, data)
-    source = source_of(data, engine.config.run_inputs, engine.config)
+    source = open_data(data, engine.config.run_inputs, engine.config)
     return LocalResult(source, *Run(engine, source).execute(list))
 
 
@@ -63,7 +63,7 @@ class PandasBatch:
         return []  # the index identifies a row
 
     def check(self, engine: Engine, wanted: Mapping[str, UnexpectedRows]) -> BatchRun:
-        source = source_of(self._frame, engine.config.run_inputs, engine.config)
+        source = open_data(self._frame, engine.config.run_inputs, engine.config)
         verdict, flagged = Run(engine, source).execute(lambda chunks: list_flagged(chunks, wanted))
         return BatchRun(verdict, flagged, self._frame.index)
 
@@ -111,7 +111,7 @@ class SparkBatch:
 def _list_on_spark(
     result: Any, rule: str, wanted: UnexpectedRows, copies: Mapping[str, str]
 ) -> UnexpectedRows:
-    most = MOST_ROWS_LISTED_ON_SPARK
+    most = MAX_ROWS_LISTED_ON_SPARK
     most = most if wanted.most_listed is None else min(most, wanted.most_listed)
     flagged = UnexpectedRows(wanted.key, wanted.judged, most)
     if not result.verdict.stats.findings:

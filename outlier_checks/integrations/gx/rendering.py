@@ -12,7 +12,7 @@ from outlier_checks.integrations.bounds import has_known_bounds
 from outlier_checks.integrations.descriptions import describe_rule, known_bounds
 from outlier_checks.integrations.rule_sets import engine_of, rule_of
 
-_MOST_REASONS = 20
+_MAX_REASONS = 20
 
 
 def text(words: object, classes: str = "") -> Any:
@@ -60,10 +60,10 @@ def result_content(result: dict[str, Any]) -> list[Any] | None:
     """The note and the first reasons of a rule, or the incidents and failures of a batch."""
     details = result.get("details", {})
     content = [text(f"This rule {details['note']}.")] if details.get("note") else []
-    if incidents := details.get("incidents", [])[:_MOST_REASONS]:
+    if incidents := details.get("incidents", [])[:_MAX_REASONS]:
         rows = [(each["check"], each["action"], each.get("reason", "")) for each in incidents]
         content.append(_table(["Check", "Action", "Reason"], rows))
-    if findings := details.get("findings", [])[:_MOST_REASONS]:
+    if findings := details.get("findings", [])[:_MAX_REASONS]:
         reasons = [(_place(finding), finding["reason"]) for finding in findings]
         first = 0 if reasons[0][0] else 1  # a table with no key has no way to name a row
         content.append(_table(["Row", "Reason"][first:], [each[first:] for each in reasons]))

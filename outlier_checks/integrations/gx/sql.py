@@ -26,12 +26,12 @@ from outlier_checks.io.frames import Frame, as_frame
 from outlier_checks.io.frames.source import FrameSource
 from outlier_checks.pipeline.run import Run
 
-MOST_ROWS_READ_WHOLE = 5_000_000
+MAX_ROWS_READ_WHOLE = 5_000_000
 CHUNK_ROWS = 100_000
 Fetch = Callable[[Any], list[Any]]
 _JOINS_VALUES = ("sqlite", "postgresql")
-_MOST_PARAMETERS = 30_000  # SQLite takes 32,766. Rows of the groups that do not fit are all read.
-_MOST_COMPARISONS = 50  # SQLite joins 64 tables
+_MAX_PARAMETERS = 30_000  # SQLite takes 32,766. Rows of the groups that do not fit are all read.
+_MAX_COMPARISONS = 50  # SQLite joins 64 tables
 _MARGIN = 1e-6  # wider than the rounding of a 32-bit float
 _LARGEST = 1e38
 
@@ -98,10 +98,10 @@ class SqlBatch:
 
     def _refuse_if_large(self, table: Any) -> None:
         [(rows,)] = self._fetch(sa.select(sa.func.count()).select_from(table))
-        if rows > MOST_ROWS_READ_WHOLE:
+        if rows > MAX_ROWS_READ_WHOLE:
             raise DataError(
                 f"It needs all rows at once, and the table has {rows:,}, more than the "
-                f"{MOST_ROWS_READ_WHOLE:,} that are read from SQL. Fit a baseline, or check a smaller batch."
+                f"{MAX_ROWS_READ_WHOLE:,} that are read from SQL. Fit a baseline, or check a smaller batch."
             )
 
     def _with_all_rows(self, verdict: Verdict, table: Any, columns: Mapping[str, Any]) -> Verdict:
@@ -174,7 +174,7 @@ def prefilter_query(
 ) -> Any:
     """A query that leaves the clearly passing rows in the database. None if SQL cannot tell which pass."""
     pairs = [(rule, name) for rule in engine.config.rules.values() for name in rule.columns]
-    if len(pairs) > _MOST_COMPARISONS or not all(
+    if len(pairs) > _MAX_COMPARISONS or not all(
         _can_compare(engine, rule, name, columns, fetch) for rule, name in pairs
     ):
         return None
@@ -184,7 +184,7 @@ def prefilter_query(
         has_keys = bool(rule.by) and not set(rule.by) & engine.config.derive.keys()
         if has_keys and rule.is_fitted and can_join:
             texts = [sa.func.coalesce(sa.cast(columns[key], sa.Text), "") for key in rule.by]
-            most = _MOST_PARAMETERS // len(pairs) // (len(texts) + 2)
+            most = _MAX_PARAMETERS // len(pairs) // (len(texts) + 2)
             groups = _largest_groups([columns[key] for key in rule.by], texts, most, fetch)
             if not groups:
                 return None

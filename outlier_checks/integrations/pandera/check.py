@@ -23,7 +23,7 @@ from outlier_checks.integrations.rule_sets import (
 )
 from outlier_checks.integrations.serialization import deserialize, on_column
 from outlier_checks.io.frames import Frame, PolarsFrame, as_frame
-from outlier_checks.io.open_data import source_of
+from outlier_checks.io.open_data import open_data
 from outlier_checks.pipeline.run import Run
 
 # Where the check is not registered, from_yaml raises with this name, so the name says what to do.
@@ -37,7 +37,7 @@ class FrameRun:
 
     def __init__(self, texts: RuleSet, frame: Frame) -> None:
         engine = engine_of(*texts)
-        source = source_of(frame.native, engine.config.run_inputs, engine.config)
+        source = open_data(frame.native, engine.config.run_inputs, engine.config)
         self.verdict, [chunk] = Run(engine, source).execute(list)
         self.outcomes, self._frame = chunk.outcomes, frame
 

@@ -47,6 +47,6 @@ class FrameSource:
         return digest.hexdigest()
 
 
-def in_library_of(source: object, ours: pl.DataFrame, aligned: bool = False) -> Any:
+def to_input_library(source: object, ours: pl.DataFrame, aligned: bool = False) -> Any:
     """One of our tables in the library that the data came in: Polars for files."""
     return source.frame.convert(ours, aligned) if isinstance(source, FrameSource) else ours

@@ -27,12 +27,12 @@ _SHOULDER, _START, _OUTER = 0, 1, 3
 # The longest step that is no gap, in tail lengths: up to the outer probe, and past it.
 _INNER_STEP, _OUTER_STEP = 0.9, 0.1
 _SMALL_SAMPLE_STEP = 8  # divided by the sample size, since ranks of a small sample lie far apart
-_MOST_SKEW = 30  # a tail so many times as long as the other may take steps so many times as long
-_MOST_RATIO = 5  # of a step toward zero, in a tail that was level until then
-_MOST_GROWTH = 2.5  # of a step in a tail that runs on, over the two steps before it
-_FEWEST_TO_RUN_ON = 16  # values beyond the outer probe
-_FEWEST_IN_FLAT_TAIL = 4
-_FEWEST_FOR_A_SPREAD, _TINY_SAMPLE_STEP = 5, 10  # among fewer values, a step is judged by the median's size
+_MAX_SKEW = 30  # a tail so many times as long as the other may take steps so many times as long
+_MAX_RATIO = 5  # of a step toward zero, in a tail that was level until then
+_MAX_GROWTH = 2.5  # of a step in a tail that runs on, over the two steps before it
+_MIN_TO_RUN_ON = 16  # values beyond the outer probe
+_MIN_IN_FLAT_TAIL = 4
+_MIN_FOR_A_SPREAD, _TINY_SAMPLE_STEP = 5, 10  # among fewer values, a step is judged by the median's size
 
 ENOUGH_TO_SHOW_A_SIGN = 20
 """Fewer values may all have one sign by chance."""
@@ -144,7 +144,7 @@ class _Probes(NamedTuple):
     @property
     def are_large(self) -> Mask:
         """Whether a sample has enough values to show how fast its tail grows."""
-        return self.depths[_OUTER] >= _FEWEST_TO_RUN_ON
+        return self.depths[_OUTER] >= _MIN_TO_RUN_ON
 
     @classmethod
     def of(cls, samples: Samples, first: Ints | int, counts: Ints) -> "_Probes":
@@ -199,21 +199,21 @@ def _is_no_gap(probe: int, probes: _Probes) -> Mask:
     shoulder, here, there = own[_SHOULDER], own[probe - 1], own[probe]
     step, length, opposite = there - here, here - median, median - other[probe - 1]
     allowed = (_INNER_STEP if probe <= _OUTER else _OUTER_STEP) + _SMALL_SAMPLE_STEP / counts
-    skew = np.fmin(np.fmax(length / opposite, 1), _MOST_SKEW)
+    skew = np.fmin(np.fmax(length / opposite, 1), _MAX_SKEW)
     by_length, by_pace = allowed * skew * tail_length(length, opposite), allowed * (here - shoulder)
 
     # A tail that heads for zero may end on it, but crosses it only at its own pace, and not on an outer
     # step. Short of zero a gap is also a ratio: 0.5 is far from 50, however wide the column.
     nears_zero = (here <= 0) & (counts >= ENOUGH_TO_SHOW_A_SIGN)
     is_short = step <= by_pace + np.where(nears_zero, np.minimum(by_length, -here), by_length)
-    plunges = (there < 0) & (there / here < (here / shoulder) ** 2 / _MOST_RATIO)
+    plunges = (there < 0) & (there / here < (here / shoulder) ** 2 / _MAX_RATIO)
     is_short &= ~(nears_zero & (plunges | ((there > 0) & (probe > _OUTER))))
 
     if probe > _OUTER:
-        runs_on = step <= _MOST_GROWTH * (here - own[probe - 3])
+        runs_on = step <= _MAX_GROWTH * (here - own[probe - 3])
         is_short |= runs_on & probes.are_large & ~(nears_zero & plunges)
-    is_short |= (counts < _FEWEST_FOR_A_SPREAD) & (step <= _TINY_SAMPLE_STEP * np.abs(median))
+    is_short |= (counts < _MIN_FOR_A_SPREAD) & (step <= _TINY_SAMPLE_STEP * np.abs(median))
 
     # Where nearly all values are equal there is no length to judge by: several others make a tail.
     is_flat = own[probe - 2] == other[probe - 2]
-    return is_short | (is_flat & (depths[probe] + 1 >= _FEWEST_IN_FLAT_TAIL))
+    return is_short | (is_flat & (depths[probe] + 1 >= _MIN_IN_FLAT_TAIL))

@@ -12,19 +12,19 @@ from outlier_checks.common.arrays import Floats, Ints, Mask
 from outlier_checks.methods.statistics.samples import OneSample, Samples
 
 _GRID_POINTS = 200
-_FEWEST_ERRORS = 3  # grid points; rarer errors are ordinary outliers
-_FEWEST_DISTINCT = 5  # values that show a spread; fewer are a set of codes or prices
+_MIN_ERRORS = 3  # grid points; rarer errors are ordinary outliers
+_MIN_DISTINCT = 5  # values that show a spread; fewer are a set of codes or prices
 
-_MOST_PLACEHOLDERS = 3  # on one side
+_MAX_PLACEHOLDERS = 3  # on one side
 _FAR = 8  # a placeholder's distance from the other values, in spreads of those
 _FAR_TOWARD_ZERO = 25  # zeros and minimum charges are usually real
 _FAR_FROM_CODES = 30  # in magnitudes of the other values, where those show no spread
 _FAR_ACROSS_ZERO = 4  # in steps between the other values; from -99 down no distance is needed
 
 _WIDEST_COPY = 0.4  # the interquartile range of the logarithms, over the distance to the copy
-_MOST_IN_VALLEY = 0.4  # values around the cut, over those of the copy
-_FEWEST_FOR_A_COPY = 30
-_FEWEST_FOR_A_CLOSE_ERROR = 60  # for a placeholder such as -1, or a factor of only ten
+_MAX_IN_VALLEY = 0.4  # values around the cut, over those of the copy
+_MIN_FOR_A_COPY = 30
+_MIN_FOR_A_CLOSE_ERROR = 60  # for a placeholder such as -1, or a factor of only ten
 
 
 class _Grid:
@@ -119,11 +119,11 @@ def _placeholder_limits(grid: _Grid) -> tuple[Floats, Floats]:
 def _high_placeholders(grid: _Grid, is_mirrored: bool) -> Floats:
     """A limit just below the placeholders at the top of each sample. Tries its highest repeated values."""
     limit, stop = np.full(len(grid.counts), np.inf), grid.counts - grid.counts // 100
-    for _ in range(_MOST_PLACEHOLDERS):
+    for _ in range(_MAX_PLACEHOLDERS):
         value = grid.at(stop - 1)
         rest = grid.count_below(value)
-        is_repeated = (grid.counts - rest >= _FEWEST_ERRORS) & (grid.at(rest + 1) == value)
-        is_found = is_repeated & (rest >= _FEWEST_DISTINCT) & _is_far(grid, value, rest, is_mirrored)
+        is_repeated = (grid.counts - rest >= _MIN_ERRORS) & (grid.at(rest + 1) == value)
+        is_found = is_repeated & (rest >= _MIN_DISTINCT) & _is_far(grid, value, rest, is_mirrored)
         nearest = grid.at(rest - 1)
         limit = np.where(is_found, value - (value - nearest) / 100, limit)
         stop = np.where(nearest == grid.at(rest - 2), rest, 0)
@@ -149,13 +149,13 @@ def _is_far(grid: _Grid, value: Floats, rest: Ints, is_mirrored: bool) -> Mask:
     nearest, quartile = grid.at(rest - 1), 3 * rest // 4
     is_negative = is_mirrored & (value > 2 * np.maximum(nearest, 0)) & (grid.quantile(0.985, 0, rest) <= 0)
     step = (nearest - grid.at(quartile)) / (grid.distinct(quartile, rest) - 1)
-    stands_apart = (value - nearest > _FAR_ACROSS_ZERO * step) & (grid.counts >= _FEWEST_FOR_A_CLOSE_ERROR)
+    stands_apart = (value - nearest > _FAR_ACROSS_ZERO * step) & (grid.counts >= _MIN_FOR_A_CLOSE_ERROR)
     is_far |= is_negative & ((stands_apart & (value == np.rint(value))) | (value >= 99))
 
     size = np.maximum(np.abs(low), np.abs(high))
     is_far_from_codes = (gap > _FAR_FROM_CODES * size) & (size > 0) & is_minority
     is_far_from_codes |= is_negative & (value >= 999)
-    return np.where(grid.distinct(0, rest) >= _FEWEST_DISTINCT, is_far, is_far_from_codes)
+    return np.where(grid.distinct(0, rest) >= _MIN_DISTINCT, is_far, is_far_from_codes)
 
 
 def _wrong_unit_limits(grid: _Grid, rows_per_point: Floats) -> tuple[Floats, Floats]:
@@ -188,7 +188,7 @@ def _splits_copies(logs: _Grid, cut: Floats, rows_per_point: Floats) -> Mask:
     """Whether the logarithms on both sides of `cut` have the same quantiles, but for a whole number."""
     split = logs.count_below(cut)
     fewer = np.minimum(split, logs.counts - split)
-    if not (is_possible := (fewer >= _FEWEST_ERRORS) & (logs.counts >= _FEWEST_FOR_A_COPY)).any():
+    if not (is_possible := (fewer >= _MIN_ERRORS) & (logs.counts >= _MIN_FOR_A_COPY)).any():
         return is_possible
     small, large = (
         np.array([logs.quantile(share, start, stop) for share in (0.1, 0.25, 0.5, 0.75, 0.9)])
@@ -205,8 +205,6 @@ def _splits_copies(logs: _Grid, cut: Floats, rows_per_point: Floats) -> Mask:
     # Real columns often trail off toward zero, so a smaller copy must stand further apart.
     is_apart = spread <= power * np.where(is_enlarged & (power > 1), _WIDEST_COPY, _WIDEST_COPY / 2)
     # Real values are often ten times each other, as pack sizes are, so that factor needs an empty valley.
-    is_tenfold = (
-        (power == 1) & (in_valley <= _MOST_IN_VALLEY / 10) & (logs.counts >= _FEWEST_FOR_A_CLOSE_ERROR)
-    )
-    is_tenfold &= logs.distinct(0, logs.counts) >= 2 * _FEWEST_DISTINCT
-    return is_possible & is_alike & is_apart & (is_tenfold | ((power > 1) & (in_valley <= _MOST_IN_VALLEY)))
+    is_tenfold = (power == 1) & (in_valley <= _MAX_IN_VALLEY / 10) & (logs.counts >= _MIN_FOR_A_CLOSE_ERROR)
+    is_tenfold &= logs.distinct(0, logs.counts) >= 2 * _MIN_DISTINCT
+    return is_possible & is_alike & is_apart & (is_tenfold | ((power > 1) & (in_valley <= _MAX_IN_VALLEY)))

@@ -28,7 +28,7 @@ _OUT_OF_REACH = 1e3
 # Half of a normal sample lies within 1.177 deviations of its centre in a plane, but within 0.674 on a line.
 _FLAT_STRETCH = 1.1774 / 0.6745
 
-MOST_POINTS = 5_000  # counts and positions are held in 16 bits, and the lines take 100 MB at this size
+MAX_POINTS = 5_000  # counts and positions are held in 16 bits, and the lines take 100 MB at this size
 
 _PAIRS_AT_ONCE = 1 << 16
 _ANGLE_STEPS = 2.0**45
@@ -52,7 +52,7 @@ class Bagplot(Model):
         return 10
 
     def fit(self, points: Floats) -> State:
-        sample = seeded_sample(points, MOST_POINTS)
+        sample = seeded_sample(points, MAX_POINTS)
         scale = MedianScale.of(sample)
         sample = _straightened(scale.apply(sample), scale.least_width)
         depths = Depths(sample)
@@ -113,7 +113,7 @@ class Depths:
         all_ups, all_downs = ups[:, -1:], downs[:, -1:]
         left = all_ups - ups + downs  # once the line has turned just past each site
         fewest = np.minimum(left, all_ups + all_downs - left)
-        depths = weights[block] + fewest.min(axis=1, where=last_in_line, initial=MOST_POINTS)
+        depths = weights[block] + fewest.min(axis=1, where=last_in_line, initial=MAX_POINTS)
 
         def before_line(counts: NDArray[np.int16]) -> NDArray[np.int16]:
             earlier = np.zeros_like(counts)

@@ -11,9 +11,9 @@ _SHAPE_ROWS = 1_000
 _STEP = 1.05
 _ALWAYS_FAR = 3.5  # standard deviations
 
-_GAP_EDGES, _MOST_IN_GAP = np.array([0.75, 1.25]), 0.25  # the rows in a gap, over those beyond it
+_GAP_EDGES, _MAX_IN_GAP = np.array([0.75, 1.25]), 0.25  # the rows in a gap, over those beyond it
 _TAIL_REACH = 1.25
-_TAIL_SHARE_PER_COLUMN, _LEAST_TAIL_SHARE, _MOST_TAIL_SHARE = 0.003, 0.005, 0.035
+_TAIL_SHARE_PER_COLUMN, _LEAST_TAIL_SHARE, _MAX_TAIL_SHARE = 0.003, 0.005, 0.035
 
 
 def _margin(ordered: Floats, columns: int, reach: float, least: float) -> tuple[float, float]:
@@ -41,13 +41,13 @@ def gap_cutoff(scores: Floats, columns: int, least: float) -> float:
     median, gap = _margin(ordered, columns, 0, least)
     while True:
         start, end = np.searchsorted(ordered, median + gap * _GAP_EDGES, "right")
-        if end - start <= _MOST_IN_GAP * (beyond := len(ordered) - end):
+        if end - start <= _MAX_IN_GAP * (beyond := len(ordered) - end):
             break
         gap *= _STEP
     if beyond >= max(_DENSE_SHARE * len(ordered), _DENSE_ROWS):
         return float(median + gap)
     # A long tail is the shape of the data, so only its end is flagged. More columns hold more errors.
-    share = np.clip(_TAIL_SHARE_PER_COLUMN * columns, _LEAST_TAIL_SHARE, _MOST_TAIL_SHARE)
+    share = np.clip(_TAIL_SHARE_PER_COLUMN * columns, _LEAST_TAIL_SHARE, _MAX_TAIL_SHARE)
     tail_end = min(np.quantile(ordered, 1 - share), median + gap)
     return float(max(median + _margin(ordered, columns, _TAIL_REACH, least)[1], tail_end))
 

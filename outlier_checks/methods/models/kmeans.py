@@ -16,8 +16,8 @@ from outlier_checks.methods.statistics.sampling import SEED, seeded_sample
 
 _CLUSTERS, _ROWS_PER_CLUSTER = 8, 25
 _STARTS, _TRIAL_ROWS = 6, 1_000
-_MOST_STEPS, _SETTLED = 50, 1e-3
-_MOST_FITS = 3
+_MAX_STEPS, _SETTLED = 50, 1e-3
+_MAX_FITS = 3
 _BLOCK_PAIRS = 1 << 16
 
 
@@ -53,7 +53,7 @@ class KMeans(DistanceModel):
 def _large_centres(points: Floats, clusters: int) -> Floats:
     """Cluster again without the rows of centres that hold too few, so that those centres are not wasted."""
     fewest_rows = max(2, len(points) * min(0.05, 1 / (3 * clusters)))
-    for _ in range(_MOST_FITS):
+    for _ in range(_MAX_FITS):
         centres, labels = _cluster(points, clusters)
         sizes = np.bincount(labels, minlength=len(centres))
         is_large = sizes >= min(fewest_rows, sizes.max())
@@ -89,7 +89,7 @@ def _lloyd(points: Floats, centres: Floats) -> tuple[Floats, Ints, float]:
     """Centres, each row's cluster, and the sum of squared distances."""
     columns = np.ascontiguousarray(points.T)
     centres, last_cost = centres.copy(), np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         labels = (points @ (-2 * centres.T) + np.square(centres).sum(axis=1)).argmin(axis=1)
         sizes = np.bincount(labels, minlength=len(centres))
         sums = np.column_stack([np.bincount(labels, column, len(centres)) for column in columns])

@@ -14,7 +14,7 @@ from outlier_checks.methods.statistics.sampling import Copies, seeded_sample
 
 _NEIGHBORS = 10
 _CANDIDATE_ROWS, _CUTOFF_ROWS = 2_000, 4_000
-_FEWEST_SCALING_ROWS = 30  # fewer trimmed rows give too unsteady a spread
+_MIN_SCALING_ROWS = 30  # fewer trimmed rows give too unsteady a spread
 # Scaled values grow ever more slowly beyond about 3, so that one long tail does not outweigh the others.
 _SOFTENING, _KEPT = 3.0, 0.2
 _RIDGE_WIDTH, _LEAST_RIDGE = 12, 0.02
@@ -29,7 +29,7 @@ _SMALL_CLUSTER_SIZES = (
     (0.01, 0.04),
     (0.04, 0.12),
 )  # shares of the sample between which an island's size lies
-_FEWEST_SMALL_CLUSTER_ROWS = 6
+_MIN_SMALL_CLUSTER_ROWS = 6
 _ISOLATED_SHARE = 0.15
 
 
@@ -51,7 +51,7 @@ class Knn(DistanceModel):
         ordinary = reference[ordinary_rows(scale.apply(reference))]
         if len(ordinary) > (self.neighbors or 0):
             reference = ordinary
-        if len(reference) >= _FEWEST_SCALING_ROWS:
+        if len(reference) >= _MIN_SCALING_ROWS:
             scale = self.column_scale(sample, core=reference)
         state: State = {**scale._asdict(), "reference": reference}
         return self.with_cutoff(state, sample[:_CUTOFF_ROWS], gap_cutoff)
@@ -144,7 +144,7 @@ def _in_small_clusters(ranked_squares: Floats) -> Mask:
     slack = 0.2 * np.median(radius(0.1)) + 1e-9
     found = np.zeros(rows, dtype=bool)
     for inner, outer in _SMALL_CLUSTER_SIZES:
-        if inner * rows >= _FEWEST_SMALL_CLUSTER_ROWS:
+        if inner * rows >= _MIN_SMALL_CLUSTER_ROWS:
             jump = np.log((radius(outer) + slack) / (radius(inner) + slack))
             jump -= np.median(jump)
             found |= _highest(jump, _SMALL_CLUSTER_SHARE) & (

@@ -13,7 +13,7 @@ from outlier_checks.methods.models.scaling import SAMPLE_ROWS, ColumnScale, Dist
 from outlier_checks.methods.statistics.sampling import Copies, row_hashes, seeded_sample
 
 _NEIGHBORS = 20
-_REFERENCE_CELLS, _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS = 25_000, 1_000, 5_000
+_REFERENCE_CELLS, _MIN_REFERENCE_ROWS, _MAX_REFERENCE_ROWS = 25_000, 1_000, 5_000
 
 
 class _Densities:
@@ -90,7 +90,7 @@ class Lof(DistanceModel):
         return self._densities(state, state["reference"]).factors_of(points)
 
     def _fit(self, points: Floats) -> tuple[State, Floats]:
-        rows = int(np.clip(_REFERENCE_CELLS // points.shape[1], _FEWEST_REFERENCE_ROWS, _MOST_REFERENCE_ROWS))
+        rows = int(np.clip(_REFERENCE_CELLS // points.shape[1], _MIN_REFERENCE_ROWS, _MAX_REFERENCE_ROWS))
         sample = seeded_sample(points, SAMPLE_ROWS)
         state: State = {
             **self.column_scale(sample)._asdict(),

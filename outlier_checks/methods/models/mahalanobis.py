@@ -23,7 +23,7 @@ _BLOCK = 512
 _SCREENING_ROWS = 300
 _SEARCH_ROWS = 1_500
 _FINALISTS = 5
-_MOST_STEPS = 30
+_MAX_STEPS = 30
 
 
 class Mahalanobis(Model):
@@ -161,7 +161,7 @@ def tightest_half(rows: Floats, ridge: Floats) -> Ellipsoids:
     # is centred further from the medians than most rows are.
     radius = float(np.median(np.linalg.norm(more, axis=1)))
     screened = _concentrate(few, _first_distances(few, ridge), ridge, steps=2).smallest(_FINALISTS, radius)
-    return _concentrate(more, screened.squared_distances(more), ridge, _MOST_STEPS).smallest(1, radius)
+    return _concentrate(more, screened.squared_distances(more), ridge, _MAX_STEPS).smallest(1, radius)
 
 
 def _first_distances(rows: Floats, ridge: Floats) -> Floats:

@@ -20,7 +20,7 @@ _RARITY_POWER = 0.2
 _EXCEPTION_SHARE, _LONE_EXCEPTION = 0.003, 0.02
 _LEAST_CORE = 0.25  # of the whole sample's spread
 
-_MOST_SPREADS = 1e6  # a row further out is moved in to here, so that squares and angles keep their digits
+_MAX_SPREADS = 1e6  # a row further out is moved in to here, so that squares and angles keep their digits
 _TIED_SHARE = 0.25
 _RARE_SHARE = 0.02
 _LEAST_WIDTH = 1e-6  # of a spread: above the rounding of single precision, below any real difference
@@ -149,4 +149,4 @@ class MedianScale(NamedTuple):
     def apply(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
             standard = ((points - self.centre) / self.spread).clip(-1e300, 1e300)
-        return standard / np.maximum(np.abs(standard).max(axis=1, keepdims=True) / _MOST_SPREADS, 1)
+        return standard / np.maximum(np.abs(standard).max(axis=1, keepdims=True) / _MAX_SPREADS, 1)

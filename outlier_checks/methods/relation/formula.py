@@ -100,8 +100,10 @@ class Formula:
             predicted += allowed[np.abs(self.target.of(rows) - predicted - allowed[:, None]).argmin(axis=0)]
         if day := self.wraps_at:
             predicted %= day
-            nearest = predicted + day * np.rint((self.target.of(rows) - predicted) / day)
-            predicted = np.where(np.abs(nearest - day / 2) < 0.6 * day, nearest, predicted)
+            values = self.target.of(rows)
+            nearest = predicted + day * np.rint((values - predicted) / day)
+            is_across_midnight = (np.abs(values - nearest) < day / 8) & (values >= 0) & (values <= day)
+            predicted = np.where(is_across_midnight, nearest, predicted)
         return predicted
 
     @np.errstate(all="ignore")
@@ -170,7 +172,8 @@ class Formula:
                 for term in self.terms
             ]
             parts += [(1, f"offset({name})") for name in self.effects]
-            parts += [(self.intercept, number(abs(self.intercept)))] * bool(self.intercept or not parts)
+            if self.intercept or not parts:
+                parts.append((self.intercept, number(abs(self.intercept))))
             right = _joined(parts, "+", "-", "-")
             right += "".join(
                 f", or {number(abs(each))} {'more' if each > 0 else 'less'}" for each in self.differences

@@ -9,13 +9,13 @@ import numpy as np
 from outlier_checks.common.arrays import Floats, Mask
 from outlier_checks.methods.relation.formula import Categories, Formula, Rows, Term
 
-FEWEST_ROWS = 30
-_MOST_TERMS, _MOST_EFFECTS = 4, 2
+MIN_ROWS = 30
+_MAX_TERMS, _MAX_EFFECTS = 4, 2
 _GAIN = 0.93  # a term or an effect must cut the residual's spread to this share
 _EXACT_IN = 0.9  # of the rows
 _SHARED_DIFFERENCE = 0.025  # of the rows
-_ROWS_PER_BIN, _MOST_BINS = 400, 8
-_FEWEST_IN_CATEGORY = 5
+_ROWS_PER_BIN, _MAX_BINS = 400, 8
+_MIN_IN_CATEGORY = 5
 # Each side's bound lies this many times the distance between two quantiles past the outer one. Quantiles
 # further out would be those of the history's own errors.
 _INNER, _OUTER, _REACH = 0.9, 0.98, 2.5
@@ -172,7 +172,7 @@ class _Regression:
         # A column that is nearly constant would only be a switch for a few odd rows.
         chosen, effects = np.flatnonzero((self.x != 0).mean(axis=0) > 0.02).tolist(), list[str]()
         keep = self._trimmed(self._fit(chosen, self.is_usual)[1])
-        while len(effects) < _MOST_EFFECTS:
+        while len(effects) < _MAX_EFFECTS:
             keep = self._trimmed(self._solve(chosen, effects, keep)[2])
             chosen = self._pruned(chosen, effects, keep)
             spread = self._spread(chosen, effects, keep)
@@ -197,7 +197,7 @@ class _Regression:
                 sorted(
                     (word or "", float(f"{own[at]:.6g}"))
                     for at, word in enumerate(words)
-                    if counts[at] >= _FEWEST_IN_CATEGORY
+                    if counts[at] >= _MIN_IN_CATEGORY
                 )
             )
         formula = self._formula(chosen, coefficients, rounded_within=0.005)
@@ -215,7 +215,7 @@ class _Regression:
             left = max(gram[0, 0] - coefficients @ gram[at, 0], 1e-12 * gram[0, 0])
             losses = coefficients**2 / np.diag(inverse)
             by_chance = 12 / len(table)
-            if len(chosen) <= _MOST_TERMS and losses.min() > left * (1 / _GAIN**2 - 1 + by_chance):
+            if len(chosen) <= _MAX_TERMS and losses.min() > left * (1 / _GAIN**2 - 1 + by_chance):
                 break
             chosen.pop(int(losses.argmin()))
         return chosen
@@ -319,7 +319,7 @@ def _with_bounds(formula: Formula, rows: Rows, step: float) -> Formula:
     order = np.flatnonzero(np.isfinite(predicted + formula.target.of(rows)))
     order = order[np.argsort(predicted[order], kind="stable")]
     predicted, residuals = predicted[order], (formula.target.of(rows) - predicted)[order]
-    bins = np.array_split(np.arange(len(order)), np.clip(len(order) // _ROWS_PER_BIN, 1, _MOST_BINS))
+    bins = np.array_split(np.arange(len(order)), np.clip(len(order) // _ROWS_PER_BIN, 1, _MAX_BINS))
     knots, first = np.unique([np.median(predicted[each]) for each in bins], return_index=True)
     sizes = np.array([np.quantile(np.abs(residuals[each]), 0.9) for each in bins])[first]
     sizes = np.maximum(sizes, max(np.quantile(np.abs(residuals), 0.9) / 2.5, 1e-12))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from outlier_checks.common.arrays import Floats, Ints, blocks, order_of
 
 _SORTED_WHOLE = 2_000  # fewer values are sorted sooner than they are partitioned
-_WORTH_BRACKETING, _MOST_BRACKETS = 1_000_000, 6
+_WORTH_BRACKETING, _MAX_BRACKETS = 1_000_000, 6
 _GAP_WORTH_A_BRACKET = 0.03  # of the values
 _PILOT_ROWS = 60_000  # a pilot is a small sample that shows roughly where the ranks lie
 _PILOT_ERRORS = 3.5  # a bracket this many standard errors wide misses about once in 2,000 times
@@ -64,7 +64,7 @@ def _brackets(values: Floats, ranks: Ints) -> list[tuple[float, float]]:
 
 def select(values: Floats, ranks: Ints) -> Floats:
     """`np.sort(values)[ranks]`. The ranks of a long column are sought only inside their brackets."""
-    if len(values) < _WORTH_BRACKETING or len(brackets := _brackets(values, ranks)) > _MOST_BRACKETS:
+    if len(values) < _WORTH_BRACKETING or len(brackets := _brackets(values, ranks)) > _MAX_BRACKETS:
         return _among(values, ranks)
     below, sizes = np.zeros((2, len(brackets)), np.intp)
     candidates = []

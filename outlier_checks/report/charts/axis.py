@@ -27,7 +27,7 @@ _VERY_SKEWED = 15  # the top of the bulk over the median
 _DURATIONS = [(86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"), (0.001, "ms")]
 _MAGNITUDES = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
 _CALENDAR = (-5e10, 2e11)  # in seconds since 1970; matplotlib cannot place date ticks beyond
-_MOST_DIGITS = 6
+_MAX_DIGITS = 6
 
 
 class Ticks(NamedTuple):
@@ -222,7 +222,7 @@ def round_ticks(low: float, high: float, most: int, whole: bool = False) -> Tick
     """Where the labels would need too many digits, they count from the first tick."""
     locator = MaxNLocator(most + 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
     places = _places(locator, low, high)
-    if len(places) > 1 and np.abs(places).max() > 10**_MOST_DIGITS * (step := places[1] - places[0]):
+    if len(places) > 1 and np.abs(places).max() > 10**_MAX_DIGITS * (step := places[1] - places[0]):
         offsets = np.arange(len(places), dtype=float) * float(f"{step:.1g}")
         return Ticks(places, _labels(offsets), f"above {places[0]:,.15g}")
     return Ticks(places, _labels(places))
@@ -233,7 +233,7 @@ def _labels(places: Floats) -> list[str]:
     if largest >= 1e15 or 0 < largest < 1e-4:
         return [f"{place:.6g}" for place in places]
     size, suffix = next((each for each in _MAGNITUDES if largest >= max(each[0], 1e5)), (1, ""))
-    exact = (float(f"{place / size:.{_MOST_DIGITS + 1}g}") for place in places)
+    exact = (float(f"{place / size:.{_MAX_DIGITS + 1}g}") for place in places)
     return [f"{place:,.10f}".rstrip("0").rstrip(".") + (suffix if place else "") for place in exact]
 
 

@@ -22,10 +22,10 @@ from outlier_checks.report.text import listed, sentences
 if TYPE_CHECKING:
     from outlier_checks.report.charts.figure import Chart
 
-_MOST_RULES, _MOST_SECOND_CHARTS, _MOST_REQUESTED = 24, 4, 60
-_MOST_COLUMNS = 4  # of one rule, for a requested kind that shows one column at a time
-_MOST_IN_MATRIX = 8
-_MOST_BYTES = 1_500_000
+_MAX_RULES, _MAX_SECOND_CHARTS, _MAX_REQUESTED = 24, 4, 60
+_MAX_COLUMNS = 4  # of one rule, for a requested kind that shows one column at a time
+_MAX_IN_MATRIX = 8
+_MAX_BYTES = 1_500_000
 _ASSUME_NORMAL = ("zscore", "esd")
 _OF_ONE_GROUP = ("bagplot", "kmeans")
 _DPI = 144
@@ -87,7 +87,7 @@ def _requested_charts(view: RuleView) -> list[ChartChoice]:
     return [
         ChartChoice(kind, columns)
         for kind in view.data.config.report.charts.get(view.rule.name, ())
-        for columns in ([(name,) for name in view.columns[:_MOST_COLUMNS]] if kind in COLUMN_KINDS else [()])
+        for columns in ([(name,) for name in view.columns[:_MAX_COLUMNS]] if kind in COLUMN_KINDS else [()])
     ]
 
 
@@ -130,11 +130,11 @@ def draw_charts(views: Sequence[RuleView], prefix: str, only_first: int = 0) -> 
     from outlier_checks.report.charts.figure import chart_style, render_svg
     from outlier_checks.report.charts.sequence import flag_map
 
-    defaults = {view: default_charts(view) for view in views[: only_first or _MOST_RULES]}
+    defaults = {view: default_charts(view) for view in views[: only_first or _MAX_RULES]}
     requested = [(view, each) for view in views for each in _requested_charts(view) if not only_first]
     firsts = [(view, each[0]) for view, each in defaults.items()]
     seconds = [(view, each[1]) for view, each in defaults.items() if len(each) > 1 and not only_first]
-    wanted = dict.fromkeys([*requested[:_MOST_REQUESTED], *firsts, *seconds[:_MOST_SECOND_CHARTS]])
+    wanted = dict.fromkeys([*requested[:_MAX_REQUESTED], *firsts, *seconds[:_MAX_SECOND_CHARTS]])
 
     drawn: dict[tuple[RuleView, ChartChoice], Drawn] = {}
     broken: set[tuple[RuleView, ChartChoice]] = set()
@@ -145,7 +145,7 @@ def draw_charts(views: Sequence[RuleView], prefix: str, only_first: int = 0) -> 
             flag_map(canvas, flags, None, columns)
             overview = Drawn("heatmap", render_svg(canvas.chart, prefix), canvas.chart.caption)
         for number, (view, choice) in enumerate(wanted):
-            if size > _MOST_BYTES:
+            if size > _MAX_BYTES:
                 break
             try:
                 chart = _draw(view, choice, reuse=canvas.chart)
@@ -214,7 +214,7 @@ def _column_counts(kind: str, view: RuleView) -> range:
     fewest, most = {
         **dict.fromkeys(COLUMN_KINDS, (1, 1)),
         **dict.fromkeys(["bagplot", "scores", "window"], (0, 0)),
-        "scatter_matrix": (2, _MOST_IN_MATRIX),
+        "scatter_matrix": (2, _MAX_IN_MATRIX),
         "heatmap": (1, len(view.rule.columns)),
     }.get(kind, (pair, pair))
     return range(fewest, most + 1)

@@ -11,7 +11,7 @@ from outlier_checks.report.charts.canvas import BOUND, FLAGGED, PALE, PASSED, SE
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import sentences, show
 
-_MOST_BARS, _CURVE_POINTS = 48, 160
+_MAX_BARS, _CURVE_POINTS = 48, 160
 _RUG = 0.045  # of the height, under the bars
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
@@ -76,7 +76,7 @@ def _rug(canvas: Canvas, column: ChartColumn, height: float) -> None:
     canvas.dots(column.values[column.flagged], np.array(height), FLAGGED, 5)
 
 
-def bins(column: ChartColumn, most: int = _MOST_BARS) -> tuple[Floats, Floats, Floats]:
+def bins(column: ChartColumn, most: int = _MAX_BARS) -> tuple[Floats, Floats, Floats]:
     """Edges, and the rows between them that passed and were flagged."""
     scale, inside = column.scale, column.in_range
     values = scale.forward(column.values[inside])

@@ -12,15 +12,15 @@ from outlier_checks.report.charts.distribution import flagged_caption
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import listed, sentences
 
-_MOST_LANES, _MOST_STEPS, _MOST_SERIES, _MOST_BANDS = 11, 60, 7, 170
+_MAX_LANES, _MAX_STEPS, _MAX_SERIES, _MAX_BANDS = 11, 60, 7, 170
 
 
 def groups(canvas: Canvas, view: RuleView, name: str) -> None:
     column, table = ChartColumn.of(view, name, every_bound=True), view.groups(name)
     keys = sorted(view.keys.columns, key=lambda key: -table[key].n_unique())
-    steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MOST_STEPS else None
-    few_series = len(keys) == 1 or (len(keys) == 2 and table[keys[1]].n_unique() <= _MOST_SERIES)
-    if steps and few_series and _MOST_LANES < table.height <= _MOST_BANDS:
+    steps = _numbers(table[keys[0]].unique()) if table[keys[0]].n_unique() <= _MAX_STEPS else None
+    few_series = len(keys) == 1 or (len(keys) == 2 and table[keys[1]].n_unique() <= _MAX_SERIES)
+    if steps and few_series and _MAX_LANES < table.height <= _MAX_BANDS:
         _along_steps(canvas, view, column, table, keys, steps)
     else:
         _in_lanes(canvas, view, column, table)
@@ -49,10 +49,10 @@ def _caption(view: RuleView, column: ChartColumn, band: str) -> str:
 
 def _in_lanes(canvas: Canvas, view: RuleView, column: ChartColumn, table: pl.DataFrame) -> None:
     """One horizontal lane for each group."""
-    worst = np.sort(view["severity"][column.flagged])[-_MOST_LANES + 1 :].min(initial=np.inf)
+    worst = np.sort(view["severity"][column.flagged])[-_MAX_LANES + 1 :].min(initial=np.inf)
     has_worst = (pl.col("severity") >= worst).fill_null(False)
-    shown = table.sort(has_worst, descending=True, maintain_order=True).head(_MOST_LANES)
-    if table.height <= _MOST_LANES:
+    shown = table.sort(has_worst, descending=True, maintain_order=True).head(_MAX_LANES)
+    if table.height <= _MAX_LANES:
         shown = shown.sort(
             each for key in view.keys.columns for each in (pl.col(key).cast(pl.Float64, strict=False), key)
         )

@@ -26,7 +26,7 @@ from outlier_checks.report.rule_sample import WORST
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import listed, sentences, short, show
 
-_MOST_IN_MATRIX, _MOST_CIRCLES, _MOST_WHISKERS = 4, 60, 200
+_MAX_IN_MATRIX, _MAX_CIRCLES, _MAX_WHISKERS = 4, 60, 200
 
 
 def _best_pair(view: RuleView) -> list[str]:
@@ -111,7 +111,7 @@ def lof(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
     across, up = _plane(canvas, view, [ChartColumn.of(view, name) for name in names or _best_pair(view)])
     canvas.points(across.values, up.values, view.flagged, shrink=0.8)
     relative = np.nan_to_num(view["score"] / view["cutoff"], nan=0, posinf=0)
-    circled = np.argsort(-relative, kind="stable")[:_MOST_CIRCLES]
+    circled = np.argsort(-relative, kind="stable")[:_MAX_CIRCLES]
     sizes = np.rint(7 * np.sqrt(relative[circled].clip(0.1, 4))) * 2
     for size, is_flagged in sorted(set(zip(sizes, view.flagged[circled], strict=True))):
         at = circled[(sizes == size) & (view.flagged[circled] == is_flagged)]
@@ -133,7 +133,7 @@ def scatter_matrix(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None
     if not names:
         hits = [name for at in by_severity[:10] for name in view.columns if view.hits(name)[at]]
         names = sorted(
-            list(dict.fromkeys([*hits, *view.columns]))[:_MOST_IN_MATRIX], key=view.rule.columns.index
+            list(dict.fromkeys([*hits, *view.columns]))[:_MAX_IN_MATRIX], key=view.rule.columns.index
         )
     columns, is_shown = [ChartColumn.of(view, name) for name in names], np.zeros(len(flagged), bool)
     is_shown[thinned(np.flatnonzero(~flagged), 700)] = True
@@ -204,7 +204,7 @@ def bagplot(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
     fence, middle = _as_values(view, fence), _as_values(view, median)
     canvas.line(fence[:, 0], fence[:, 1], clipped=True, **DASHED)
     # A score is the distance from the median in units of the bag, so a whisker starts at 1 / score.
-    outside = thinned(np.flatnonzero(passed & (scores > 1)), _MOST_WHISKERS)
+    outside = thinned(np.flatnonzero(passed & (scores > 1)), _MAX_WHISKERS)
     starts = _as_values(view, median + (points[outside] - median) / scores[outside, None])
     canvas.segments(
         (starts[:, 0], across.values[outside]),
@@ -212,7 +212,7 @@ def bagplot(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
         color=PASSED,
         linewidth=0.5,
     )
-    shown = np.concatenate([outside, thinned(np.flatnonzero(passed & (scores <= 1)), _MOST_WHISKERS)])
+    shown = np.concatenate([outside, thinned(np.flatnonzero(passed & (scores <= 1)), _MAX_WHISKERS)])
     shown = np.concatenate([shown, np.flatnonzero(view.flagged)])
     canvas.points(across.values[shown], up.values[shown], view.flagged[shown], shrink=0.9)
     canvas.is_thinned = len(shown) < len(points)

@@ -14,14 +14,14 @@ from outlier_checks.report.data import FlagCounts
 from outlier_checks.report.rule_view import RuleView
 from outlier_checks.report.text import share
 
-_MOST_IN_BAND, _MOST_STROKES, _MOST_COLUMNS = 400, 150, 11
+_MAX_IN_BAND, _MAX_STROKES, _MAX_COLUMNS = 400, 150, 11
 _BAND = "The band is each row's bounds."
 _SHADES = ("#f9cfc7", "#f3a094", "#e6695f", "#cf2e2e", "#8a1519")
 
 
 def time(canvas: Canvas, view: RuleView, name: str) -> None:
     label, unit, places = view.sequence
-    has_band = bool(view.rule.window) and not view.rule.by and len(places) <= _MOST_IN_BAND
+    has_band = bool(view.rule.window) and not view.rule.by and len(places) <= _MAX_IN_BAND
     column = ChartColumn.of(view, name, every_bound=has_band)
     lower, upper, hits = view.part("lower", name), view.part("upper", name), column.flagged
     order = _set_axes(canvas, label, unit, places, column)
@@ -32,7 +32,7 @@ def time(canvas: Canvas, view: RuleView, name: str) -> None:
     canvas.bounds("y", column.bounds)
     crossed = np.where(column.values > upper, upper, np.where(column.values < lower, lower, np.nan))[hits]
     strokes = int((np.isfinite(crossed) & (column.scale.beyond(crossed) == 0)).sum())
-    has_strokes = not (column.bounds or has_band) and 0 < strokes <= _MOST_STROKES
+    has_strokes = not (column.bounds or has_band) and 0 < strokes <= _MAX_STROKES
     if has_strokes:
         canvas.segments((places[hits],) * 2, (crossed, column.values[hits]), color=BOUND, linewidth=0.8)
     canvas.finish(
@@ -108,7 +108,7 @@ def heatmap(canvas: Canvas, view: RuleView, names: Sequence[str]) -> None:
 
 def flag_map(canvas: Canvas, flags: FlagCounts, rule: str | None, columns: Sequence[str]) -> None:
     """Where the flagged rows of one rule, or with None of all, are. `columns` has the most flagged first."""
-    names, totals = list(columns[:_MOST_COLUMNS]), flags.by_column(rule)
+    names, totals = list(columns[:_MAX_COLUMNS]), flags.by_column(rule)
     lanes = np.arange(len(names), dtype=float)
     labels = [f"{fitted(name, 95)} ({totals.get(name, 0):,})" for name in names]
     canvas.labels("x", (0, flags.end), round_ticks(0, flags.end, 3, whole=True), "row", grid=False)

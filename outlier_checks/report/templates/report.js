@@ -1,5 +1,5 @@
 "use strict";
-const MOST_SHOWN = 1000;
+const MAX_SHOWN = 1000;
 const TIME = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d)(?::(\d\d)(?:\.(\d*?)0*)?)?)?\s*(?:z|utc|([+-]\d\d):?(\d\d)?)?$/;
 
 /** One form for the ways to write one key value: 15000, 15000.0 and 1.5e4; a time with T or Z, and without. */
@@ -91,11 +91,11 @@ function setUpTable(table) {
     const query = search.value.trim();
     const filters = [query && `search “${query}”`, rule.value && `rule ${rule.selectedOptions[0].text}`].filter(Boolean);
     const found = filters.length ? matching(query) : listed;
-    body.replaceChildren(...found.slice(0, MOST_SHOWN).map((each) => (each.tr ??= tableRow(each, settings))));
+    body.replaceChildren(...found.slice(0, MAX_SHOWN).map((each) => (each.tr ??= tableRow(each, settings))));
     for (const heading of headings) heading.removeAttribute("aria-sort");
     if (!query) headings[0].setAttribute("aria-sort", "descending");
     const lines = [`${number(found.length)} of ${number(all.length)} rows match ${filters.join(" and ")}.`];
-    if (found.length > MOST_SHOWN) lines.push(`The first ${number(MOST_SHOWN)} are shown.`);
+    if (found.length > MAX_SHOWN) lines.push(`The first ${number(MAX_SHOWN)} are shown.`);
     if (keyOnly) lines.push(`${number(keyOnly)} rows can be found only by their key or row number.`);
     if (!found.length && !settings.isComplete) lines.push(`This page does not hold every flagged row. Run ${settings.explain}`);
     document.getElementById("matches").value = filters.length ? lines.join(" ") : "";

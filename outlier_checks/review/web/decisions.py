@@ -19,7 +19,7 @@ from outlier_checks.review.web.overview import advice
 from outlier_checks.review.web.queue import Queue, refs_of
 from outlier_checks.store.run_folder import RunReplaced
 
-_MOST_EXAMPLES = 100
+_MAX_EXAMPLES = 100
 _EFFECTS = {
     "approve": "These rows are real events. They will pass as they came.",
     "reject": "These rows are errors. They will be dropped, and not asked about again.",
@@ -84,7 +84,7 @@ def preview(queue: Queue, asked: Request) -> dict[str, Any]:
         "refs": refs_of(free),
         "total": len(free),
         "effects": list(map(queue.style.restyle, effects)),
-        "examples": _examples(queue, asked.action, free.head(_MOST_EXAMPLES)),
+        "examples": _examples(queue, asked.action, free.head(_MAX_EXAMPLES)),
         "contested": [
             {"ref": ref, "name": queue.row_name(row), "run": row["run"], "change": _last_change(row)}
             for ref, row in zip(refs_of(contested), contested.to_dicts(), strict=True)

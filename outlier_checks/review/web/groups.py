@@ -12,7 +12,7 @@ from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.review.web.cells import ROW_ID, FlaggedCells
 from outlier_checks.review.web.number_style import NumberStyle
 
-_FEWEST_ROWS = 3  # for a segment or a product to get a group of its own
+_MIN_ROWS = 3  # for a segment or a product to get a group of its own
 _CAUSE_WORDS = {"sign": "with the sign flipped", "stuck": "stuck at one value", "typo": "with a typo"}
 
 
@@ -71,7 +71,7 @@ def with_groups(rows: pl.DataFrame, cells: FlaggedCells, config: Config) -> pl.D
     for name, applies, within, weight in candidates:
         rows = rows.with_columns(candidate=pl.when(applies).then(pl.lit(cells.values(name), pl.String)))
         rows = rows.with_columns(size=pl.col("candidate").count().over("kind", "candidate", *within))
-        wins = pl.when(pl.col("size") >= _FEWEST_ROWS, weight * pl.col("size") > pl.col("weight"))
+        wins = pl.when(pl.col("size") >= _MIN_ROWS, weight * pl.col("size") > pl.col("weight"))
         rows = rows.with_columns(
             shared=wins.then(pl.lit(name)).otherwise("shared"),
             shared_value=wins.then("candidate").otherwise("shared_value"),

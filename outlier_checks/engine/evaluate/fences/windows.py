@@ -7,7 +7,7 @@ import polars as pl
 
 from outlier_checks.common.arrays import Floats, Ints, Mask, blocks, kept, parallel_map
 from outlier_checks.common.errors import DataError
-from outlier_checks.config.rule import FEWEST_IN_WINDOW, MOST_IN_WINDOW, Rule
+from outlier_checks.config.rule import MAX_IN_WINDOW, MIN_IN_WINDOW, Rule
 from outlier_checks.engine.evaluate.evaluator import fit_rows, on_rule_scale
 from outlier_checks.engine.evaluate.fences.comparison import Comparison
 from outlier_checks.engine.evaluate.fences.fit import (
@@ -47,7 +47,7 @@ def compare_in_windows(rule: Rule, batch: Batch, name: str) -> Comparison:
     fills = np.ones(len(rows), bool) if usable is None else usable[rows]
     filled = np.concatenate([[0], np.cumsum(fills)])
     starts, ends = (filled[edge] for edge in _edges(rule.window.size, groups, places))
-    enough = ends - starts >= FEWEST_IN_WINDOW
+    enough = ends - starts >= MIN_IN_WINDOW
     labels = batch.levels(rule.by)[-1].labels if rule.by else pl.Series([ALL_ROWS])
     table = _statistics(
         rule, measure, rows[fills], starts[enough], (ends - starts)[enough], labels.gather(groups[enough])
@@ -84,9 +84,9 @@ def _statistics(
     fence = rule.fence
     if not len(counts):
         return no_statistics(fence)
-    if (widest := int(counts.max())) > MOST_IN_WINDOW:
+    if (widest := int(counts.max())) > MAX_IN_WINDOW:
         raise DataError(
-            f"Rule {rule.name!r}: a window holds {widest:,} rows, above the limit of {MOST_IN_WINDOW:,}. "
+            f"Rule {rule.name!r}: a window holds {widest:,} rows, above the limit of {MAX_IN_WINDOW:,}. "
             "Shorten the window, or split the rows with by."
         )
     values = np.concatenate([on_rule_scale(rule, measure.values.take(rows)), np.full(widest, np.nan)])

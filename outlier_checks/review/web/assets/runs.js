@@ -1,7 +1,7 @@
 // A run as a card: its verdict, incidents and notes, what to do next, and the Accept and Release buttons.
 "use strict";
 
-const MOST_RUNS_ABOVE_GROUPS = 2;
+const MAX_RUNS_ABOVE_GROUPS = 2;
 
 // The Runs view has them all. Elsewhere, only a lone run and those that need someone's attention.
 function showRunCards() {
@@ -10,7 +10,7 @@ function showRunCards() {
   const runs = state.overview.runs.filter((run) => view === "runs" || !chosen || run.name === chosen);
   const isHidden = isRowsView() && state.list.total > 0;
   const shown = isHidden ? [] : runs.filter((run) => view === "runs" || runs.length === 1 || !run.passed || run.can_accept);
-  const folded = view === "runs" ? [] : shown.splice(MOST_RUNS_ABOVE_GROUPS);
+  const folded = view === "runs" ? [] : shown.splice(MAX_RUNS_ABOVE_GROUPS);
   const open = Boolean($("runs").querySelector(":scope > details")?.open);
   const summary = make("summary", {}, `${counted(folded.length, "more run")} that failed or had an incident`);
   fill(
