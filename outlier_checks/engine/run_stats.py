@@ -9,6 +9,7 @@ import numpy as np
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.engine.batch_checks.batch_stats import BatchStats, add_by_key
+from outlier_checks.engine.batch_checks.checksums import Checksums
 from outlier_checks.engine.batch_checks.samples import HashSample
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
@@ -67,7 +68,9 @@ def _batch_stats(engine: Engine, chunk: ChunkResult) -> BatchStats:
     stats = BatchStats.of_removed(engine.config, batch, removed)
     if chunk.starts_batch:
         own = BatchStats.of(engine.config, batch, chunk.first_row - chunk.offset)
-        stats = own.with_unseen(batch, engine.known_groups).with_checksums(engine.config, batch) + stats
+        stats += replace(
+            own.with_unseen(batch, engine.known_groups), checksums=Checksums.of(engine.config, batch)
+        )
     if (names := engine.hashed_columns) and outcomes.rows:
         with suppress(DataError):  # a column of the history that this batch lacks
             stats = replace(stats, hashes=HashSample.draw(chunk.table.select(names), chunk.first_row))

@@ -1,19 +1,19 @@
 """What the batch checks need to know of a batch. The statistics of its parts add up to those of the whole."""
 
 import hashlib
-import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of, parallel_map
+from outlier_checks.common.arrays import Floats, Ints, Mask, counts_of
 from outlier_checks.common.value_types import Kind
 from outlier_checks.config.config import Config
+from outlier_checks.engine.batch_checks.checksums import Checksums
 from outlier_checks.engine.batch_checks.samples import HashSample, RowSample
 from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch, both, count
 from outlier_checks.engine.prepare.groups import Level, comparable
@@ -59,7 +59,7 @@ class BatchStats:
     sample: RowSample | None = None
     segments: dict[str, SegmentStats] = field(default_factory=dict)  # by segment column
     unseen: Counter[str] = field(default_factory=Counter)  # rows of groups that are new, by `by`
-    checksums: Counter[str] = field(default_factory=Counter)  # by column
+    checksums: Checksums | None = None
     hashes: HashSample = field(default_factory=HashSample)
 
     @classmethod
@@ -136,11 +136,6 @@ class BatchStats:
             unseen[", ".join(by)] = int(level.counts[~is_known].sum())
         return replace(self, unseen=unseen)
 
-    def with_checksums(self, config: Config, batch: Batch) -> Self:
-        names = [*config.judged_columns, *filter(None, [config.batches.time])]
-        sums = parallel_map(partial(_checksum, batch), names, batch.rows)
-        return replace(self, checksums=Counter(dict(zip(names, sums, strict=True))))
-
     def __add__(self, other: Self) -> Self:
         return type(self)(
             rows=self.rows + other.rows,
@@ -151,7 +146,7 @@ class BatchStats:
             sample=_added(self.sample, other.sample),
             segments=add_by_key(self.segments, other.segments),
             unseen=self.unseen + other.unseen,
-            checksums=self.checksums + other.checksums,
+            checksums=_added(self.checksums, other.checksums),
             hashes=self.hashes + other.hashes if other.hashes.rows else self.hashes,
         )
 
@@ -185,7 +180,8 @@ class BatchStats:
     @cached_property
     def fingerprint(self) -> str:
         """The same for the same rows in any order, format, library or chunks."""
-        counts = [self.rows, *sorted((+self.present).items()), *sorted((+self.checksums).items())]
+        sums = self.checksums.by_column() if self.checksums else Counter()
+        counts = [self.rows, *sorted((+self.present).items()), *sorted((+sums).items())]
         return hashlib.sha256(repr(counts).encode()).hexdigest()
 
     @cached_property
@@ -261,20 +257,10 @@ def _scope(batch: Batch, wheres: set[str | None]) -> Mask | None:
     return None if None in wheres else reduce(np.logical_or, map(batch.scope, wheres))  # type: ignore[arg-type]
 
 
-def _checksum(batch: Batch, name: str) -> int:
-    """A sum over the values, so that their order does not matter."""
-    column = batch.measure(name, 0)
-    if words := column.words:
-        counts = zip(words.text.fill_null(""), words.counts.tolist(), strict=True)
-        return sum(zlib.crc32(text.encode()) * rows for text, rows in counts)
-    values = np.ascontiguousarray(column.values if column.finite is None else column.values[column.finite])
-    return int(values.view(np.uint32).sum(dtype=np.uint64))
-
-
 def _by_label(level: Level, counts: Ints) -> Counter[str]:
     found = np.flatnonzero(counts)
     return Counter(dict(zip(level.labels.gather(found), counts[found].tolist(), strict=True)))
 
 
-def _added(first: RowSample | None, second: RowSample | None) -> RowSample | None:
+def _added(first: _Addable | None, second: _Addable | None) -> _Addable | None:
     return first + second if first and second else first or second

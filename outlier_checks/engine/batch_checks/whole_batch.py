@@ -72,7 +72,7 @@ def rows(expected: Expectations) -> Iterator[Checked]:
 
 def missing(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.missing.max is not None
-    for name, share in stats.metrics["missing"].items():
+    for name, share in stats.missing.items():
         if name not in expected.config.judged_columns and not expected.feed:
             continue  # with no baseline, a relation chooses among the inputs that have values
         count, usual = stats.in_scope[name], expected.usual_top("missing", name)
@@ -92,7 +92,7 @@ def missing(expected: Expectations) -> Iterator[Checked]:
 def constant(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.constant.max is not None
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
-        usual, share = expected.usual_top("constant", name), stats.metrics["constant"][name]
+        usual, share = expected.usual_top("constant", name), stats.constant[name]
         upper, reason = _upper(expected, "constant", usual, len(values)), None
         if upper is not None and usual is not None and not is_fixed:
             # Where values hardly repeat, a smaller share counts.
@@ -119,7 +119,7 @@ def level(expected: Expectations) -> Iterator[Checked]:
     stats, fixed = expected.stats, expected.config.batches.checks.level
     is_fixed = fixed.min is not None or fixed.max is not None
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
-        median, history = stats.metrics["level"][name][1], expected.feed.get("quantiles", {}).get(name)
+        median, history = stats.level[name][1], expected.feed.get("quantiles", {}).get(name)
         band = expected.level_band(partial(_level_in, name, 1), LEVEL, history)
         lower = fixed.min if fixed.min is not None else band.lower if band else None
         upper = fixed.max if fixed.max is not None else band.upper if band else None
@@ -148,7 +148,7 @@ def _level_in(name: str, position: int, metrics: Metrics) -> float | None:
 
 def _moved_tail(expected: Expectations, name: str) -> str | None:
     """A change of unit shows first far from zero, where values often vary less than at the median."""
-    low, _, high = expected.stats.metrics["level"][name]
+    low, _, high = expected.stats.level[name]
     tails = [(0, -1, TAIL if low < 0 else TOWARD_ZERO)]
     if high > 0:
         tails.append((2, 1, TAIL))
@@ -220,8 +220,8 @@ def stale(expected: Expectations) -> Iterator[Checked]:
         (first, last), middle = expected.feed["period"], expected.row_periods[1]
         if not int(first[:4]) - _FAR_YEARS <= int(middle[:4]) <= int(last[:4]) + _FAR_YEARS:
             yield Checked(reading, f"the rows are of {middle}, but the history runs from {first} to {last}")
-    for folder in expected.past.folders_by_input.get(stats.fingerprint, [])[:1]:
-        yield Checked(reading, f"the run {folder} has already delivered these same rows")
+    if expected.past.folders_by_input and (folders := expected.past.folders_by_input.get(stats.fingerprint)):
+        yield Checked(reading, f"the run {folders[0]} has already delivered these same rows")
 
 
 def _upper(expected: Expectations, check: str, usual: float | None, count: int) -> float | None:

@@ -19,6 +19,16 @@ class Samples(ABC):
         self.counts = counts
         self.known: dict[Hashable, Any] = {}  # results, so that rules share them
 
+    def _sort(self) -> Floats:
+        return np.sort(self.values)
+
+    @property
+    def _sorted(self) -> Floats:
+        """Not a `cached_property`: before Python 3.12, its lock lets only one column sort at a time."""
+        if "sorted" not in self.known:
+            self.known["sorted"] = self._sort()
+        return self.known["sorted"]
+
     @abstractmethod
     def ordered(self, ranks: Ints) -> Floats:
         """The values at `ranks[i, sample]` of each sample, had it been sorted."""
@@ -68,7 +78,7 @@ class OneSample(Samples):
         return OneSample(change(self.values - centres[0]))
 
     def each_sorted(self) -> Iterator[Floats]:
-        yield np.sort(self.values)
+        yield self._sort()
 
 
 class Grouping:
@@ -105,8 +115,7 @@ class GroupSamples(Samples):
         super().__init__(values, grouping.counts)
         self.grouping, self.codes = grouping, grouping.codes
 
-    @cached_property
-    def _sorted(self) -> Floats:
+    def _sort(self) -> Floats:
         return self.grouping.layout.sorted(self.values)
 
     def ordered(self, ranks: Ints) -> Floats:
@@ -153,8 +162,7 @@ class WindowSamples(Samples):
     def ordered(self, ranks: Ints) -> Floats:
         return np.take_along_axis(self._sorted, ranks.T, axis=1).T
 
-    @cached_property
-    def _sorted(self) -> Floats:
+    def _sort(self) -> Floats:
         return np.sort(self.values, axis=1)
 
     def total(self) -> Floats:
