@@ -1,6 +1,8 @@
 """The commands of the nightly job: check and fit."""
 
 from contextlib import suppress
+from importlib import import_module
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -41,6 +43,8 @@ def check(
     from outlier_checks.store.manifest import REPORT
 
     engine, folder = load(rules).engine(baseline), location(out)
+    if report:  # matplotlib takes a fifth of a second to load, which can pass while the data is read
+        Thread(target=import_module, args=["outlier_checks.report.charts.canvas"]).start()
     source = open_data(data_from_arguments(data, query), engine.config.run_inputs, engine.config)
     with showing_progress() as progress:
         run = Run(engine, source, progress, as_of=as_of, past=past_of(engine.config, folder))

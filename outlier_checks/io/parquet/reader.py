@@ -28,7 +28,7 @@ from outlier_checks.io.formats import require_file_type
 from outlier_checks.io.header import Columns, normalize_name
 from outlier_checks.io.paths import WHOLE_NUMBER, InputPath
 
-CHUNK_BYTES = 32 << 20
+CHUNK_BYTES = 16 << 20
 _SAMPLE_ROWS = 1024
 _SMALL_BYTES = 1 << 16  # a file of up to this size and _SAMPLE_ROWS rows is joined with its neighbours
 _COLUMN_OVERHEAD_BYTES = 1024  # of an Arrow column, beside its values
