@@ -64,7 +64,7 @@ def from_postgresql(frame, folder, url):
     }
     peaks = {}
     runners = {name: lambda name=name: peaks.update({name: job(*jobs[name])}) for name in jobs}
-    race(f"{len(frame):,} rows of {frame.width} columns from PostgreSQL to Parquet", runners, rounds=2)
+    race(f"{len(frame):,} rows of {frame.width} columns from PostgreSQL to Parquet", runners, rounds=3)
     print("\nPeak memory: " + "; ".join(f"{name} {peak / 1e6:,.0f} MB" for name, peak in peaks.items()))
 
 
@@ -78,7 +78,15 @@ def in_a_bucket(folder, name):
         options = "--baseline", f"{place}/baseline.json", "--out", f"{place}/run"
         job("-m", "outlier_checks", "check", folder / "rules.yaml", f"{place}/{name}", *options)
 
-    runners = {"on the local disk": lambda: check(folder), "in the bucket": lambda: check("s3://lake")}
+    def transfer():
+        s3fs.S3FileSystem().get_file(f"lake/{name}", str(folder / "copy"))
+        s3fs.S3FileSystem().put_file(str(folder / "copy"), f"lake/copy-of-{name}")
+
+    runners = {
+        "on the local disk": lambda: check(folder),
+        "in the bucket": lambda: check("s3://lake"),
+        "only a download and an upload of the file": transfer,
+    }
     race(f"{name}, its baseline and its run folder", runners, rounds=2)
 
 

@@ -197,7 +197,7 @@ def batch_checks_job(size):
             runners[state] = partial(
                 cli, "check", path, data, "--baseline", baseline, "--out", folder / state
             )
-        times = best_times(runners, rounds=3, same=False)
+        times = best_times(runners, rounds=8, same=False)
     cost_line(f"`check` of {rows:,} rows with batch checks", times["on"], "without", times["off"], 1.15)
 
 
