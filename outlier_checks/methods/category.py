@@ -1,6 +1,6 @@
 """The method `category`: a word that is never or hardly ever seen, in a column where new words are rare."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
 from typing import Any, ClassVar, Literal
 
@@ -17,6 +17,7 @@ class Category(Method):
     """Flags a never-seen or very rare word, and suggests the nearest known one."""
 
     method: Literal["category"] = "category"
+    only_typos: bool = False  # a new word passes, unless it is a known one but for a letter
 
     evaluator: ClassVar[str] = "category"
     judges_words: ClassVar[bool] = True
@@ -50,14 +51,25 @@ class Category(Method):
             )
         }
         once = {word for word in counts.keys() - typos if counts[word] == 1}
-        if len(once) > max(1, _MAX_NEW * rows):
+        if len(once) > max(1, _MAX_NEW * rows) and not self.only_typos:
             return {"rows": rows}
-        rare = typos | (once if is_short_list else set())
+        rare = typos | (once if is_short_list and not self.only_typos else set())
         return {
             "rows": rows,
             "known": {word: counts[word] for word in by_count if word not in rare},
             "rare": {word: counts[word] for word in sorted(rare)},
         }
+
+
+def is_misspelt(words: Iterable[str], known: Collection[str]) -> list[bool]:
+    """Whether each word is a known one but for one letter, or two swapped. Short words are so by chance."""
+
+    def with_a_letter_less(word: str) -> set[str]:
+        word = word.casefold()[:200]
+        return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+
+    near_known = {variant for word in known if len(word) > 4 for variant in with_a_letter_less(word)}
+    return [not near_known.isdisjoint(with_a_letter_less(word)) for word in words]
 
 
 def nearest(word: str, known: Collection[str], least: float = _ALIKE) -> str | None:

@@ -43,13 +43,20 @@ def single_columns(columns: Sequence[Column], labels: Sequence[Column], trial: T
         elif by:
             grouped[column.name] = Proposal(column.name, {"by": by}, why)
     with_groups = trial.on_later_rows(list(grouped.values()), _ROWS_FOR_FENCES)[0]
-    proposals = []
-    for proposal in plain:
-        result, finer = results.get(proposal.name), with_groups.get(proposal.name)
-        if finer and not flags_more_than(max(_NOISY / 2, result.coverage.share if result else 0), finer):
-            proposal, result = grouped[proposal.name], finer
-        proposals.append(warning_if_noisy(proposal, result))
-    return proposals
+    chosen = {each.name: each for each in plain}
+    for name, finer in with_groups.items():
+        result = results.get(name)
+        if not flags_more_than(max(_NOISY / 2, result.coverage.share if result else 0), finer):
+            chosen[name], results[name] = grouped[name], finer
+    wider = {
+        name: _with(chosen[name], {"threshold": _WIDE}, "later rows often lay just outside narrower bounds")
+        for name, result in results.items()
+        if flags_more_than(_CROWDED, result)
+    }
+    for name, result in trial.on_later_rows(list(wider.values()), _ROWS_FOR_FENCES)[0].items():
+        if 2 * result.coverage.flagged <= results[name].coverage.flagged:
+            chosen[name], results[name] = wider[name], result
+    return [warning_if_noisy(each, results.get(name)) for name, each in chosen.items()]
 
 
 def series(
@@ -77,34 +84,37 @@ def series(
 def warning_if_noisy(proposal: Proposal, result: RuleResult | None) -> Proposal:
     if result is None or not flags_more_than(_NOISY, result):
         return proposal
-    why = f"it would flag {result.coverage.share:.1%} of the later rows, so it only warns"
-    return replace(
-        proposal,
-        settings=proposal.settings | {"action": "warn"},
-        why="; ".join(filter(None, [proposal.why, why])),
-    )
+    why = f"it would flag {result.coverage.share:.1%} of the rows, so it only warns"
+    return _with(proposal, {"action": "warn"}, why)
+
+
+def _with(proposal: Proposal, settings: dict[str, Any], why: str) -> Proposal:
+    reasons = "; ".join(filter(None, [proposal.why, why]))
+    return replace(proposal, settings=proposal.settings | settings, why=reasons)
 
 
 def categories(columns: Sequence[Column], trial: Trial) -> list[Proposal]:
-    """For text columns whose words the earlier rows already have."""
+    """For text columns whose words the earlier rows already have, or else whose new words are no typos."""
     words = [
         each
         for each in columns
         if each.role in ("category", "code") and each.values is None and is_text(each.cells.dtype)
     ]
-    proposals = [Proposal(each.name, {"method": "category"}) for each in words]
-    results = trial.on_later_rows(proposals, _ROWS_FOR_FENCES)[0]
-    return [
-        each
-        for each in proposals
-        if (result := results.get(each.name)) and result.coverage.checked and _is_closed(result)
-    ]
+    found: dict[str, Proposal] = {}
+    for settings, why in (({}, ""), ({"only_typos": True}, "new words keep coming")):
+        left = [each.name for each in words if each.name not in found]
+        proposals = {name: Proposal(name, {"method": "category", **settings}, why) for name in left}
+        for name, result in trial.on_later_rows(list(proposals.values()), _ROWS_FOR_FENCES)[0].items():
+            is_quiet = not flags_more_than(_CROWDED, result) if settings else _is_closed(result)
+            if result.coverage.checked and is_quiet:
+                found[name] = proposals[name]
+    return list(found.values())
 
 
 def _is_closed(result: RuleResult) -> bool:
     """Misspellings in the table are what the rule is for, so they do not count against it."""
     typos = sum(len(flags.causes.at) for flags in result.flags if flags.causes)
-    return not flags_more_than(1.5 * _CROWDED + min(typos / result.coverage.checked, _NOISY), result)
+    return not flags_more_than(1.5 * _CROWDED + min(typos / max(result.coverage.checked, 1), _NOISY), result)
 
 
 def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial) -> list[Proposal]:
@@ -208,7 +218,8 @@ def with_final_formulas(proposals: Sequence[Proposal], results: Mapping[str, Rul
             orderings = [f"at least {name}" for name in formula.at_least] + [
                 f"at most {name}" for name in formula.at_most
             ]
-            final.append(replace(each, why=", ".join([formula.text(), *orderings])))
+            described = replace(each, why=", ".join([formula.text(), *orderings]))
+            final.append(warning_if_noisy(described, results[each.name]))
     return final
 
 
@@ -226,7 +237,9 @@ def _relation(column: Column, result: RuleResult, tells_blame: bool) -> Proposal
         return None  # a date that only repeats its row's timestamp
     worth, threshold = _best_threshold(column.name, result)
     if _is_certain(formula):
-        if np.count_nonzero(scores > threshold) > _MAX_BROKEN * coverage.checked:
+        # Two columns that are only usually equal show no rule, as a sum of several does.
+        most_broken = _NOISY if len(formula.inputs) == 1 and not formula.target.minus else _MAX_BROKEN
+        if np.count_nonzero(scores > threshold) > most_broken * coverage.checked:
             return None
     elif worth < (-0.05 if tells_blame else _WORTHWHILE):
         return None

@@ -18,6 +18,7 @@ from outlier_checks.engine.evaluate.evaluator import RuleResult
 from outlier_checks.io import Source
 from outlier_checks.io.open_data import open_data
 from outlier_checks.methods.fences.bulk_errors import placeholders
+from outlier_checks.methods.relation.search import is_clock_time
 from outlier_checks.tuning import proposals as propose
 from outlier_checks.tuning.column_roles import Column, classify, rank_correlation
 from outlier_checks.tuning.structure import find_key, find_period, find_sources, find_time
@@ -100,7 +101,8 @@ def _proposals(
             each
             for each in having("measurement", "calendar")
             if each.values is not None
-            and each.values.head(10_000).n_unique() > (60 if each.role == "calendar" else 10)
+            and each.values.head(10_000).n_unique() > 10
+            and (each.role == "measurement" or _is_clock_number(each.values))
             and not _is_mostly_one_value(each.values)
         ]
         inputs = [
@@ -114,6 +116,10 @@ def _proposals(
     position = {each.name: at for at, each in enumerate(columns)}
     found = [each for each in found if each.name not in position or "column" not in each.settings]
     return sorted(found, key=lambda each: position.get(each.name, len(columns)))
+
+
+def _is_clock_number(values: pl.Series) -> bool:
+    return values.dtype.is_float() and is_clock_time(values.drop_nulls().to_numpy())
 
 
 def _is_mostly_one_value(values: pl.Series) -> bool:
@@ -228,7 +234,7 @@ def _yaml(value: Any) -> str:
     if isinstance(value, list):
         return _yaml(value[0]) if len(value) == 1 else f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, int | float):
-        return str(value)
+        return json.dumps(value)
     text = str(value)
     if re.fullmatch(r"[^\W\d][\w.]*", text) and text.lower() not in (
         "null",

@@ -46,3 +46,13 @@ def test_blank_empties_the_cell_and_declared_words_are_missing():
     rules = {"payment": {"method": "category", "action": "blank", "missing": "unknown"}}
     result = run(rules, pl.DataFrame({"payment": ["cash", "csah", "unknown"]}), HISTORY)
     assert result.clean["payment"].to_list() == ["cash", None, "unknown"]
+
+
+def test_only_typos_lets_new_words_pass():
+    rng = np.random.default_rng(0)
+    villages = ["".join(rng.choice(list("abcdefghij"), 9)) for _ in range(40)]
+    history = {"town": ["Sacramento"] * 600 + ["Roseville"] * 300 + villages}
+    batch = {"town": ["Roseville", "Sacrametno", "Folsom", "Rosevile"]}
+    assert flagged({"town": "category"}, batch, history) == []
+    found = run({"town": {"method": "category", "only_typos": True}}, batch, history)
+    assert found.findings.select("row", "suggested_text").rows() == [(1, "Sacramento"), (3, "Roseville")]

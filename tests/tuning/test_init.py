@@ -188,3 +188,12 @@ def test_placeholders_hide_neither_a_bearing_nor_a_clock_time_and_a_birth_dates_
         "amount": "auto",
     }
     assert "time" not in rules["batches"]
+
+
+def test_a_count_that_later_goes_one_higher_gets_wider_bounds(tmp_path):
+    rng = np.random.default_rng(0)
+    fireplaces = np.append(rng.integers(0, 3, 1000), rng.choice(4, 1000, p=[0.33, 0.33, 0.332, 0.008]))
+    frame = pl.DataFrame({"at": pl.Series(np.arange(2000)).cast(pl.Date), "fireplaces": fireplaces})
+    checks = suggested(frame, tmp_path)
+    batch = frame.with_columns(frame["fireplaces"].scatter(1500, 30))[1000:]
+    assert checks.run(batch, checks.fit(frame[:1000])).findings["row"].to_list() == [500]

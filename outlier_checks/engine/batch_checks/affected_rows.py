@@ -103,6 +103,8 @@ def _with_factor(findings: pl.DataFrame, incident: Incident, rows: np.ndarray) -
         undone = findings["value"].fill_null(0).to_numpy() / factor
         undone = np.nan_to_num(round_at(undone, decimal_scale(undone, 14, 0)))
         slip = f"×{factor:.0f}" if factor > 1 else f"÷{1 / factor:.0f}"
+        if incident.segment is None:  # a whole column may also move tenfold by nature, as a temperature does
+            concerned &= pl.lit(pl.Series(undone)).is_between("lower", "upper").fill_null(True)
         remark = f"; likely a slipped decimal point or unit ({slip}): probably " + pl.lit(number_text(undone))
         changes = {
             "reason": reason + remark,

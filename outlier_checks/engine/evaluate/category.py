@@ -15,7 +15,7 @@ from outlier_checks.engine.explain.flags import Causes, Flags, Messages
 from outlier_checks.engine.prepare.batch import Batch, NumericColumn, both, count
 from outlier_checks.engine.prepare.groups import ALL_ROWS
 from outlier_checks.engine.prepare.units import Unit
-from outlier_checks.methods.category import Category, nearest
+from outlier_checks.methods.category import Category, is_misspelt, nearest
 
 MIN_WORDS = 20
 _MAX_SUGGESTED = 2_000  # distinct words in a chunk; with more, they are not slips of the finger
@@ -59,13 +59,7 @@ class CategoryEvaluator(RuleEvaluator):
             is_present[rows], scores[name] = True, nothing.copy()
             for label, at in placement.split(rows):
                 if "known" in (vocabulary := fit.state["groups"][label].get(name, {})):
-                    is_known, is_rare = (
-                        words.text.is_in(list(vocabulary[key])).fill_null(True).to_numpy()
-                        for key in ("known", "rare")
-                    )
-                    scores[name][rows[at]] = np.select([is_known, is_rare], [0, _SCORE], _SCORE + 1).take(
-                        words.codes[rows[at]]
-                    )
+                    scores[name][rows[at]] = self._scores(words.text, vocabulary).take(words.codes[rows[at]])
             if len(flagged := np.flatnonzero(scores[name] > 1)):
                 flags.append(self._flags(column, fit, placement, flagged, scores[name][flagged]))
             details[name] = partial(_details, column, placement, scores[name])
@@ -84,6 +78,15 @@ class CategoryEvaluator(RuleEvaluator):
             note=f"leaves {', '.join(is_open)} alone, where new words are common" if is_open else None,
         )
         return RuleResult(flags, coverage, fit, lambda: worst, details)
+
+    def _scores(self, words: pl.Series, vocabulary: dict[str, Any]) -> Floats:
+        is_known, is_rare = (
+            words.is_in(list(vocabulary[key])).fill_null(True).to_numpy() for key in ("known", "rare")
+        )
+        scores = np.select([is_known, is_rare], [0, _SCORE], _SCORE + 1)
+        if cast(Category, self.rule.method).only_typos and len(new := np.flatnonzero(~is_known & ~is_rare)):
+            scores[new] *= is_misspelt(words.gather(new), vocabulary["known"])
+        return scores
 
     def _flags(
         self, column: NumericColumn, fit: RuleFit, placement: Placement, rows: Ints, scores: Floats
