@@ -110,8 +110,8 @@ class Config(FileSettings):
 
     @cached_property
     def needed_columns(self) -> dict[str, set[str | None]]:
-        """The judged columns and those that predict them: a gap in either leaves a row unchecked."""
-        columns: dict[str, set[str | None]] = {}
+        """The judged columns, those that predict them, and the time: a gap in any leaves a row unchecked."""
+        columns: dict[str, set[str | None]] = {self.batches.time: {None}} if self.batches.time else {}
         for rule in self.rules.values():
             for name in (*rule.columns, *rule.inputs):
                 columns.setdefault(name, set()).add(rule.where)

@@ -25,10 +25,10 @@ _CHECKS = (
     whole_batch.rows,
     whole_batch.stale,
     whole_batch.duplicates,
-    whole_batch.missing,
     whole_batch.new_groups,
     segments.silent,
     segments.segment,
+    whole_batch.missing,
     whole_batch.constant,
     whole_batch.level,
 )
@@ -162,7 +162,7 @@ def _is_explained(reading: Reading, incidents: Sequence[Incident], stats: RunSta
         for each in incidents
         if each.check == "segment" and each.column == reading.column and each.action != "warn"
     }
-    if not stopped or reading.check != "constant":
+    if not stopped or reading.check not in ("missing", "constant"):
         return bool(stopped) and reading.check == "level"
     rows = sum(each.rows[label] for each in stats.batch.segments.values() for label in stopped if label)
     return (reading.value or 0) - rows / stats.input <= (reading.upper or 0)

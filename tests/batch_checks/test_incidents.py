@@ -42,6 +42,9 @@ INCIDENTS = {
         ),
     ),
     "a few rows of three days": ("rows", pl.concat(night(FITTED_NIGHTS + at)[:9] for at in range(3))),
+    "a store with no values": ("segment", TUESDAY.with_columns(amount=pl.when(~STORE_5).then("amount"))),
+    "one key in 30 repeated": ("duplicates", pl.concat([TUESDAY, TUESDAY.gather_every(30)])),
+    "half of the times missing": ("missing", TUESDAY.with_columns(day=pl.when(EVERY_OTHER).then("day"))),
     "no times": ("stale", TUESDAY.with_columns(day=pl.lit(None, pl.Date))),
 }
 
@@ -88,6 +91,13 @@ def test_gross_incidents_need_no_time(kind):
     fitted = checks.fit(history(14))
     assert checks.run(TUESDAY, fitted).passed
     assert INCIDENTS[kind][0] in fired(checks.run(INCIDENTS[kind][1], fitted))
+
+
+def test_a_word_that_takes_over_a_category_is_an_incident():
+    checks = oc.load({"batches": {"time": "day"}, "rules": {"aisle": "category"}})
+    fitted = checks.fit(history())
+    assert checks.run(TUESDAY, fitted).passed
+    assert fired(checks.run(TUESDAY.with_columns(aisle=pl.lit("dairy")), fitted)) == ["constant"]
 
 
 def test_every_row_twice_is_caught_where_rows_also_repeat_by_chance():

@@ -56,6 +56,7 @@ class BatchStats:
     present: Counter[str] = field(default_factory=Counter)  # those of them with a value
     kinds: dict[str, Kind] = field(default_factory=dict)  # of the judged columns that have values
     columns: tuple[str, ...] = ()  # of the samples; the last row of `values` holds the batch's time
+    words: frozenset[str] = frozenset()  # the columns that are sampled as the hashes of their words
     sample: RowSample | None = None
     segments: dict[str, SegmentStats] = field(default_factory=dict)  # by segment column
     unseen: Counter[str] = field(default_factory=Counter)  # rows of groups that are new, by `by`
@@ -87,6 +88,9 @@ class BatchStats:
             for name, into in zip(names, values, strict=False):
                 column = batch.measure(name)
                 np.add(column.values.take(sampled), float(column.unit.origin), out=into)
+                if words := column.words:
+                    own = words._replace(text=words.text.gather(words.codes[sampled]))
+                    into[:] = np.where(own.text.is_null().to_numpy(), np.nan, own.hashes())
                 if (scope := scopes[name]) is not None:
                     into[~scope[sampled]] = np.nan
             if config.batches.time:
@@ -111,6 +115,7 @@ class BatchStats:
             present=Counter(present),
             kinds={name: batch.measure(name).unit.kind for name in names if present[name]},
             columns=names,
+            words=batch.words,
             sample=RowSample.draw(_SAMPLED_ROWS, first_row, np.array([size]), read),
             segments=segments,
         )
@@ -143,6 +148,7 @@ class BatchStats:
             present=self.present + other.present,
             kinds=other.kinds | self.kinds,
             columns=self.columns or other.columns,
+            words=self.words | other.words,
             sample=_added(self.sample, other.sample),
             segments=add_by_key(self.segments, other.segments),
             unseen=self.unseen + other.unseen,
@@ -151,7 +157,7 @@ class BatchStats:
         )
 
     def sorted_values(self, sampled: Floats) -> dict[str, Floats]:
-        """The sampled values of each column that has a level: timestamps move on by nature."""
+        """The sampled values of each column but timestamps, which move on by nature."""
         ordered, sizes = np.sort(sampled[:-1], axis=1), (sampled[:-1] == sampled[:-1]).sum(axis=1)
         return {
             name: values[:size]
@@ -160,15 +166,25 @@ class BatchStats:
         }
 
     @cached_property
-    def values(self) -> dict[str, Floats]:
+    def values_and_words(self) -> dict[str, Floats]:
         return self.sorted_values(self.sample.values) if self.sample else {}
+
+    @cached_property
+    def values(self) -> dict[str, Floats]:
+        """Of the columns that have a level."""
+        return self._without_words(self.values_and_words)
+
+    def _without_words(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+        return {name: values for name, values in columns.items() if name not in self.words}
 
     @cached_property
     def segment_values(self) -> dict[str, dict[str, Floats]]:
         """By segment, then by column."""
         samples = filter(None, (each.sample for each in self.segments.values()))
         return {
-            label: self.sorted_values(values) for each in samples for label, values in each.by_group().items()
+            label: self._without_words(self.sorted_values(values))
+            for each in samples
+            for label, values in each.by_group().items()
         }
 
     @cached_property
@@ -190,7 +206,7 @@ class BatchStats:
 
     @cached_property
     def constant(self) -> dict[str, float]:
-        return {name: most_common(values)[1] for name, values in self.values.items()}
+        return {name: most_common(values)[1] for name, values in self.values_and_words.items()}
 
     @cached_property
     def level(self) -> dict[str, list[float]]:

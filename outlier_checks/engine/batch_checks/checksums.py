@@ -1,6 +1,5 @@
 """Sums over a batch's values, which tell whether two batches are the same in any order of their rows."""
 
-import zlib
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -39,7 +38,6 @@ class Checksums:
 def _checksum(batch: Batch, name: str) -> int:
     column = batch.measure(name, 0)
     if words := column.words:
-        counts = zip(words.text.fill_null(""), words.counts.tolist(), strict=True)
-        return sum(zlib.crc32(text.encode()) * rows for text, rows in counts)
+        return int(words.hashes() @ words.counts)
     values = np.ascontiguousarray(column.values if column.finite is None else column.values[column.finite])
     return int(values.view(np.uint32).sum(dtype=np.uint64))  # 64-bit words would overflow, and lose signs

@@ -18,6 +18,7 @@ from outlier_checks.engine.prepare.groups import comparable
 SEGMENT_LEVEL = Tolerance(below=8, above=6, factor=1.8)
 _MIN_REMOVED = 10
 _MIN_TO_MISS = 8  # a segment that usually has fewer rows may have none by chance
+_MIN_EMPTY, _RARE_GAPS = 20, 0.01  # rows of a segment, and a share of a batch
 _MAX_HOLIDAYS = 1
 _RECENT = 28  # batches in which a segment must have delivered
 
@@ -86,9 +87,22 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
             yield Checked(
                 Reading("segment", name, label, median(values), band.lower, band.upper), reason, factor
             )
+    for name in sorted(_emptied_columns(expected, label, known)) if rows >= _MIN_EMPTY else ():
+        reason = f"{label}: {name} is missing in nearly all of its {counted(rows, 'row')}"
+        yield Checked(Reading("segment", name, label, 0, 1), reason)
     if is_mostly_removed and not has_moved:
         reason = f"{label}: {removed:,} of its {counted(rows, 'row')} are flagged"
         yield Checked(Reading("segment", None, label, removed / rows, None, 0.5), reason)
+
+
+def _emptied_columns(expected: Expectations, label: str, known: str) -> Iterator[str]:
+    """Those in which the segment has next to no values, although it had, and gaps are rare in the feed."""
+    for name in (
+        expected.feed.get("segments", {}).get(known, {}).keys() - expected.stats.segment_values[label]
+    ):
+        is_always_judged = None in expected.config.judged_columns.get(name, ())
+        if is_always_judged and (expected.usual_top("missing", name) or 0) < _RARE_GAPS:
+            yield name
 
 
 def _others_moved_too(

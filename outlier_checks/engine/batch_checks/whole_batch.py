@@ -27,7 +27,7 @@ LEVEL = Tolerance(below=6, above=3.5, factor=1.5)  # on a log scale, a fall towa
 TAIL = Tolerance(below=4.5, above=3.5, factor=1.7)
 TOWARD_ZERO = Tolerance(below=4, above=6, factor=3)
 FLOORS = {"missing": 0.2, "constant": 0.7, "duplicates": 0.05, "new_groups": 0.2}
-_NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR = 0.15, 0.6
+_NEW_VALUE_FLOOR, _CHANCE_REPEATS_FLOOR, _REPEATED_KEYS_FLOOR = 0.15, 0.6, 0.01
 _MIN_OF_NEW_VALUE = 20  # rows
 _FEW_ROWS = 5  # more or fewer than usual never count
 _MIN_DISTINCT = 12  # rows, to call it no accident that each comes twice
@@ -73,6 +73,8 @@ def rows(expected: Expectations) -> Iterator[Checked]:
 def missing(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.missing.max is not None
     for name, share in stats.missing.items():
+        if name == expected.config.batches.time and share == 1:
+            continue  # the stale check reports it
         if name not in expected.config.judged_columns and not expected.feed:
             continue  # with no baseline, a relation chooses among the inputs that have values
         count, usual = stats.in_scope[name], expected.usual_top("missing", name)
@@ -91,7 +93,7 @@ def missing(expected: Expectations) -> Iterator[Checked]:
 
 def constant(expected: Expectations) -> Iterator[Checked]:
     stats, is_fixed = expected.stats, expected.config.batches.checks.constant.max is not None
-    for name, values in stats.values.items() if expected.has_history or is_fixed else ():
+    for name, values in stats.values_and_words.items() if expected.has_history or is_fixed else ():
         usual, share = expected.usual_top("constant", name), stats.constant[name]
         upper, reason = _upper(expected, "constant", usual, len(values)), None
         if upper is not None and usual is not None and not is_fixed:
@@ -99,8 +101,9 @@ def constant(expected: Expectations) -> Iterator[Checked]:
             upper = min(upper, share_limit(min(4 * usual, 1), len(values), 2 * _NEW_VALUE_FLOOR))
         if upper is not None and share > upper:
             value = most_common(values)[0]
+            shown = "the same word" if name in stats.words else expected.show(name, value, exactly=True)
             against = f"{_share_of(share, stats.present[name])}, {_against(usual, upper, is_fixed)}"
-            reason = f"{name} is {expected.show(name, value, exactly=True)} in {against}"
+            reason = f"{name} is {shown} in {against}"
         elif usual is not None and not is_fixed and name in expected.feed.get("common", {}):
             limit = share_limit(usual * (1 - usual), len(values), _NEW_VALUE_FLOOR)
             limit = max(limit, _MIN_OF_NEW_VALUE / len(values))
@@ -121,15 +124,19 @@ def level(expected: Expectations) -> Iterator[Checked]:
     for name, values in stats.values.items() if expected.has_history or is_fixed else ():
         median, history = stats.level[name][1], expected.feed.get("quantiles", {}).get(name)
         band = expected.level_band(partial(_level_in, name, 1), LEVEL, history)
-        lower = fixed.min if fixed.min is not None else band.lower if band else None
-        upper = fixed.max if fixed.max is not None else band.upper if band else None
+        lower, upper = fixed.min, fixed.max
+        if band:
+            band = band._replace(
+                lower=band.lower if lower is None else lower, upper=band.upper if upper is None else upper
+            )
+            lower, upper = band.lower, band.upper
         reading = Reading("level", name, None, median, lower, upper)
         problem = factor = None
         if fixed.min is not None and median < fixed.min:
             problem = f"below the minimum of {fixed.min:,}"
         elif fixed.max is not None and median > fixed.max:
             problem = f"above the maximum of {fixed.max:,}"
-        elif band and not lower <= median <= upper and is_outside(values, Band(lower, band.usual, upper)):  # type: ignore[arg-type]
+        elif band and not band.holds(median) and is_outside(values, band):
             factor = factor_of(median, band.usual)
             problem = (
                 f"{times_text(factor) if factor else 'far from'} the usual {expected.show(name, band.usual)}"
@@ -171,7 +178,7 @@ def duplicates(expected: Expectations) -> Iterator[Checked]:
     share, upper = repeated_share(copies), expected.config.batches.checks.duplicates.max
     is_fixed, what = upper is not None, f"keys ({', '.join(known['columns'])})" if is_key else "distinct rows"
     if upper is None and is_key:
-        upper = share_limit(usual, len(copies), FLOORS["duplicates"])
+        upper = share_limit(usual, len(copies), _REPEATED_KEYS_FLOOR)
     elif upper is None:  # whole rows also repeat by chance: in bursts, and more in a larger batch
         size = np.median([each["rows"] for each in expected.feed["recent"]] or [expected.feed["rows"]])
         by_chance = 1 - (1 - min(1, usual + 1 / expected.feed["rows"])) ** max(1, sample.rows / size)

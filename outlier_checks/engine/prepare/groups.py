@@ -1,5 +1,6 @@
 """Numbers the groups of a batch at each depth of `by`, and finds the group that a row is compared with."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -148,6 +149,10 @@ class Words(NamedTuple):
             merged, _, text = _numbered(text)
             codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
         return cls(codes, counts, text)
+
+    def hashes(self) -> Ints:
+        """A number for each category that is the same in every chunk and process."""
+        return np.array([zlib.crc32(text.encode()) for text in self.text.fill_null("")], np.intp)
 
     @property
     def present(self) -> Mask | None:
