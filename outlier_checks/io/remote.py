@@ -83,6 +83,13 @@ class Remote:
     def name(self) -> str:
         return self._root.partition("?")[0].rpartition("/")[2]
 
+    def holds(self, url: str) -> bool:
+        """Whether `url` is this folder or is in it, under any name of the scheme, such as s3a for s3."""
+        scheme, _, path = url.partition("://")
+        own_scheme, _, own_path = self.url.partition("://")
+        names = [self._fs.protocol] if isinstance(self._fs.protocol, str) else self._fs.protocol
+        return scheme in (own_scheme, *names) and f"{path}/".startswith(f"{own_path}/")
+
     def _requesting(self) -> Any:
         advice = "Check the URL, the credentials and that the store can be reached."
         return explaining_store_errors(self._action, self.url, advice)

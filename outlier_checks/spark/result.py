@@ -4,14 +4,13 @@ In that folder each table is a folder of Parquet files that the executors wrote.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -171,7 +170,7 @@ class SparkResult(Result):
             entries = {"extension": "parquet", "our_columns": our_column_names(names), "engine": "spark"}
             return WrittenRun(verdict, self._gathered if report else None, {}, None, entries)
 
-        write_run(verdict.config, place, inputs, write, _publishing(upload) if upload else None)
+        write_run(verdict.config, place, inputs, write, upload.staging() if upload else None)
 
     def unpersist(self) -> None:
         """Free the cache. A table that is used afterwards is read and checked again."""
@@ -186,13 +185,6 @@ class SparkResult(Result):
         return self._data.sparkSession.createDataFrame(to_arrow(ours))
 
 
-@contextmanager
-def _publishing(upload: RemoteRunUpload) -> Iterator[Path]:
-    with TemporaryDirectory() as folder:
-        yield Path(folder)
-        upload.publish(Path(folder))
-
-
 def _inputs(data: DataFrame) -> list[Location]:
     """The files and folders that the frame reads."""
     urls = data.inputFiles()
@@ -202,15 +194,7 @@ def _inputs(data: DataFrame) -> list[Location]:
             if leaf.nodeName() == "LogicalRelation" and leaf.relation().getClass().getSimpleName() == _FILES:
                 roots = leaf.relation().location().rootPaths()
                 urls += [roots.apply(at).toUri().toString() for at in range(roots.size())]
-    places: list[Location] = []
-    for url in map(urlsplit, urls):
-        # Hadoop calls S3 s3a, and fsspec takes both names.
-        schemes = ["s3", "s3a"] if url.scheme in ("s3", "s3a") else [url.scheme]
-        path = unquote(url.path)
-        places += (
-            [Path(path)] if url.scheme == "file" else [f"{each}://{url.netloc}{path}/" for each in schemes]
-        )
-    return places
+    return [location(url) if url.startswith("file:") else unquote(url) for url in urls]
 
 
 def _write(table: DataFrame, target: Path) -> int:

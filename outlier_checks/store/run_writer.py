@@ -36,7 +36,7 @@ def replacing_folder(
     path, sources = location(place), [location(source) for source in _one_for_each_folder(inputs)]
     if isinstance(path, Path):
         return _replacing_local(path, [source for source in sources if isinstance(source, Path)])
-    return _replacing_remote(RemoteRunUpload(path, sources, lock_seconds))
+    return RemoteRunUpload(path, sources, lock_seconds).staging()
 
 
 def _one_for_each_folder(inputs: Sequence[Location]) -> Iterable[Location]:
@@ -49,13 +49,6 @@ def _one_for_each_folder(inputs: Sequence[Location]) -> Iterable[Location]:
         return source
 
     return {place(source): source for source in inputs}.values()
-
-
-@contextmanager
-def _replacing_remote(upload: "RemoteRunUpload") -> Iterator[Path]:
-    with TemporaryDirectory() as folder, atomic.explaining_write_errors(Path(folder)):
-        yield Path(folder)
-        upload.publish(Path(folder))
 
 
 class RemoteRunUpload:
@@ -73,7 +66,7 @@ class RemoteRunUpload:
         self._prefix = f"{TEMPORARY_PREFIX}{time.time_ns():x}{os.urandom(4).hex()}/"
         self.url = self._remote.url + "/" + self._prefix.rstrip("/")  # where Spark writes its tables
         for source in inputs:
-            if str(source).startswith(self._remote.url + "/"):
+            if self._remote.holds(str(source)):
                 raise _holds_input(self._remote, without_credentials(source))
         self._checked_names()
 
@@ -92,6 +85,13 @@ class RemoteRunUpload:
             self._remote.url, names, [name for lock in locks if lock for name in json.loads(lock)]
         )
         return names
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield an empty local folder, which is published if the block succeeds."""
+        with TemporaryDirectory() as folder, atomic.explaining_write_errors(Path(folder)):
+            yield Path(folder)
+            self.publish(Path(folder))
 
     def publish(self, folder: Path) -> None:
         """Make the files of the local `folder`, and whatever is already under `self.url`, the run."""

@@ -165,8 +165,10 @@ def test_other_peoples_files_are_never_replaced(s3_url, store):
     with pytest.raises(oc.ConfigError, match="is not a baseline"):
         oc.load({"rules": AT_MOST_100}).fit(pl.DataFrame({"amount": [1]})).save(f"{s3_url}/mine/clean.csv")
     write_run(f"{s3_url}/run", "old")
-    with pytest.raises(oc.DataError, match="holds the input"):
-        write_run(f"{s3_url}/run", "new", [f"{s3_url}/run/clean.csv"])
+    for root in (s3_url, s3_url.replace("s3:", "s3a:")):
+        with pytest.raises(oc.DataError, match="holds the input"):
+            write_run(f"{s3_url}/run", "new", [f"{root}/run/clean.csv"])
+    write_run(f"{s3_url}/run", "old", [f"{s3_url}/run2/clean.csv"])
     with pytest.raises(oc.DataError, match="late"), replacing_folder(f"{s3_url}/run") as staged:
         fill(staged, "new")
         store.pipe_file(f"{s3_url}/run/late.txt", b"")
