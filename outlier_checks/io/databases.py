@@ -20,6 +20,10 @@ from outlier_checks.io.remote import explaining_store_errors, import_extra
 _BATCH_ROWS = 65_536
 _MAX_DIGITS = 38  # of the decimals that Polars and Spark hold
 _EARLIEST_DAY = -2_440_588  # PostgreSQL's first date, in days since 1970
+# The driver gives money as cents, an oid as a signed number and a uuid as bytes.
+_POSTGRESQL_CASTS: dict[bytes | None, str] = {b"money": "numeric", b"oid": "bigint", b"uuid": "text"}
+# DuckDB gives these to Arrow changed (with no offset, or wrapped around), as its own bytes, or not at all.
+_DUCKDB_AS_TEXT = {"time with time zone", "uhugeint", "bit", "bignum", "union", "variant"}
 
 
 def query_tables(query: Query) -> Iterator[pa.Table]:
@@ -53,7 +57,18 @@ def _duckdb_tables(path: Path | None, sql: str) -> Iterator[pa.Table]:
     with closing(duckdb.connect(path or ":memory:", read_only=path is not None)) as connection:
         if (relation := connection.sql(sql)) is None:
             raise DataError("The query returns no table. Give a statement such as SELECT * FROM orders.")
-        yield from tables_of(relation.to_arrow_reader(_BATCH_ROWS))
+        names, as_text = relation.columns, list(map(_needs_text, relation.types))
+        if any(as_text):
+            casts = (f"#{at}::varchar" if cast else f"#{at}" for at, cast in enumerate(as_text, 1))
+            relation = relation.project(", ".join(casts))
+        yield from (table.rename_columns(names) for table in tables_of(relation.to_arrow_reader(_BATCH_ROWS)))
+
+
+def _needs_text(kind: Any, is_nested: bool = False) -> bool:
+    """Whether a DuckDB type is, or holds, one that would not reach a Parquet file unchanged."""
+    if kind.id in ("list", "array", "struct", "map"):
+        return any(_needs_text(child, True) for _, child in kind.children if not isinstance(child, int))
+    return kind.id in _DUCKDB_AS_TEXT or (is_nested and kind.id == "interval")
 
 
 def _sqlite_tables(path: Path | None, sql: str) -> Iterator[pa.Table]:
@@ -103,17 +118,21 @@ def _is_plain_array(field: pa.Field) -> bool:
         not isinstance(item, pa.BaseExtensionType)
         and not pa.types.is_nested(item)
         and not pa.types.is_interval(item)
+        and _postgresql_type(field.type.value_field) not in _POSTGRESQL_CASTS
     )
 
 
+def _postgresql_type(field: pa.Field) -> bytes | None:
+    return (field.metadata or {}).get(b"POSTGRESQL:type")
+
+
 def _selected(name: str, field: pa.Field) -> str:
-    """A column in a form that the driver reads well. It gives inet as bytes, and money as cents."""
-    kind = (field.metadata or {}).get(b"POSTGRESQL:type")
-    if kind == b"money":
-        return f"{name}::numeric"
+    """A column in a form that the driver reads well. It gives types such as inet as bytes."""
+    if (kind := _postgresql_type(field)) in _POSTGRESQL_CASTS:
+        return f"{name}::{_POSTGRESQL_CASTS[kind]}"
     if pa.types.is_nested(field.type) and not _is_plain_array(field):
         return f"to_json({name})"
-    if kind == b"uuid" or (isinstance(field.type, pa.OpaqueType) and kind != b"numeric"):
+    if isinstance(field.type, pa.OpaqueType) and kind != b"numeric":
         return f"{name}::text"
     return name
 

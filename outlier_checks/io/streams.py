@@ -170,12 +170,24 @@ def _storable(table: pa.Table) -> pa.Table:
     for at, field in enumerate(table.schema):
         if pa.types.is_interval(field.type):
             column = _from_intervals(table.column(at).combine_chunks())
+        elif pa.types.is_time64(field.type) and _has_end_of_day(table.column(at)):
+            column = _from_times(table.column(at))
         elif (plain := without_views(field.type)) != field.type:
             column = table.column(at).cast(plain)
         else:
             continue
         table = table.set_column(at, field.name, column)
     return table
+
+
+def _has_end_of_day(times: pa.ChunkedArray) -> bool:
+    """SQL has the time 24:00, which Polars turns into a null."""
+    return to_polars(times).null_count() > times.null_count
+
+
+def _from_times(times: pa.ChunkedArray) -> pa.Array:
+    text = as_text(to_polars(times))
+    return text.set(text.is_null() & pl.Series(times.is_valid()), "24:00:00").to_arrow()
 
 
 def _from_intervals(intervals: pa.Array) -> pa.Array:
@@ -203,8 +215,9 @@ def _common_field(fields: list[pa.Field]) -> pa.Field:
     types = [field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in fields]
     if all(map(pa.types.is_decimal128, types)):
         return pa.field(first.name, pa.decimal128(38, max(kind.scale for kind in types)))
-    # Structs are not merged, since each cell would gain the keys of the others.
-    if not any(pa.types.is_nested(kind) or pa.types.is_null(kind) for kind in types):
+    # Structs are not merged, since each cell would gain the keys of the others. A float would round decimals.
+    rounds = any(map(pa.types.is_decimal, types)) and any(map(pa.types.is_floating, types))
+    if not rounds and not any(pa.types.is_nested(kind) or pa.types.is_null(kind) for kind in types):
         with suppress(pa.ArrowException):
             schemas = [pa.schema({first.name: kind}) for kind in types]
             return pa.unify_schemas(schemas, promote_options="permissive").field(0)

@@ -90,6 +90,9 @@ POSTGRESQL_CELLS = {
     "'10.0.0.0/8'::cidr": "10.0.0.0/8",
     "int4range(1, 5)": "[1,5)",
     "12.34::money": Decimal("12.34"),
+    "array[12.34::money]": '["$12.34"]',
+    "4000000000::oid": 4000000000,
+    "'24:00'::time": "24:00:00",
     "'ok'::mood": "ok",
     "array[1.50]": "[1.50]",
     "row(1, 'a')": '{"f1":1,"f2":"a"}',
@@ -110,6 +113,36 @@ def test_postgresql_types_survive(tmp_path, postgresql_url):
         assert repr(row["amount"]) == repr(Decimal(amount))
         assert {cell: row[f"c{at}"] for at, cell in enumerate(POSTGRESQL_CELLS)} == POSTGRESQL_CELLS
     assert str(pq.read_schema(tmp_path / "run" / "clean.parquet").field("c0").type) == "decimal128(20, 2)"
+
+
+DUCKDB_CELLS = {
+    "'10:00:00+02'::timetz": "10:00:00+02",
+    f"{2**128 - 1}::uhugeint": str(2**128 - 1),
+    f"'{10**50 + 1}'::bignum": str(10**50 + 1),
+    "'101'::bit": "101",
+    "union_value(a := 1)": "1",
+    "[interval 1 day]": "[1 day]",
+    "interval 1 day": timedelta(days=1),
+    "[1, 2]::int[2]": [1, 2],
+    "{'bit': 1}": {"bit": 1},
+}
+
+
+def test_duckdb_types_survive(tmp_path):
+    columns = ", ".join(f'{cell} as "c {at}"' for at, cell in enumerate(DUCKDB_CELLS))
+    run(AT_MOST_100, Query("duckdb://", f"select 1 as amount, {columns}")).write(tmp_path, report=False)
+    [row] = pq.read_table(tmp_path / "clean.parquet").to_pylist()
+    assert {cell: row[f"c {at}"] for at, cell in enumerate(DUCKDB_CELLS)} == DUCKDB_CELLS
+
+
+@pytest.mark.parametrize("cell", ["'infinity'::date", "'-infinity'::timestamp", "[{'a': 'infinity'::date}]"])
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "xlsx"])
+def test_an_infinite_date_is_written_only_to_parquet(tmp_path, cell, extension):
+    result = run(AT_MOST_100, Query("duckdb://", f"select 1 as amount, {cell} as until"))
+    result.write(tmp_path, report=False)
+    assert duckdb.sql(f"select until = {cell} from '{tmp_path}/clean.parquet'").fetchall() == [(True,)]
+    with pytest.raises(oc.DataError, match="'until' holds infinity"):
+        result.write(tmp_path, format=extension, report=False)
 
 
 @pytest.mark.parametrize("cell", ["'infinity'::date", "'-infinity'::timestamptz", "array[[1], [2]]"])

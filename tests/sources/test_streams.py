@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import timedelta
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -56,6 +57,17 @@ def test_types_that_drift_between_frames(tmp_path):
     clean = pl.read_parquet(tmp_path / "run" / "clean.parquet")
     assert clean.rows() == [(1.0, None, "7"), (2.0, None, "8"), (3.0, None, "10")]
     assert result.quarantined.row(0)[:3] == (500.5, "late", "x9")
+
+
+def test_decimals_keep_their_digits_beside_floats():
+    frames = [pa.table({"amount": [1], "sum": [cell]}) for cell in (Decimal("12345678901234567.89"), 0.5)]
+    assert run(AT_MOST_100, frames).clean["sum"].to_list() == ["12345678901234567.89", "0.5"]
+
+
+def test_a_type_that_parquet_lacks_is_a_clear_error(tmp_path):
+    result = run(AT_MOST_100, duckdb.sql("select 1 as amount, [interval 1 day] as waits"))
+    with pytest.raises(oc.DataError, match=r"Parquet cannot store .* month_day_nano_interval"):
+        result.write(tmp_path, report=False)
 
 
 def test_frames_with_other_columns_are_refused():

@@ -20,7 +20,7 @@ from xlsxwriter.worksheet import FORMULA_ERROR_CODES
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.cell_types import as_text, text_of
+from outlier_checks.io.cell_types import as_text, require_finite_dates, text_of
 from outlier_checks.io.excel.reader import SheetChunk, WorkbookFile
 from outlier_checks.io.excel.workbook import GENERAL, MAX_ROWS, ErrorText
 from outlier_checks.io.file_chunk import FileChunk, InputFile
@@ -141,6 +141,7 @@ def _columns(chunk: FileChunk) -> list[tuple[list[Any], list[str]]]:
 
 def _storable(column: pl.Series) -> list[Any]:
     """What a spreadsheet would round, such as a long id or a time in microseconds, becomes text."""
+    require_finite_dates(column)
     dtype = column.dtype
     if dtype.is_integer() or dtype.is_decimal():
         digits = as_text(column).str.replace_all(r"\D", "").str.strip_chars("0").str.len_bytes()

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.io.cell_types import as_json, as_text, text_of
+from outlier_checks.io.cell_types import as_json, as_text, require_finite_dates, text_of
 from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.jsonl.reader import JsonChunk, JsonLinesFile
 from outlier_checks.io.jsonl.records import with_members, without_members
@@ -69,6 +69,7 @@ def _values(column: pl.Series) -> pl.Series:
     """Each cell as JSON. It has no NaN or infinity, so those become text rather than null."""
     dtype = column.dtype
     if dtype.is_nested():
+        require_finite_dates(column)
         texts = [json.dumps(value, ensure_ascii=False, default=text_of) for value in column.to_list()]
         return pl.Series(texts, dtype=pl.String)
     text = as_text(column)

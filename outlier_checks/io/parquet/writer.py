@@ -66,13 +66,16 @@ class _ParquetWriter:
         # Measurements seldom repeat, and trying a dictionary on them takes most of the time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
         self._stream = self._path.open("wb")
-        self._file = pq.ParquetWriter(
-            self._stream,
-            schema,
-            compression=_COMPRESSIONS.get(template.compression, "SNAPPY") if template else "SNAPPY",
-            use_dictionary=repeating,
-            use_deprecated_int96_timestamps=bool(template and template.has_int96),
-        )
+        try:
+            self._file = pq.ParquetWriter(
+                self._stream,
+                schema,
+                compression=_COMPRESSIONS.get(template.compression, "SNAPPY") if template else "SNAPPY",
+                use_dictionary=repeating,
+                use_deprecated_int96_timestamps=bool(template and template.has_int96),
+            )
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(f"Parquet cannot store a column's type. Cast it to text. {error}") from None
 
     def _conformed(self, table: pa.Table) -> pa.Table:
         return pa.Table.from_arrays(table.columns, schema=self._file.schema)
