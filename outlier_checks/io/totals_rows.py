@@ -79,7 +79,7 @@ class TotalsRows:
         suspect, filled = np.zeros(len(ends), bool), ends > starts
         starts, lasts = starts[filled], ends[filled] - 1
         text = [pl.nth(position).str.strip_chars() for position in range(cells.width)]
-        has_unit = pl.any_horizontal(cell.str.contains(f"^(?:{_UNIT_CELL.pattern})$") for cell in text)
+        has_unit = pl.any_horizontal(cell.str.contains(f"^(?:-|{_UNIT_CELL.pattern})$") for cell in text)
         has_value = pl.any_horizontal(cell.str.contains(r"^-?\d").fill_null(False) for cell in text)
         suspect[filled] = cells[starts].select((has_unit & ~has_value).fill_null(False)).to_series()
         if self._options.totals != "data" and filled.any():
@@ -194,15 +194,22 @@ class TotalsRows:
 
 def _holds_units(sample: pl.DataFrame, row: int) -> bool:
     """Whether a row has no values, mostly units that we know, and only columns of values below them."""
-    cells = {name: cell for name, cell in _filled(sample, row).items() if cell != "-"}
+    filled = _filled(sample, row)
+    cells = {name: cell for name, cell in filled.items() if cell != "-"}
+    if filled and not cells:  # a dash stands for "no unit", but a full row of them for missing values
+        return len(filled) < sample.width and _have_values_below(sample, row, filled)
     known = [name for name, cell in cells.items() if _UNIT_CELL.fullmatch(cell)]
     if not known or any(re.match(r"-?\d", cell) or cell.lower() in MISSING for cell in cells.values()):
         return False
     unknown = [cell for name, cell in cells.items() if name not in known and not cell.startswith(("(", "["))]
     if unknown and len(known) < max(2, len(unknown)):
         return False
+    return _have_values_below(sample, row, cells)
+
+
+def _have_values_below(sample: pl.DataFrame, row: int, cells: dict[str, str]) -> bool:
+    """`m` or `in` may well be a value in a column of words."""
     below = (as_text(sample[name]).slice(row + 1) for name, cell in cells.items() if cell != "Smp")
-    # `m` or `in` may well be a value in a column of words.
     return all(column.str.contains(r"^\W{0,3}\d|^(?i:nan)$").any() for column in below)
 
 

@@ -135,6 +135,13 @@ def test_letter_case_and_spaces_do_not_hide_a_key(tmp_path):
     assert out.read_text().splitlines()[-2:] == ['{"Amount ":100}', '{"AMOUNT":2.5}']
 
 
+def test_a_key_that_was_renamed_by_way_of_records_with_both_is_refused(tmp_path):
+    path = save(tmp_path / "in.jsonl", '{"amount":1}\n{"amount":2,"Amount":2}\n{"Amount":999}\n')
+    with pytest.raises(DataError, match=r"'Amount', with 'amount' and with both.*repeated_header"):
+        opened(path)
+    assert next(opened(path, repeated_header="first").columns())["amount"].to_list() == [1, 2, None]
+
+
 def test_keys_that_one_record_has_in_two_cases_are_two_columns(tmp_path):
     path = save(tmp_path / "in.jsonl", '{"amount":1,"id":2,"ID":3}\n{"amount":1,"ID":4}\n')
     assert cells(path).rows() == [(1, 2, 3), (1, None, 4)]

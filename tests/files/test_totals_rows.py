@@ -47,7 +47,7 @@ def test_totals_are_added_up_over_every_chunk(tmp_path):
     assert len(lines(source)) == 140
 
 
-@pytest.mark.parametrize("units", [",kg", "-,[kg]", ",m/s", ",°C", ",(EUR)"])
+@pytest.mark.parametrize("units", [",kg", "-,[kg]", ",m/s", ",°C", ",(EUR)", ",-"])
 def test_a_units_row_is_left_out_with_a_note(tmp_path, units):
     source = opened(save(tmp_path / "in.csv", f"{HEADER}{units}\n{ROWS}"))
     assert lines(source) == list(range(3, 10))

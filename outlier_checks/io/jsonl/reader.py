@@ -167,12 +167,24 @@ class JsonLinesFile:
         for position, key in enumerate(self.keys):
             by_name[normalize_name(key)].append(position)
         groups = {name: positions for name, positions in by_name.items() if len(positions) > 1}
+        together: set[str] = set()
+        alone: defaultdict[str, set[str]] = defaultdict(set)
         for records, *_ in self._blocks() if groups else ():
-            for one in _parse(records):
-                for name, count in Counter(map(normalize_name, one)).items():
-                    if count > 1:
-                        groups.pop(name, None)
-        return {first: others for first, *others in groups.values()}
+            for keys in set(map(tuple, _parse(records))):
+                counts = Counter(map(normalize_name, keys))
+                for key in keys:
+                    if counts[name := normalize_name(key)] > 1:
+                        together.add(name)
+                    else:
+                        alone[name].add(key)
+        for name in sorted(together & self._wanted):
+            if len(alone[name]) > 1 and not self._options.repeated_header:
+                one, other = sorted(alone[name])[:2]
+                raise DataError(
+                    f"{self.path} has records with the key {one!r}, with {other!r} and with both. If they "
+                    "are one column, give them one name. If two, set `read: {repeated_header: first}`."
+                )
+        return {first: others for name, (first, *others) in groups.items() if name not in together}
 
     def _add_partitions(self) -> None:
         """Make keys of the `key=value` folders that hold the files."""
