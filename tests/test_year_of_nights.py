@@ -33,4 +33,4 @@ def test_the_target_table_ends_with_every_good_row_exactly_once(tmp_path, monkey
     history = oc.history("runs/year/runs").table
     assert history["incidents"][example["NEW_UNIT"]] == "segment origin=JFK"
     assert (len(history), history["undecided"].sum()) == (nights, 0)
-    assert history["flagged"][example["REFIT"] :].max() < 20  # with the new bounds, JFK needs no allowance
+    assert history["flagged"][example["REFIT"] :].mean() < 1  # with the new bounds, JFK needs no allowance

@@ -17,7 +17,7 @@ from outlier_checks.engine.batch_checks.expectations import (
     share_limit,
     times_text,
 )
-from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES, Band, Tolerance
+from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES, Tolerance
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.samples import repeated_share
 
