@@ -47,6 +47,7 @@ class Verdict:
     accepted_removal: float = 0.0  # the share of rows that may be removed since a batch like it was accepted
     batch_notes: Sequence[str] = ()
     other_failures: Sequence[str] = ()  # found by a host library's own checks
+    last_record: int = 0  # of the ledger, before the rows were checked
 
     @property
     def passed(self) -> bool:

@@ -5,21 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from outlier_checks.common.errors import DataError
+from outlier_checks.common.locations import Location
 from outlier_checks.common.table_protocol import Table
 from outlier_checks.config.config import Config
 from outlier_checks.decisions.allowances import Allowance
 from outlier_checks.decisions.apply import BatchAccess, Decisions
-from outlier_checks.decisions.entries import EntriesInMemory, EntryLookup
+from outlier_checks.decisions.entries import RELEASED, EntriesInMemory, EntryLookup, in_force
 from outlier_checks.decisions.identity import find_column
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.engine import Engine
 from outlier_checks.engine.explain.findings import SCHEMA
+from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import RowOutcomes
 from outlier_checks.io.source import Source
 from outlier_checks.parsing.parser import TextParser
 from outlier_checks.store.ledger import Ledger
 from outlier_checks.store.manifest import csv_codec
+from outlier_checks.store.run_folder import list_runs
 
 
 def decisions_for(config: Config, source: Source) -> Decisions | None:
@@ -34,6 +39,31 @@ def decisions_for(config: Config, source: Source) -> Decisions | None:
 def acceptances(config: Config) -> list[dict[str, Any]]:
     """What `accept` recorded, oldest first: parts of each run's summary, with `by`, `note` and `time`."""
     return ledger.records("acceptance") if (ledger := _ledger(config)) else []
+
+
+def last_record(config: Config) -> int:
+    return ledger.last_record() if (ledger := _ledger(config)) else 0
+
+
+def refuse_after_release(verdict: Verdict, digest: str | None, folder: Location) -> None:
+    """A release that came after a run read the ledger may have rows that its clean file has too.
+
+    Those are rows that the run passed as reviewed, or rows of the same input or of the run that it replaces.
+    """
+    if not verdict.passed or not (ledger := _ledger(verdict.config)):
+        return
+    later = [each["id"] for each in ledger.records("release") if each["id"] > verdict.last_record]
+    if not later:
+        return
+    released = in_force(ledger.entries_with({"release": later}), (RELEASED,))
+    if not {"approved", "corrected"} & verdict.stats.decisions.keys():
+        replaced = [run.summary.get("run_id") for run in list_runs(folder).runs]
+        released = released.filter(pl.col("run_id").is_in(replaced) | (pl.col("input") == (digest or "")))
+    if len(released):
+        raise DataError(
+            f"{released['note'][0]} was released during this check, and both may have the same rows. "
+            "Nothing was written. Run the check again."
+        )
 
 
 def allowances_in(ledger: Ledger, config: Config) -> list[Allowance]:

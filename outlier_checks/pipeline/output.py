@@ -16,6 +16,7 @@ from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.gate import Verdict
 from outlier_checks.engine.outcomes import our_column_names
 from outlier_checks.io import Source, open_writer, output_extension
+from outlier_checks.pipeline.decisions import refuse_after_release
 from outlier_checks.report import ReportData, build_report
 from outlier_checks.store.history import refuse_other_period
 from outlier_checks.store.manifest import (
@@ -66,6 +67,7 @@ def write_run(
             (folder / REPORT).write_bytes(page.html.encode(errors="replace"))
             (folder / CHARTS).write_text(json.dumps(page.charts))
         write_summary(folder, summary)
+        refuse_after_release(verdict, digest, path)
     return verdict
 
 

@@ -28,7 +28,7 @@ from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.run_stats import RunStats
 from outlier_checks.io import Source
 from outlier_checks.parsing.parser import TextParser, retry_on_format_change
-from outlier_checks.pipeline.decisions import acceptances, decisions_for
+from outlier_checks.pipeline.decisions import acceptances, decisions_for, last_record
 from outlier_checks.pipeline.spool import CELLS_IN_MEMORY, read_prepared
 from outlier_checks.pipeline.spooled_fit import fit_spooled
 from outlier_checks.store.baseline_file import Baseline
@@ -121,12 +121,13 @@ def gated(
             "as-of needs the column that dates a batch. Add batches: {time: COLUMN} to the rules."
         )
     moment, past = parse_date(as_of, "as-of") if as_of else None, past or past_of(config)
+    record = last_record(config)
     stats, output = one_pass(())
     verdict = verdict_of(config, engine.baseline, stats, past, moment, reading_notes)
     if incidents := list(filter(affects_rows, verdict.incidents)):
         stats, output = one_pass([partial(apply_incidents, config, incidents)])
         verdict = replace(verdict, stats=stats)
-    return verdict, output
+    return replace(verdict, last_record=record), output
 
 
 def past_of(config: Config, own_folder: Location | None = None) -> Past:

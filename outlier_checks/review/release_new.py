@@ -19,7 +19,7 @@ import polars as pl
 from outlier_checks.common.errors import ConfigError, DataError
 from outlier_checks.common.locations import Location, child, location, without_credentials
 from outlier_checks.common.rounding import counted
-from outlier_checks.decisions.entries import RELEASED, RELEASES, in_force
+from outlier_checks.decisions.entries import RELEASED, RELEASED_IN_FOLDER, RELEASES, in_force
 from outlier_checks.decisions.identity import RowIdentifier
 from outlier_checks.decisions.matching import names_one_row, same_rows
 from outlier_checks.io import open_writer
@@ -44,7 +44,7 @@ from outlier_checks.store.run_reader import RunFolder, read_kept_rows
 
 Record = dict[str, Any]
 _ROW = ["run_id", "row"]
-_RELEASE_COLUMNS = ["content", "copy", "about", "release", "place", "changes"]
+_RELEASE_COLUMNS = ["content", "copy", "about", "release", "place", "changes", "note"]
 
 
 class RunSet(Protocol):
@@ -151,6 +151,7 @@ class _NewRelease:
         self._id = ledger.last_record() + 1
         self._passed = [run_id for run_id, run in runs.stored.items() if run.summary["passed"]]
         self._row_hashes: Callable[[str], pl.Series] = cache(self._hash_kept_rows)
+        self._taken_from: list[StoredRun] = []
 
     def record(self) -> Record:
         runs, files = self._runs, {}
@@ -183,11 +184,34 @@ class _NewRelease:
             notes.append(
                 f"Not released: {counted(failed, 'decided row')} of failed runs. Check those batches again."
             )
+        notes += self._released_in_folders(released)
         files["rows"] = self._joined(parts or [self._empty_file()], "rows")
         undecided = len(runs.statuses.filter(pl.col("decision").is_null(), outcome="quarantined"))
         body = {"extension": self._extension, "rules": runs.rules, "notes": notes} | self._signing
         body["counts"] = counts | {"undecided": undecided, "retracted": len(retracted)}
-        return body | {"id": self._ledger.add_record("release", body, files)}
+        body["id"] = self._ledger.add_record("release", body, files)
+        for run in self._taken_from:  # last, since a rerun cannot see this release until it is committed
+            run.check_current()
+        return body
+
+    def _released_in_folders(self, released: pl.DataFrame) -> list[str]:
+        """A note on the rows that went into a run's own released file since the last `release --new`.
+
+        Any reviewer can write that file from the page, so whoever loads the releases may not know of it.
+        """
+        ours = [each["id"] for each in _releases(self._ledger) if self._is_ours(each)]
+        rows = released.filter(
+            pl.col("release") > max(ours, default=0),
+            pl.col("run_id").is_in(self._passed),
+            decision=RELEASED_IN_FOLDER,
+        )
+        if rows.is_empty():
+            return []
+        files = ", ".join(rows["note"].unique(maintain_order=True))
+        return [f"Left out {counted(len(rows), 'row')} released to {files}. Load that too, if you have not."]
+
+    def _is_ours(self, release: Record) -> bool:
+        return same_rules(release["rules"], self._runs.rules)
 
     def _add_run(self, review: Review, counts: dict[str, int]) -> list[Path]:
         """Writes one run's rows, and records them at once so that a later run cannot repeat them."""
@@ -214,7 +238,7 @@ class _NewRelease:
         )
         for decision in ("approved", "corrected"):
             counts[decision] += len(chosen.filter(decision=decision))
-        folder.run.check_current()
+        self._taken_from.append(folder.run)
         return [part]
 
     def _in_clean_files(self, folder: RunFolder, entries: pl.DataFrame, batch: list[str]) -> list[int]:
@@ -291,7 +315,7 @@ class _NewRelease:
     def _reversed(self, entries: pl.DataFrame) -> pl.DataFrame:
         """The release entries of these rules whose decision was undone or changed."""
         records = self._ledger.records("release", "release in folder")
-        ours = [each["id"] for each in records if same_rules(each["rules"], self._runs.rules)]
+        ours = [each["id"] for each in records if self._is_ours(each)]
         releases = in_force(entries, RELEASES).filter(pl.col("release").is_in(ours))
         decisions = in_force(entries).select(
             "content", "copy", "about", now="id", decision_now="decision", changes_now="changes"

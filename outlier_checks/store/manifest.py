@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.arrays import union
-from outlier_checks.common.errors import ConfigError, DataError
+from outlier_checks.common.errors import ConfigError
 from outlier_checks.common.locations import is_url, without_credentials
 from outlier_checks.common.read_options import ReadOptions, find_encoding
 from outlier_checks.common.table_protocol import Table
@@ -111,8 +111,6 @@ class Manifest:
         self._first: dict[str, Any] = {}
         self._units: dict[str, Unit] = {}
         self._fits: dict[str, RuleFit] = {}
-        self._ledger = Ledger(config.ledger) if config.ledger else None
-        self._last_record, self._has_reviewed_rows = self._ledger.last_record() if self._ledger else 0, False
 
     def rows_of(self, chunk: ChunkResult) -> pl.DataFrame:
         """The flagged rows as they came, and the sample, each with its number in the last column."""
@@ -128,33 +126,19 @@ class Manifest:
         for name, values in chunk.batch.values.items():
             if values.dtype.is_temporal():
                 self._units[name] = Unit.of(values)
-        self._has_reviewed_rows |= chunk.outcomes.findings["decision"].is_in(["approved", "corrected"]).any()
         cells = cells_at(chunk.table, rows)
         return cells.hstack([pl.Series(our_column_names(cells.columns)[0], rows + chunk.first_row, pl.Int64)])
 
     def write_fits(self, folder: Path) -> None:
         write_fits(folder, self._fits)
 
-    def _refuse_after_release(self) -> None:
-        """A release during the run may have delivered rows that are now in the clean file too."""
-        if not self._ledger or not self._has_reviewed_rows:
-            return
-        for release in self._ledger.records("release"):
-            counts = release["counts"]
-            if release["id"] > self._last_record and counts["approved"] + counts["corrected"]:
-                raise DataError(
-                    f"{release['note']} was released during this check, and both may have the same reviewed "
-                    "rows. Nothing was written. Run the check again."
-                )
-
     def as_mapping(self, folder: Path, extension: str) -> dict[str, Any]:
         """Call this last, once the tables are written."""
-        self._refuse_after_release()
         files = [folder / f"{name}.{extension}" for name in SET_ASIDE]
         origin, here = self._source.origin, str(Path.cwd())
         inputs = [] if origin.keys() & {"query", "snapshot"} else origin["files"]  # only files can be reread
         return {
-            "ledger": self._ledger and str(self._ledger),
+            "ledger": self._config.ledger and str(Ledger(self._config.ledger)),
             "input_files": [
                 without_credentials(file) if is_url(file) else os.path.join(here, file)  # noqa: PTH118 - faster
                 for file in inputs

@@ -160,6 +160,30 @@ def test_a_check_that_a_release_overtakes_writes_nothing(tmp_path):
     assert 1005 not in pl.read_csv(project.runs / "1" / "clean.csv")["id"]
 
 
+@pytest.mark.parametrize("passes_by", ["approval", "wider rules"])
+def test_a_result_that_a_release_has_overtaken_is_not_written(tmp_path, passes_by):
+    project = Nights(tmp_path)
+    project.write(1, night(1)).decide("approve", 5)
+    if passes_by == "wider rules":
+        project.set_rules(WIDE, key="id")
+    rerun, next_night = project.check(night(1)), project.check(night(2))
+    assert ids(project.release("a.csv")) == [1005]
+    with pytest.raises(oc.DataError, match="released during this check"):
+        rerun.write(project.runs / "1", report=False)
+    next_night.write(project.runs / "2", report=False)
+    project.write(1, night(1))
+    assert 1005 not in pl.read_parquet(project.runs / "1" / "clean.parquet")["id"]
+
+
+def test_a_release_names_once_the_file_in_a_run_folder_that_took_its_rows(tmp_path):
+    project = Nights(tmp_path)
+    run = project.write(1, night(1))
+    run.decide("approve", [5, 17])
+    in_folder = run.release().path
+    assert f"Left out 2 rows released to {in_folder}." in str(project.release("a.csv"))
+    assert not project.release("b.csv").notes
+
+
 class Killed(BaseException):
     pass
 
