@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from outlier_checks.cli.app import BaselineOption, DataArgument, QueryOption, RulesArgument, app
+from outlier_checks.cli.app import BaselineOption, DataArgument, QueryOption, RulesArgument, command
 from outlier_checks.cli.terminal import echo, showing_progress
 from outlier_checks.common.errors import ConfigError
 
 _PASSED_WITH_INCIDENT = 4
 
 
-@app.command()
+@command
 def check(
     rules: RulesArgument,
     data: DataArgument,
@@ -61,7 +61,7 @@ def check(
     raise typer.Exit(_PASSED_WITH_INCIDENT if strict and verdict.has_open_incident else 0)
 
 
-@app.command()
+@command
 def fit(
     rules: RulesArgument,
     data: DataArgument,

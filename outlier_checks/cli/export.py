@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from outlier_checks.cli.app import BaselineOption, app
+from outlier_checks.cli.app import BaselineOption, command
 from outlier_checks.cli.terminal import echo
 from outlier_checks.common.errors import ConfigError
 
@@ -34,7 +34,7 @@ _APPLIES_TO = {
 }
 
 
-@app.command()
+@command
 def export(
     to: Annotated[Target, typer.Option(help="A pandera schema, a GX suite, or the schema of a rules file.")],
     rules: Annotated[
@@ -43,7 +43,8 @@ def export(
     baseline: BaselineOption = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default standard output.")] = None,
     name: Annotated[
-        str | None, typer.Option(help="Of the schema or suite. By default the rules file's.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="Of the schema or suite. By default the rules file's."),
     ] = None,
     backend: Annotated[Backend | None, typer.Option(help="pandera: the frames. By default pandas.")] = None,
     drop: Annotated[bool, typer.Option("--drop", help="pandera: validating returns the clean rows.")] = False,

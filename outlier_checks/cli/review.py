@@ -1,14 +1,20 @@
 """The commands for finished runs: explain, review, decide, accept, allow, release and history."""
 
 import sys
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from outlier_checks.cli.app import RulesArgument, app
+from outlier_checks.cli.app import RulesArgument, command
 from outlier_checks.cli.terminal import echo
 from outlier_checks.common.errors import ConfigError
 from outlier_checks.review import open_run, open_runs
+
+if TYPE_CHECKING:
+    from outlier_checks.review.session import Review
+
+_MAX_NAMED = 5
 
 RowOption = Annotated[
     list[int] | None,
@@ -43,7 +49,27 @@ def _check_choice(row: list[int] | None, key: list[str] | None) -> None:
         raise ConfigError("Say which rows: give either --row N or --key VALUE.")
 
 
-@app.command()
+def _one_run(folder: str, ledger: str | None, key: list[str] | None = None) -> "Review":
+    """Given a folder of runs instead, the error names those that flagged the key."""
+    from outlier_checks.common.errors import DataError
+    from outlier_checks.review.runs import rule_sets
+
+    try:
+        return open_run(folder, ledger)
+    except DataError:
+        sets = rule_sets(folder, ledger)  # raises too, if there is no run inside
+    flagging = []
+    for runs in sets if key else []:
+        with suppress(ConfigError):  # these rules have another key
+            flagging += [str(runs.stored[run_id]) for run_id in runs.flagging(key=key)]
+    if flagging:
+        advice = f"The key is flagged in {', '.join(flagging[-_MAX_NAMED:])}."
+    else:
+        advice = "None of them flagged that key." if key else "outlier-checks history lists them."
+    raise ConfigError(f"{sets[0]} is a folder of runs, so give one run's folder. {advice}")
+
+
+@command
 def explain(
     folder: RunsArgument, row: RowOption = None, key: KeyOption = None, ledger: LedgerOption = None
 ) -> None:
@@ -71,7 +97,7 @@ def explain(
         _warn([problem for runs in sets for problem in runs.unreadable.values()])
 
 
-@app.command()
+@command
 def review(
     folder: RunsArgument,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="By default any free port.")] = 0,
@@ -92,7 +118,7 @@ def review(
     server.run(browser)
 
 
-@app.command()
+@command
 def decide(
     folder: FolderArgument,
     row: RowOption = None,
@@ -112,7 +138,7 @@ def decide(
     _check_choice(row, key)
     if approve + reject + undo + bool(edits) != 1:
         raise ConfigError("Give one of --approve, --reject, --set COLUMN=VALUE and --undo.")
-    run = open_run(folder, ledger)
+    run = _one_run(folder, ledger, key)
     if undo:
         done = run.undo(row or None, key=key or None, by=by, note=note)
     else:
@@ -134,16 +160,16 @@ def _split(edit: str, columns: list[str]) -> tuple[str, str]:
     return name, edit[len(name) + 1 :]
 
 
-@app.command()
+@command
 def accept(
     folder: FolderArgument, by: ByOption = None, note: NoteOption = None, ledger: LedgerOption = None
 ) -> None:
     """Record that a batch's incidents are real: its rerun passes, and so does the next batch like it."""
-    run = open_run(folder, ledger)
+    run = _one_run(folder, ledger)
     echo(f"{run.accept(by=by, note=note)}\nRecorded in {run.ledger}")
 
 
-@app.command()
+@command
 def allow(
     rules: RulesArgument,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="The rule whose findings pass.")] = None,
@@ -181,7 +207,7 @@ def allow(
         echo("\n".join(map(str, allowances.list_allowances(config))) or "There are no allowances.")
 
 
-@app.command()
+@command
 def release(
     folder: RunsArgument,
     new: Annotated[
@@ -208,7 +234,7 @@ def release(
     echo(str(released))
 
 
-@app.command()
+@command
 def history(
     runs: Annotated[str, typer.Argument(metavar="RUNS", help="A folder of run folders.")],
     out: Annotated[

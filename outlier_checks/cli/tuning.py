@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from outlier_checks.cli.app import DataArgument, QueryOption, RulesArgument, app
+from outlier_checks.cli.app import DataArgument, QueryOption, RulesArgument, command
 from outlier_checks.cli.terminal import echo
 
 
-@app.command()
+@command
 def init(
     data: DataArgument,
     read: Annotated[
@@ -26,7 +26,7 @@ def init(
     sys.stdout.buffer.write(suggest_rules(data_from_arguments(data, query), settings).encode())
 
 
-@app.command()
+@command
 def backtest(
     rules: RulesArgument,
     data: DataArgument,
@@ -53,10 +53,10 @@ def backtest(
     echo(load(rules).backtest(data_from_arguments(data, query), time=time, every=every, train=train).text)
 
 
-@app.command()
+@command
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD_BASELINE")],
-    new: Annotated[str, typer.Argument(metavar="NEW_BASELINE")],
+    old: Annotated[str, typer.Argument(metavar="OLD_BASELINE", help="The baseline file before a refit.")],
+    new: Annotated[str, typer.Argument(metavar="NEW_BASELINE", help="The one after it.")],
 ) -> None:
     """Show which bounds moved most between two baselines, and which groups came and went."""
     from outlier_checks.checks import diff

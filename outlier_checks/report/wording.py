@@ -106,12 +106,14 @@ def next_steps(config: Config, summary: dict[str, Any], folder: str) -> list[Ste
     target = shlex.quote(folder) + ("" if config.ledger else " --ledger decisions.db")
     review, accept = (f"outlier-checks {name} {target}" for name in ("review", "accept"))
     waiting, steps = summary["rows"]["quarantined"], []
-    has_incident = any(each["action"] != "accepted" for each in summary["incidents"])
+    fired = {each["check"] for each in summary["incidents"] if each["action"] != "accepted"}
     if not summary["passed"]:
         steps.append(
             Step("Nothing can be loaded. If the data is wrong, fix it at its source and check again.")
         )
-    if has_incident and summary["rows"]["input"]:
+    if "stale" in fired:
+        steps.append(Step("Make sure that this is the batch that was due, or its rows may be loaded twice."))
+    elif fired and summary["rows"]["input"]:
         then = "Later batches like it then pass:" if summary["passed"] else "Then check again:"
         steps.append(Step(f"If the incidents are real events and not faults, accept them. {then}", accept))
     if waiting and summary["passed"]:

@@ -21,6 +21,7 @@ from outlier_checks.engine.evaluate.fences.messages import bound_arithmetic
 from outlier_checks.engine.prepare.batch import Batch
 from outlier_checks.engine.prepare.units import Unit
 from outlier_checks.io.cell_types import as_text
+from outlier_checks.review.lookup import key_label
 from outlier_checks.review.status import Status
 from outlier_checks.store.manifest import shown_keys
 from outlier_checks.store.run_reader import RunFolder
@@ -45,7 +46,7 @@ def explain_rows(folder: RunFolder, status: Status, rows: Ints) -> list[str]:
         findings = folder.findings.filter(row=row)
         if outcome != "clean":  # rows that are set aside are not repaired
             findings = findings.with_columns(replacement=None)
-        name = f" ({', '.join(folder.config.key)} {keys[at]})" if keys is not None else ""
+        name = f" ({key_label(folder.config.key, keys[at])})" if keys is not None else ""
         if outcome == "clean" and not folder.summary["passed"]:
             outcome = "not set aside, but the run failed"
         elif outcome == "clean" and (

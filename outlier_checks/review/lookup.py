@@ -26,6 +26,13 @@ def listed(rows: Ints) -> str:
     return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:_MAX_LISTED]))}{more}"
 
 
+def key_label(names: Sequence[str], shown: str) -> str:
+    """Such as "id 7", or "shop=1, day=2". Values with commas of their own cannot be told apart."""
+    if len(names) > 1 and len(parts := shown.split(", ")) == len(names):
+        return ", ".join(f"{name}={part}" for name, part in zip(names, parts, strict=True))
+    return f"{', '.join(names)} {shown}"
+
+
 def rows_with(folder: RunFolder, key: Any) -> Ints:
     """The rows with these keys, flagged or not. The batch is read only if the kept rows lack one."""
     names = [folder.own_names[name] for name in folder.config.key]
@@ -87,7 +94,7 @@ def _times_as_written(folder: RunFolder, typed: pl.Series, is_known: pl.Series) 
 
 
 def typed_keys(names: Sequence[str], key: Any) -> pl.DataFrame:
-    """A key of several columns is a tuple, or its parts with commas between them."""
+    """A key of several columns is a tuple, or its parts with commas between them, as in `key_label`."""
     if not names:
         raise ConfigError(
             "The rules name no key. Give the row's position, or add 'key: COLUMN' to the rules."
@@ -100,6 +107,9 @@ def typed_keys(names: Sequence[str], key: Any) -> pl.DataFrame:
         parts = list(each) if isinstance(each, tuple | list) else [each]
         if len(parts) < len(names) and isinstance(each, str) and each.count(",") >= len(names) - 1:
             parts = list(each.split(",", len(names) - 1))
+            named = [part.lstrip().partition("=") for part in parts]
+            if [name for name, *_ in named] == list(names):
+                parts = [value for *_, value in named]
         if len(parts) != len(names):
             raise ConfigError(f"The key is {', '.join(names)}. Give one value for each, in that order.")
         keys.append([text_of(part.item() if isinstance(part, np.generic) else part) for part in parts])

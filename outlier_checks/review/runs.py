@@ -230,14 +230,18 @@ class Runs:
             )
         return release_new(self, required(self.ledger), location(out), by)
 
+    def flagging(self, *, key: Any) -> list[str]:
+        """The runs that flagged a row with one of these keys."""
+        is_wanted = pl.col("key").is_in(shown_keys(typed_keys(self.config.key, key)).implode())
+        return self.findings.filter(is_wanted)["run_id"].unique(maintain_order=True).to_list()
+
     def explain(self, *, key: Any) -> str:
         """Explain a row in the runs that flagged it, or else in the newest run that has its key."""
         names = self.config.key
         texts = []
         for parts in typed_keys(names, key).iter_rows():
             shown = shown_keys(typed_keys(names, [parts])).item()
-            flagged = self.findings.filter(key=shown)["run_id"].unique(maintain_order=True).to_list()
-            found = []
+            flagged, found = self.flagging(key=[parts]), []
             for run_id in flagged[-MAX_EXPLAINED:] or list(self.stored)[::-1]:
                 try:
                     found.append(f"Run {self.stored[run_id]}\n{self.review(run_id).explain(key=[parts])}")
@@ -283,10 +287,14 @@ def _listed(place: Location) -> RunList:
 
 
 def _is_complete(summary: dict[str, Any]) -> bool:
-    """Whether a summary has the parts that `Runs` reads."""
+    """Whether a summary has the parts that reviews, releases and the history read."""
     try:
         ledger_of(summary)
-        _ = summary["rules"]["rules"].keys(), summary["passed"], summary["input"]["sha256"]
+        _ = summary["rules"]["rules"].keys(), summary["input"]["sha256"]
+        _ = [summary["rows"][name] for name in ("input", "clean", "quarantined", "dropped")]
+        _ = [
+            summary[name] for name in ("passed", "failures", "notes", "baseline", "extension", "our_columns")
+        ]
         return isinstance(summary["time"], str) and isinstance(summary["run_id"], str)
     except (LookupError, TypeError, AttributeError):
         return False

@@ -254,5 +254,6 @@ def test_the_history_page_fits_and_links_to_the_reports(browser, tmp_path, width
     page = opened(browser, (tmp_path / "history.html").as_uri(), viewport={"width": width, "height": 720})
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.inner_text("h1") == MARKUP and page.locator("img").count() == 0
+    assert page.locator("#batches .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     page.locator("#batches a").first.click()
     assert page.inner_text("h1") == "The last report"

@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 import outlier_checks as oc
 from outlier_checks.review import open_run, open_runs
 from outlier_checks.review.web.app import create_app
-from tests.review.helpers import AMOUNT, Project, edited, orders, serving
+from tests.review.helpers import AMOUNT, FIXED, Project, edited, night, orders, serving
 from tests.support import require
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -88,13 +88,13 @@ def decided(folder, *columns):
     return open_run(folder).decisions.select("row", "decision", *columns).rows()
 
 
-def sales(night, in_cents=None):
+def sales(number, in_cents=None):
     """300 sales of each of shops 1 to 19. The shop `in_cents` sends its amounts times 100."""
     shop = np.repeat(np.arange(1, 20), 300)
-    amount = np.random.default_rng(night).uniform(20, 60, len(shop)).round(2)
+    amount = np.random.default_rng(number).uniform(20, 60, len(shop)).round(2)
     return pl.DataFrame(
         {
-            "id": np.arange(len(shop)) + 10_000 * night,
+            "id": np.arange(len(shop)) + 10_000 * number,
             "shop": shop,
             "amount": np.where(shop == in_cents, (amount * 100).round(), amount),
         }
@@ -179,8 +179,8 @@ def test_rows_can_be_left_out_of_a_group(serve, visit, tmp_path):
 
 def test_allowing_a_group_of_several_nights_passes_it_from_then_on(serve, visit, tmp_path):
     shops = Shops(tmp_path)
-    for night in (1, 2, 3):
-        shops.night(f"night {night}", edited(sales(night), 700, amount=130.5))
+    for number in (1, 2, 3):
+        shops.night(f"night {number}", edited(sales(number), 700, amount=130.5))
     page = visit(serve(shops.runs), view="Groups")
     page.click(".group >> text=Allow from now on")
     page.fill("#allowance [name=where]", "shop ==== ")
@@ -383,6 +383,16 @@ def test_an_incident_is_shown_and_can_be_accepted(serve, visit, tmp_path):
     expect(page.locator(".run")).to_contain_text("Accepted by Ann")
     expect(page.locator(".advice")).to_contain_text("it will pass")
     assert shops.night("tue", sales(2, in_cents=1)).passed
+
+
+def test_a_stale_batch_is_not_called_clean_and_accepting_it_is_not_advised(serve, visit, tmp_path):
+    project = Project(tmp_path, FIXED, key="id", batches={"time": "day"})
+    oc.load(project.rules).run(night(1), as_of="2024-01-03").write(project.run)
+    page = visit(serve(project.run), view="Groups")
+    expect(page.locator(".run .facts")).to_have_text("38 not written · 2 quarantined · 0 dropped")
+    expect(page.locator(".advice")).to_contain_text("may load its rows twice")
+    report = (project.run / "report.html").read_text()
+    assert "loaded twice" in report and "outlier-checks accept" not in report
 
 
 def test_decisions_stay_in_sight_after_a_rerun_and_on_the_next_night(serve, visit, tmp_path):

@@ -153,3 +153,38 @@ def test_runs_that_moved_with_their_ledger_open_with_its_new_place(tmp_path):
     assert "Decisions are not shown" in open_run(project.runs / "1").explain(5)
     project.write(2, night(2)).decide("approve", 5)
     assert open_runs(project.runs, project.ledger).release(tmp_path / "a.csv").rows == 2
+
+
+def test_decide_on_a_folder_of_runs_names_the_run_that_flagged_the_key(tmp_path):
+    project = Nights(tmp_path)
+    project.write(1, night(1))
+    project.write(2, night(2))
+    with pytest.raises(oc.ConfigError, match=r"is a folder of runs.* flagged in \S*runs.1\.$"):
+        cli("decide", project.runs, "--key", 1005, "--approve")
+    with pytest.raises(oc.ConfigError, match="None of them flagged"):
+        cli("decide", project.runs, "--key", 1006, "--approve")
+    with pytest.raises(oc.ConfigError, match="is a folder of runs"):
+        cli("accept", project.runs)
+    with pytest.raises(oc.DataError, match="does not exist"):
+        cli("accept", project.runs / "3")
+
+
+def test_a_key_of_two_columns_is_shown_and_can_be_typed_with_their_names(tmp_path):
+    project = Nights(tmp_path, key=["product", "id"])
+    project.write(1, edited(night(1), 17, product="tea, green"))
+    for key in ("tea, 1005", "product=tea, id=1005"):
+        assert "Row 5 (product=tea, id=1005)" in cli("explain", project.runs, "--key", key)
+    assert "(product, id tea, green, 1017)" in open_run(project.runs / "1").explain(17)
+
+
+@pytest.mark.parametrize("part", ["rows", "extension", "our_columns", "failures"])
+def test_a_summary_that_lacks_a_part_is_named_as_damaged(tmp_path, part):
+    project = Nights(tmp_path)
+    for number in (1, 2):
+        project.write(number, night(number)).decide("approve", 5)
+    summary = json.loads((file := project.runs / "2" / "summary.json").read_text())
+    del summary[part]
+    file.write_text(json.dumps(summary))
+    assert "is damaged" in cli("history", project.runs)
+    with pytest.raises(oc.DataError, match="Nothing was released"):
+        project.release("a.csv")

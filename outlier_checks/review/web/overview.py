@@ -44,7 +44,10 @@ def _run_card(
         "id": run_id,
         "name": queue.names[run_id],
         "passed": summary["passed"],
-        "rows": [(outcome, summary["rows"][outcome]) for outcome in ("clean", "quarantined", "dropped")],
+        "rows": [
+            ("clean" if summary["passed"] else "not written", summary["rows"]["clean"]),
+            *((outcome, summary["rows"][outcome]) for outcome in ("quarantined", "dropped")),
+        ],
         "waiting": waiting,
         "incidents": [
             *(
@@ -98,8 +101,12 @@ def _steps_to_pass(queue: Queue, run_id: str, is_accepted: bool) -> Iterator[str
         yield "Fix what the other checks above found."  # those of pandera or GX
     if is_accepted:
         return
-    if any(each["action"] == "fail" for each in summary.get("incidents", [])):
-        yield "Fix the input, or choose Accept if the incident is a real event."
+    if fired := {each["check"] for each in summary.get("incidents", []) if each["action"] == "fail"}:
+        yield (
+            "Get the batch that was due. Accepting this one may load its rows twice."
+            if "stale" in fired
+            else "Fix the input, or choose Accept if the incident is a real event."
+        )
         return
 
     config, size = load_config(summary["rules"]), summary["rows"]["input"]

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from outlier_checks.common.errors import DataError
 from outlier_checks.config.load import load_config
 from outlier_checks.engine.prepare.groups import key_text
+from outlier_checks.review.lookup import key_label
 from outlier_checks.review.runs import Runs
 from outlier_checks.review.web.cells import ROW_ID, FlaggedCells, folded
 from outlier_checks.review.web.groups import blamed_findings, group_card, summarised, with_groups
@@ -96,7 +97,7 @@ class Queue:
 
     def row_name(self, row: dict[str, Any]) -> str:
         key = self.runs.summaries[row["run_id"]]["rules"].get("key", [])
-        return f"{', '.join(key)} {row['key']}" if row["key"] else f"Row {row['row']}"
+        return key_label(key, row["key"]) if row["key"] else f"Row {row['row']}"
 
     def choices(self) -> dict[str, list[str]]:
         """What the page's filters offer."""
