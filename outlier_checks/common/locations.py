@@ -14,7 +14,7 @@ Location = Path | str
 """A string is always a URL."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.:-]+):/")  # one letter is a drive; Path turns :// into :/
-_PASSWORD = re.compile(r"(:/+[^/:@\s]*:)(\S*)(?=@)")
+_PASSWORD = re.compile(r"(:/+[^/:@\s]*:)(\S*|[^/@\n]*)(?=@)")
 _QUERY_SECRET = re.compile(
     r"([?&;][\w-]*(?:password|pwd|secret|token|key|sig|credential)[\w-]*=)([^&;\s]*)", re.IGNORECASE
 )
@@ -31,7 +31,7 @@ def is_url(place: str | os.PathLike[str]) -> bool:
 def location(place: Any) -> Location:
     """A `Path`, or the URL as a string."""
     if not isinstance(place, str | os.PathLike):
-        raise ValueError(f"expected a path or a URL, not {place!r:.80}.")
+        raise ValueError(f"expected a path or a URL, not {without_credentials(repr(place)):.80}.")
     if local := re.fullmatch(r"file:(?://(?:localhost)?)?(?:/(?=[A-Za-z]:)|(?=/))(.+)", str(place)):
         return Path(unquote(local[1]))
     return str(place) if is_url(place) else Path(place).expanduser()

@@ -10,12 +10,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from outlier_checks.common.errors import DataError
+from outlier_checks.engine.prepare.units import require_finite_dates
 from outlier_checks.io.header import normalize_name
 
 EXACT_IN_FLOAT = 2**53
-_MAX_DAYS = 95_000_000  # from 1970: Polars' calendar ends near the year 262,000
-_UNITS_IN_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 # A line that starts with a number whose comma cannot be a thousands separator.
 _DECIMAL_COMMA = re.compile(
     r"(?m)^[^\w\n]{0,4}(\d+,(\d{1,2}|\d{4,})(?![\d.,])|\d{1,3}([. \xa0\u202f']\d{3})+,\d)"
@@ -35,23 +33,6 @@ def as_text(column: pl.Series) -> pl.Series:
     if dtype in (pl.Duration, pl.Time):
         return column.dt.to_string("iso")
     return column.cast(pl.String)
-
-
-def require_finite_dates(column: pl.Series) -> None:
-    """SQL's `infinity` arrives as the largest date, on which Polars panics."""
-    dtype = column.dtype
-    if isinstance(dtype, pl.List | pl.Array):
-        require_finite_dates(column.explode(empty_as_null=False, keep_nulls=False))
-    elif isinstance(dtype, pl.Struct):
-        for field in column.struct.unnest():
-            require_finite_dates(field.alias(column.name))
-    elif dtype in (pl.Date, pl.Datetime):
-        per_day = _UNITS_IN_DAY[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
-        if (column.to_physical().cast(pl.Float64).abs() / per_day > _MAX_DAYS).any():
-            raise DataError(
-                f"Column {column.name!r} holds infinity, or a date too far away to write as text. "
-                "Write Parquet, or make the column text in its source."
-            )
 
 
 def as_json(values: pl.Expr) -> pl.Expr:

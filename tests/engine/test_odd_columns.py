@@ -101,3 +101,9 @@ def test_fixed_limits_are_exact_among_huge_integers(values, limits, clipped, wor
     result = run({"x": {"method": "range", **limits, "action": "clip"}}, {"x": list(map(as_type, values))})
     assert result.findings["reason"].item().startswith(words)
     assert result.clean["x"].to_list() == list(map(as_type, [*values[:-1], clipped]))
+
+
+def test_an_infinite_date_under_a_rule_is_a_clear_error():
+    days = pl.DataFrame({"day": pl.Series([19_000, 2**31 - 1]).cast(pl.Date)})
+    with pytest.raises(oc.DataError, match="holds infinity"):
+        oc.load({"rules": {"day": {"method": "range", "max": "2025-01-01"}}}).run(days)

@@ -243,6 +243,12 @@ def test_credentials_are_masked(url, shown):
     assert without_credentials(url) == shown
 
 
+def test_a_password_with_a_space_or_in_a_wrong_setting_is_masked():
+    assert without_credentials("postgresql://etl:s3 cr3t@db/x") == "postgresql://etl:***@db/x"
+    with pytest.raises(oc.ConfigError, match=r"etl:\*\*\*@"):
+        oc.load({"ledger": ["postgresql://etl:secret@db/x"], "rules": AT_MOST_100})
+
+
 def test_tables_that_other_machines_upload_become_part_of_the_run(tmp_path, s3_url, store):
     write_run(s3_url, "old")
     upload = RemoteRunUpload(s3_url)

@@ -18,6 +18,8 @@ from outlier_checks.expressions.evaluate import kind_of
 
 _EXACT_IN_FLOAT = 2**53
 _SAMPLED_FOR_ORIGIN = 10_000
+_MAX_DAYS = 95_000_000  # from 1970: Polars' calendar ends near the year 262,000
+_UNITS_IN_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _DIGITS_OF_FLOAT32 = 6  # that it always keeps
 _SMALLEST_ROUNDED, _LARGEST_ROUNDED = 1e-4, 1e6  # between these, scaling by a power of ten is exact
 
@@ -33,6 +35,7 @@ def standard(series: pl.Series) -> pl.Series:
         largest = max(abs(int(extreme or 0)) for extreme in (series.min(), series.max()))  # type: ignore[arg-type]
         return series.cast(pl.Int128 if largest > _EXACT_IN_FLOAT else pl.Float64)
     if dtype in (pl.Datetime, pl.Date):
+        require_finite_dates(series)
         return series.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
     if dtype in (pl.Duration, pl.Time):
         return series.cast(pl.Duration("us"))
@@ -41,6 +44,24 @@ def standard(series: pl.Series) -> pl.Series:
     raise DataError(
         f"Column {series.name!r} holds {dtype}, but rules judge numbers, timestamps and durations."
     )
+
+
+def require_finite_dates(column: pl.Series) -> None:
+    """SQL's `infinity` arrives as the largest date, on which Polars panics."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.List | pl.Array):
+        require_finite_dates(column.explode(empty_as_null=False, keep_nulls=False))
+    elif isinstance(dtype, pl.Struct):
+        for field in column.struct.unnest():
+            require_finite_dates(field.alias(column.name))
+    elif dtype in (pl.Date, pl.Datetime):
+        per_day = _UNITS_IN_DAY[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+        extremes = pl.Series([column.to_physical().min(), column.to_physical().max()], dtype=pl.Float64)
+        if (extremes.abs() / per_day > _MAX_DAYS).any():
+            raise DataError(
+                f"Column {column.name!r} holds infinity, or a date too far away to judge or to write as "
+                "text. Make it null in its source, or make the column text."
+            )
 
 
 @np.errstate(all="ignore")

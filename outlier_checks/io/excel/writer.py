@@ -20,7 +20,8 @@ from xlsxwriter.worksheet import FORMULA_ERROR_CODES
 
 from outlier_checks.common.errors import DataError
 from outlier_checks.common.read_options import ReadOptions
-from outlier_checks.io.cell_types import as_text, require_finite_dates, text_of
+from outlier_checks.engine.prepare.units import require_finite_dates
+from outlier_checks.io.cell_types import as_text, text_of
 from outlier_checks.io.excel.reader import SheetChunk, WorkbookFile
 from outlier_checks.io.excel.workbook import GENERAL, MAX_ROWS, ErrorText
 from outlier_checks.io.file_chunk import FileChunk, InputFile

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from outlier_checks.common.read_options import ReadOptions, find_encoding
-from outlier_checks.io.cell_types import as_json, as_text, require_finite_dates, text_of
+from outlier_checks.engine.prepare.units import require_finite_dates
+from outlier_checks.io.cell_types import as_json, as_text, text_of
 from outlier_checks.io.file_chunk import FileChunk, InputFile
 from outlier_checks.io.jsonl.reader import JsonChunk, JsonLinesFile
 from outlier_checks.io.jsonl.records import with_members, without_members
