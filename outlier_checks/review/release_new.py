@@ -151,7 +151,7 @@ class _NewRelease:
         self._id = ledger.last_record() + 1
         self._passed = [run_id for run_id, run in runs.stored.items() if run.summary["passed"]]
         self._row_hashes: Callable[[str], pl.Series] = cache(self._hash_kept_rows)
-        self._taken_from: list[StoredRun] = []
+        self._taken_from: list[RunFolder] = []
 
     def record(self) -> Record:
         runs, files = self._runs, {}
@@ -185,13 +185,19 @@ class _NewRelease:
                 f"Not released: {counted(failed, 'decided row')} of failed runs. Check those batches again."
             )
         notes += self._released_in_folders(released)
+        by_mark = {folder.formats.has_decimal_commas: folder.run for folder in self._taken_from}
+        if len(by_mark) > 1:
+            notes.append(
+                f"Warning: {by_mark[True]} has decimal commas and {by_mark[False]} has none. Cells are "
+                "released as they came, so check the numbers before you load this file."
+            )
         files["rows"] = self._joined(parts or [self._empty_file()], "rows")
         undecided = len(runs.statuses.filter(pl.col("decision").is_null(), outcome="quarantined"))
         body = {"extension": self._extension, "rules": runs.rules, "notes": notes} | self._signing
         body["counts"] = counts | {"undecided": undecided, "retracted": len(retracted)}
         body["id"] = self._ledger.add_record("release", body, files)
-        for run in self._taken_from:  # last, since a rerun cannot see this release until it is committed
-            run.check_current()
+        for folder in self._taken_from:  # last, since a rerun cannot see this release until it is committed
+            folder.run.check_current()
         return body
 
     def _released_in_folders(self, released: pl.DataFrame) -> list[str]:
@@ -238,7 +244,7 @@ class _NewRelease:
         )
         for decision in ("approved", "corrected"):
             counts[decision] += len(chosen.filter(decision=decision))
-        self._taken_from.append(folder.run)
+        self._taken_from.append(folder)
         return [part]
 
     def _in_clean_files(self, folder: RunFolder, entries: pl.DataFrame, batch: list[str]) -> list[int]:

@@ -280,3 +280,14 @@ def test_decimal_commas_change_numbers_and_nothing_else():
     assert style.restyle(f"-1,234.5 is below 0.25, 12.50% of 1,000. {kept}", "size=0.5 l") == (
         f"-1.234,5 is below 0,25, 12,50% of 1.000. {kept}"
     )
+
+
+def test_the_preview_says_that_a_second_flagged_cell_would_pass_too(project):
+    page = page_of(project, edited(orders(), 5, quantity=51))
+
+    def effects(action, rows):
+        refs = [(page.run_id, row, 0) for row in rows]
+        return " ".join(page.post("/preview", action=action, refs=refs).json["effects"])
+
+    assert "Also flagged in 1 row, and passing as it came: quantity." in effects("blank", [5, 40])
+    assert "Also flagged" not in effects("approve", [40]) + effects("reject", [5])

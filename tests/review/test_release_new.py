@@ -294,6 +294,13 @@ def test_runs_of_one_dialect_keep_it_also_when_a_column_was_added(tmp_path):
     ]
 
 
+def test_a_release_warns_if_its_runs_differ_in_their_decimal_marks(tmp_path):
+    project = Nights(tmp_path)
+    project.write(1, project.csv(night(1), separator=";", decimal_comma=True)).decide("approve", 5)
+    project.write(2, night(2)).decide("approve", 5)
+    assert f"{project.runs / '1'} has decimal commas" in str(project.release("a.csv"))
+
+
 def test_a_release_of_pandas_frames_has_the_columns_and_types_of_their_clean_files(tmp_path):
     project = Nights(tmp_path)
     frames = [night(n).to_pandas().astype({"product": "category"}).set_index("id") for n in (1, 2)]

@@ -75,6 +75,11 @@ def preview(queue: Queue, asked: Request) -> dict[str, Any]:
     contested, free = rows.filter("is_contested"), rows.filter(~pl.col("is_contested"))
     if asked.action != "undo" and (decided := len(free.filter(pl.col("status") != "open"))):
         effects.append(f"This replaces the earlier decision on {counted(decided, 'row')}.")
+    if asked.action not in ("reject", "undo") and len(others := _other_findings(queue, asked.action, free)):
+        effects.append(
+            f"Also flagged in {counted(others.n_unique(ROW_ID), 'row')}, and passing as it came: "
+            f"{', '.join(others['column'].unique().sort())}."
+        )
     if asked.action == "allow":
         effects.append(
             f"In later runs, rule {', '.join(_allowable_rules(rows))} will pass every row that meets the "
@@ -162,6 +167,13 @@ def _cells_to_change(queue: Queue, action: str, rows: pl.DataFrame) -> pl.DataFr
     is_scaled_too &= ~pl.col("column").is_in(list(queue.config.derive)) & (action == "suggested")
     chosen = findings.filter((pl.col("column") == pl.col("blamed")) | is_scaled_too)
     return chosen.unique([*ROW_ID, "column"], keep="first", maintain_order=True)
+
+
+def _other_findings(queue: Queue, action: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those on cells that the preview does not show. A decision settles the whole row, so they pass too."""
+    findings = queue.runs.findings.filter(pl.col("action") != "warn", pl.col("rule") != SEGMENT_RULE)
+    shown = _cells_to_change(queue, action, rows)
+    return findings.join(rows, on=ROW_ID, how="semi").join(shown, on=[*ROW_ID, "column"], how="anti")
 
 
 def _examples(queue: Queue, action: str, rows: pl.DataFrame) -> list[dict[str, str]]:
