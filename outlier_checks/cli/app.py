@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from outlier_checks.cli.terminal import echo
 from outlier_checks.common.version import __version__
 
 
@@ -53,7 +54,7 @@ BaselineOption = Annotated[
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"outlier-checks {__version__}")
+        echo(f"outlier-checks {__version__}")
         raise typer.Exit
 
 

@@ -1,7 +1,6 @@
 """The command export."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from outlier_checks.cli.app import BaselineOption, command
-from outlier_checks.cli.terminal import echo
+from outlier_checks.cli.terminal import echo, write_output
 from outlier_checks.common.errors import ConfigError
 
 
@@ -74,7 +73,7 @@ def export(
         schema = checks.to_pandera(baseline, library, name=name or rules.stem, drop=drop, stock=stock)
         text = schema.to_json(indent=2) + "\n" if out and out.suffix.lower() == ".json" else schema.to_yaml()
     if out is None:
-        sys.stdout.write(text)
+        write_output(text)
         return
     inputs = [rules, baseline, *([checks.config.baseline, checks.config.ledger] if checks else [])]
     with replacing_file(out, [Path(path) for path in inputs if path]) as temporary:

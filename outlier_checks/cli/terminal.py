@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
+from outlier_checks.common.errors import DataError
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -17,7 +19,22 @@ def echo(text: str, stream: TextIO | None = None) -> None:
     try:
         print(_CONTROL.sub(lambda sign: repr(sign[0])[1:-1], text), file=stream, flush=True)
     except OSError:  # the reader has left or the disk is full, which must not change the exit code
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        _discard(stream)
+
+
+def write_output(text: str) -> None:
+    """A command's result, which is usually sent to a file. So it is UTF-8 whatever the terminal is."""
+    try:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        raise DataError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
+def _discard(stream: TextIO) -> None:
+    """Or Python would try to flush the stream again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

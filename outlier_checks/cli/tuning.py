@@ -1,12 +1,11 @@
 """The commands that help to choose rules: init, backtest and diff."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from outlier_checks.cli.app import DataArgument, QueryOption, RulesArgument, command
-from outlier_checks.cli.terminal import echo
+from outlier_checks.cli.terminal import echo, write_output
 
 
 @command
@@ -22,8 +21,7 @@ def init(
     from outlier_checks.tuning.suggest import suggest_rules
 
     settings = {key: value for key, _, value in (each.partition("=") for each in read or [])}
-    # A rules file is UTF-8 whatever the terminal is, and this output is usually sent to one.
-    sys.stdout.buffer.write(suggest_rules(data_from_arguments(data, query), settings).encode())
+    write_output(suggest_rules(data_from_arguments(data, query), settings))
 
 
 @command

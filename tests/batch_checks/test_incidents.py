@@ -124,6 +124,18 @@ def test_a_store_in_cents_is_named_and_its_suggestions_agree():
     assert suggested["suggested"].to_list() == pytest.approx(TUESDAY.filter(STORE_5)["amount"].to_list())
 
 
+def test_a_factor_that_is_only_near_a_hundred_suggests_no_value():
+    result = check(scaled(TUESDAY, 72, STORE_5))
+    assert fired(result) == ["segment"] and "100 times" not in result.failures[0]
+    assert result.findings["suggested"].count() == 0
+
+
+def test_no_segment_is_blamed_when_all_are_zero():
+    checks = oc.load(rules())
+    fitted = checks.fit(scaled(history(), 3, STORE_5))
+    assert "segment" not in fired(checks.run(TUESDAY.with_columns(amount=0.0), fitted))
+
+
 def test_a_held_store_is_quarantined_whole_and_the_rest_is_loaded(tmp_path):
     batch = scaled(TUESDAY, 2.5, STORE_5)
     result = check(batch, {"segment": "quarantine"})

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -160,3 +161,19 @@ def test_fit_tells_of_the_cells_that_it_could_not_read(job):
     (job / "data.csv").write_text("amount\n" + "5 kg\n" * 30 + "11 lb\n" * 2)
     done = command("fit", "rules.yaml", "data.csv", "--out", "b.json", cwd=job)
     assert "Left out 2 unreadable cells of 'amount', such as '11 lb'" in done.stdout
+
+
+@pytest.mark.parametrize("arguments", [("init", "data.csv"), ("export", "--to", "json-schema")])
+def test_a_result_that_standard_output_cannot_take_is_an_error(job, arguments):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "outlier_checks", *arguments],
+            cwd=job,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert (done.returncode, done.stderr) == (
+        2,
+        "Error: Cannot write to standard output: No space left on device.\n",
+    )

@@ -9,6 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 import outlier_checks as oc
+import outlier_checks.gx
+import outlier_checks.pandera  # noqa: F401
 from outlier_checks.cli import app
 from tests.integrations.helpers import (
     gx_findings,

@@ -94,11 +94,15 @@ def has_decimals(values: Floats, decimals: int | Ints) -> Mask:
         return np.abs(scaled - np.rint(scaled)) <= 1e-14 * np.abs(scaled)
 
 
+def usual_decimals(values: Floats) -> int | None:
+    """The fewest that nearly all values can be written with."""
+    fits = has_decimals(values, np.arange(_MAX_DECIMALS + 1)[:, None]).sum(axis=1) / len(values) >= 0.97
+    return int(fits.argmax()) if fits.any() else None
+
+
 def column_profile(measure: NumericColumn, scope: Mask | None) -> Profile:
     """`quantiles` at SHARES, and the `decimals` that nearly all values are written with, if any."""
     sample = sample_of(measure, scope)
     if not len(sample) or measure.unit.kind == "timestamp":
         return {}
-    pilot = sample[:: 1 + len(sample) // 500]
-    fits = has_decimals(pilot, np.arange(_MAX_DECIMALS + 1)[:, None]).sum(axis=1) / len(pilot) >= 0.97
-    return {"quantiles": quantiles_of(sample), "decimals": int(fits.argmax()) if fits.any() else None}
+    return {"quantiles": quantiles_of(sample), "decimals": usual_decimals(sample[:: 1 + len(sample) // 500])}

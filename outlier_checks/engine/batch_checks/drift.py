@@ -8,7 +8,7 @@ from outlier_checks.common.number_format import percent_text
 from outlier_checks.engine.baseline.fits import at_share
 from outlier_checks.engine.baseline.state import BaselineState
 from outlier_checks.engine.batch_checks.batch_stats import MAX_SEGMENTS, median
-from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, times_text
+from outlier_checks.engine.batch_checks.expectations import Expectations, times_text
 from outlier_checks.engine.batch_checks.incidents import Incident
 from outlier_checks.engine.evaluate.coverage import Coverage
 
@@ -51,7 +51,7 @@ def _moved_columns(expected: Expectations, baseline: BaselineState) -> dict[str,
             low, usual, high = (at_share(then.profile["quantiles"], share) for share in (0.02, 0.5, 0.98))
             if len(expected.config.judged_columns.get(name, ())) == 1 and not low <= median(values) <= high:
                 now, before = expected.show(name, median(values)), expected.show(name, usual)
-                factor = factor_of(median(values), usual)
+                factor = expected.factor(name, values, usual)
                 change = times_text(factor) if factor and not 0.5 < factor < 2 else "far from"
                 moved[name] = (
                     f"Column {name!r} has moved: its median is {now}, {change} the baseline's {before}. "

@@ -10,7 +10,8 @@ import numpy as np
 from outlier_checks.common.arrays import Floats
 from outlier_checks.common.number_format import number_text
 from outlier_checks.config.config import Config
-from outlier_checks.engine.batch_checks.batch_stats import BatchStats, Metrics
+from outlier_checks.engine.baseline.fits import has_decimals, usual_decimals
+from outlier_checks.engine.batch_checks.batch_stats import BatchStats, Metrics, median
 from outlier_checks.engine.batch_checks.feed import HIGH_QUANTILE, Feed, feed_settings
 from outlier_checks.engine.batch_checks.forecast import MAX_BATCHES, Band, Tolerance, forecast, gross_band
 from outlier_checks.engine.batch_checks.incidents import Past, Summary
@@ -19,7 +20,7 @@ from outlier_checks.engine.prepare.units import Unit
 
 _MIN_ROWS = 20  # of a history to compare with
 _SURE = 3.3  # standard errors: once in 2,000
-_NEAR_POWER_OF_TEN = 0.2  # in powers of ten
+_NEAR_POWER, _NEAR_POWER_WITH_ZEROS = 0.15, 0.2  # in powers of ten
 
 
 class Expectations:
@@ -115,6 +116,20 @@ class Expectations:
         lower = sorted(recent)[:-1]
         return max(fitted or 0.0, lower[int(HIGH_QUANTILE * (len(lower) - 1))] if lower else 0.0)
 
+    def factor(self, column: str, ordered: Floats, usual: float) -> float | None:
+        """The ratio of their median to the usual one: to two digits, or the power of ten that it is near."""
+        if (value := median(ordered)) * usual <= 0:
+            return None
+        power, tolerance = round(np.log10(ratio := value / usual)), _NEAR_POWER
+        known = np.array(
+            [each for part in ("quantiles", "common") for each in self.feed.get(part, {}).get(column, ())]
+        )
+        if power > 0 and len(known) and (decimals := usual_decimals(known)) is not None:
+            # Values times 100 end in two more zeros. Minutes that are sent as seconds do not.
+            has_zeros = has_decimals(ordered / 10.0**power, decimals).mean() > 0.9
+            tolerance = _NEAR_POWER_WITH_ZEROS if has_zeros else 0
+        return 10.0**power if power and abs(np.log10(ratio) - power) < tolerance else float(f"{ratio:.2g}")
+
     def show(self, column: str, value: float, exactly: bool = False) -> str:
         return Unit(self.stats.kinds[column]).show(np.array([value if exactly else float(f"{value:.4g}")]))[0]
 
@@ -151,16 +166,6 @@ def is_outside(ordered: Floats, band: Band, share: float = 0.5, errors: float = 
     margin = spread * max(errors / np.sqrt(size), 0.15)
     below, within = np.searchsorted(ordered, band.lower), np.searchsorted(ordered, band.upper, "right")
     return bool(below / size > share + margin or within / size < share - margin)
-
-
-def factor_of(value: float, usual: float) -> float | None:
-    """Their ratio to two digits, or the power of ten that it is near."""
-    if value * usual <= 0:
-        return None
-    power = round(np.log10(ratio := value / usual))
-    return (
-        10.0**power if power and abs(np.log10(ratio) - power) < _NEAR_POWER_OF_TEN else float(f"{ratio:.2g}")
-    )
 
 
 def times_text(factor: float) -> str:

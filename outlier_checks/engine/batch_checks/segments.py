@@ -7,7 +7,7 @@ import polars as pl
 
 from outlier_checks.common.rounding import counted
 from outlier_checks.engine.batch_checks.batch_stats import SegmentStats, median
-from outlier_checks.engine.batch_checks.expectations import Expectations, factor_of, is_outside, times_text
+from outlier_checks.engine.batch_checks.expectations import Expectations, is_outside, times_text
 from outlier_checks.engine.batch_checks.forecast import MIN_BATCHES, Band, Tolerance, gross_band, weekdays
 from outlier_checks.engine.batch_checks.incidents import Reading
 from outlier_checks.engine.batch_checks.periods import seconds_of
@@ -76,7 +76,7 @@ def _of_segment(expected: Expectations, segments: SegmentStats, label: str, know
         if not band and is_mostly_removed:
             band = _band_of_others(expected, segments, label, name)
         if band and is_outside(values, band, errors=min(3, np.sqrt(len(values)) - 0.5)):
-            has_moved, factor = True, factor_of(median(values), band.usual)
+            has_moved, factor = True, expected.factor(name, values, band.usual)
             if _others_moved_too(expected, segments, name, median(values), band.usual):
                 continue
             change = f"{times_text(factor)} its usual level" if factor else "far from its usual level"
@@ -118,12 +118,12 @@ def _others_moved_too(
         )
         before = last.get(label, {}).get(column, fitted[column][2] if column in fitted else None)
         if values is not None and before is not None:
-            is_ratio = min(now, usual, before, median(values)) > 0
-            shares.append(
-                np.log(median(values) / before) / np.log(now / usual)
-                if is_ratio
-                else (median(values) - before) / (now - usual)
-            )
+            if (level := median(values)) == now:  # such as zero in every segment
+                shares.append(float(level != before))
+            elif min(now, usual, before, level) > 0:
+                shares.append(np.log(level / before) / np.log(now / usual))
+            else:
+                shares.append((level - before) / (now - usual))
     return bool(shares) and np.median(shares) > 0.4
 
 

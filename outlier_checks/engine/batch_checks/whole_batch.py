@@ -12,7 +12,6 @@ from outlier_checks.common.rounding import counted
 from outlier_checks.engine.batch_checks.batch_stats import LEVEL_SHARES, Metrics, most_common
 from outlier_checks.engine.batch_checks.expectations import (
     Expectations,
-    factor_of,
     is_outside,
     share_limit,
     times_text,
@@ -137,7 +136,7 @@ def level(expected: Expectations) -> Iterator[Checked]:
         elif fixed.max is not None and median > fixed.max:
             problem = f"above the maximum of {fixed.max:,}"
         elif band and not band.holds(median) and is_outside(values, band):
-            factor = factor_of(median, band.usual)
+            factor = expected.factor(name, values, band.usual)
             problem = (
                 f"{times_text(factor) if factor else 'far from'} the usual {expected.show(name, band.usual)}"
             )
