@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import outlier_checks as oc
 import outlier_checks.gx
-import outlier_checks.pandera  # noqa: F401
+import outlier_checks.pandera
 from outlier_checks.cli import app
 from tests.integrations.helpers import (
     gx_findings,
