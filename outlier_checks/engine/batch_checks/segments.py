@@ -124,7 +124,7 @@ def _others_moved_too(
                 shares.append(np.log(level / before) / np.log(now / usual))
             else:
                 shares.append((level - before) / (now - usual))
-    return bool(shares) and np.median(shares) > 0.4
+    return bool(shares and np.median(shares) > 0.4)
 
 
 def _level_band(expected: Expectations, label: str, column: str, now: float) -> Band | None:
