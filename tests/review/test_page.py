@@ -169,6 +169,20 @@ def test_a_row_in_cents_gets_the_suggested_value_of_each_of_its_columns(tmp_path
     assert pl.read_parquet(open_run(project.run).release().path).equals(sales(1).filter(shop=1))
 
 
+def test_a_slipped_decimal_point_is_undone_and_not_replaced_by_a_relations_estimate(tmp_path):
+    rng = np.random.default_rng(0)
+    miles = rng.uniform(2, 9, 2000).round(2)
+    history = pl.DataFrame({"miles": miles, "fare": (3 * miles + rng.normal(0, 0.3, 2000)).round(2)})
+    project = Project(
+        tmp_path, {"fare": "auto", "by miles": {"method": "relation", "column": "fare", "given": "miles"}}
+    )
+    batch = edited(history[:100], 5, fare=round(history["fare"][5] * 100))
+    page = page_of(project, batch, oc.load(project.rules).fit(history))
+    assert list(page.groups()) == ["1 row, fare about ×100"]
+    page.decide("suggested", [5])
+    assert pl.read_parquet(open_run(project.run).release().path).equals(history[5])
+
+
 def test_a_typo_gets_the_suggested_word_and_a_new_word_can_be_allowed(tmp_path):
     project = Project(tmp_path, {"payment": "category"})
     history = pl.DataFrame({"payment": ["cash", "credit card"] * 1000})

@@ -17,9 +17,19 @@ _CAUSE_WORDS = {"sign": "with the sign flipped", "stuck": "stuck at one value", 
 
 
 def blamed_first(findings: pl.DataFrame) -> pl.DataFrame:
-    """Sorts findings so that a row's first is the one to blame: the most severe that did more than warn."""
+    """Sorts findings so that a row's first is the one to blame: the most severe that did more than warn.
+
+    On one cell, a slipped decimal point comes first if undoing it satisfies every rule: its value is exact.
+    """
     matters = (pl.col("action") != "warn") | pl.col("decision").is_not_null()
-    return findings.sort(matters, "severity", descending=True, nulls_last=True, maintain_order=True)
+    cell = [*(name for name in ROW_ID if name in findings), "column", matters]
+    suggested, severity = pl.col("suggested"), pl.col("severity")
+    is_outside = (suggested < pl.col("lower").max().over(cell)) | (
+        suggested > pl.col("upper").min().over(cell)
+    )
+    is_exact = pl.col("cause").eq_missing("scale") & ~is_outside.fill_null(False)
+    order = [matters, severity.max().over(cell), is_exact, severity]
+    return findings.sort(order, descending=True, nulls_last=True, maintain_order=True)
 
 
 def blamed_findings(findings: pl.DataFrame) -> pl.DataFrame:
