@@ -135,8 +135,7 @@ def correction_repairs(
 
 
 def without_rows(repair: Repair, rows: Ints | list[int]) -> Repair:
-    stays = ~np.isin(repair.rows, rows)
-    return repair._replace(rows=repair.rows[stays], values=repair.values.filter(stays))
+    return repair.filter(~np.isin(repair.rows, rows))
 
 
 def all_in_column(

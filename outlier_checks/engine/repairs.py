@@ -29,6 +29,9 @@ class Repair(NamedTuple):
     rows: Ints  # rising
     values: pl.Series  # in the column's own type
 
+    def filter(self, keep: Mask) -> "Repair":
+        return self._replace(rows=self.rows[keep], values=self.values.filter(keep))
+
 
 def plan_repairs(found: Sequence[Flags], batch: Batch) -> list[Repair]:
     """Sets each flag's replacement. Where repairs meet on a cell the later wins: blank is the safest."""

@@ -101,20 +101,24 @@ def categories(columns: Sequence[Column], trial: Trial) -> list[Proposal]:
         if each.role in ("category", "code") and each.values is None and is_text(each.cells.dtype)
     ]
     found: dict[str, Proposal] = {}
-    for settings, why in (({}, ""), ({"only_typos": True}, "new words keep coming")):
+    attempts = [({}, "", _is_closed), ({"only_typos": True}, "new words keep coming", _has_few_typos)]
+    for settings, why, is_quiet in attempts:
         left = [each.name for each in words if each.name not in found]
         proposals = {name: Proposal(name, {"method": "category", **settings}, why) for name in left}
         for name, result in trial.on_later_rows(list(proposals.values()), _ROWS_FOR_FENCES)[0].items():
-            is_quiet = not flags_more_than(_CROWDED, result) if settings else _is_closed(result)
-            if result.coverage.checked and is_quiet:
+            if result.coverage.checked and is_quiet(result):
                 found[name] = proposals[name]
     return list(found.values())
+
+
+def _has_few_typos(result: RuleResult) -> bool:
+    return not flags_more_than(_CROWDED, result)
 
 
 def _is_closed(result: RuleResult) -> bool:
     """Misspellings in the table are what the rule is for, so they do not count against it."""
     typos = sum(len(flags.causes.at) for flags in result.flags if flags.causes)
-    return not flags_more_than(1.5 * _CROWDED + min(typos / max(result.coverage.checked, 1), _NOISY), result)
+    return not flags_more_than(1.5 * _CROWDED + min(typos / result.coverage.checked, _NOISY), result)
 
 
 def relations(targets: Sequence[Column], inputs: Sequence[Column], trial: Trial) -> list[Proposal]:

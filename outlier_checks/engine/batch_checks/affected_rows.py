@@ -12,7 +12,6 @@ from outlier_checks.engine.batch_checks.incidents import Incident
 from outlier_checks.engine.chunk_result import ChunkResult
 from outlier_checks.engine.explain.findings import SCHEMA
 from outlier_checks.engine.outcomes import HOLDING_ACTIONS, RowOutcomes
-from outlier_checks.engine.repairs import Repair
 
 SEGMENT_RULE = "segment"
 """The `rule` of the findings that hold a segment's rows."""
@@ -34,7 +33,10 @@ def apply_incidents(config: Config, incidents: Sequence[Incident], chunk: ChunkR
                 stays |= _is_gross(chunk, str(incident.rule))
             findings = findings.filter((pl.col("rule") != incident.rule) | stays)
             left = findings.filter(rule=incident.rule)["row"].to_numpy()
-            repairs = [_only(each, left) if each.rule == incident.rule else each for each in repairs]
+            repairs = [
+                each.filter(np.isin(each.rows, left)) if each.rule == incident.rule else each
+                for each in repairs
+            ]
             continue
         rows = _rows_of(config, chunk, incident.segment)
         if incident.action == "quarantine":
@@ -42,11 +44,6 @@ def apply_incidents(config: Config, incidents: Sequence[Incident], chunk: ChunkR
         if incident.factor is not None:
             findings = _with_factor(findings, incident, rows)
     return RowOutcomes(chunk.outcomes.rows, findings.sort("row", maintain_order=True), repairs)
-
-
-def _only(repair: Repair, rows: np.ndarray) -> Repair:
-    keep = np.isin(repair.rows, rows)
-    return repair._replace(rows=repair.rows[keep], values=repair.values.filter(keep))
 
 
 def _is_gross(chunk: ChunkResult, rule: str) -> pl.Expr:

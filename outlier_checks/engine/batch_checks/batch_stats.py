@@ -16,7 +16,7 @@ from outlier_checks.config.config import Config
 from outlier_checks.engine.batch_checks.checksums import Checksums
 from outlier_checks.engine.batch_checks.samples import HashSample, RowSample
 from outlier_checks.engine.prepare.batch import LOCAL_TIME, Batch, both, count
-from outlier_checks.engine.prepare.groups import Level, comparable
+from outlier_checks.engine.prepare.groups import Level, comparable, word_hashes
 
 MAX_SEGMENTS = 1_000
 LEVEL_SHARES = (0.1, 0.5, 0.9)
@@ -89,8 +89,8 @@ class BatchStats:
                 column = batch.measure(name)
                 np.add(column.values.take(sampled), float(column.unit.origin), out=into)
                 if words := column.words:
-                    own = words._replace(text=words.text.gather(words.codes[sampled]))
-                    into[:] = np.where(own.text.is_null().to_numpy(), np.nan, own.hashes())
+                    text = words.text.gather(words.codes[sampled])
+                    into[:] = np.where(text.is_null().to_numpy(), np.nan, word_hashes(text))
                 if (scope := scopes[name]) is not None:
                     into[~scope[sampled]] = np.nan
             if config.batches.time:

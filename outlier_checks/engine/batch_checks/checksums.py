@@ -10,6 +10,7 @@ import numpy as np
 from outlier_checks.common.arrays import parallel_map
 from outlier_checks.config.config import Config
 from outlier_checks.engine.prepare.batch import Batch
+from outlier_checks.engine.prepare.groups import word_hashes
 
 
 class Checksums:
@@ -38,6 +39,6 @@ class Checksums:
 def _checksum(batch: Batch, name: str) -> int:
     column = batch.measure(name, 0)
     if words := column.words:
-        return int(words.hashes() @ words.counts)
+        return int(word_hashes(words.text) @ words.counts)
     values = np.ascontiguousarray(column.values if column.finite is None else column.values[column.finite])
     return int(values.view(np.uint32).sum(dtype=np.uint64))  # 64-bit words would overflow, and lose signs

@@ -33,7 +33,8 @@ def period_of(moment: datetime, every: str) -> str:
 
 def periods_between(first: str, last: str, every: str) -> int:
     start, end = (datetime.fromisoformat(each) for each in (first, last))
-    length = ((starts := pl.Series([start])).dt.offset_by(every) - starts)[0]
+    starts = pl.Series([start])
+    length = (starts.dt.offset_by(every) - starts)[0]  # in Polars, since Python has no year past 9999
     return round((end - start) / length)
 
 

@@ -150,13 +150,14 @@ class Words(NamedTuple):
             codes, counts = merged.take(codes), np.bincount(merged, counts).astype(np.intp)
         return cls(codes, counts, text)
 
-    def hashes(self) -> Ints:
-        """A number for each category that is the same in every chunk and process."""
-        return np.array([zlib.crc32(text.encode()) for text in self.text.fill_null("")], np.intp)
-
     @property
     def present(self) -> Mask | None:
         return self.text.is_not_null().to_numpy().take(self.codes) if self.text.has_nulls() else None
+
+
+def word_hashes(words: pl.Series) -> Ints:
+    """A number for each word that is the same in every chunk and process."""
+    return np.array([zlib.crc32(word.encode()) for word in words.fill_null("")], np.intp)
 
 
 def _groups_of(name: str, column: pl.Series) -> tuple[Ints, Ints, pl.Series]:
